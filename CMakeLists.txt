@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.25)
+project(ptec VERSION 0.1.0 LANGUAGES CXX)
+
+option(PTEC_TESTS "Define the unit tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+# Designated initializers leave fields at their defaults on purpose, and sizes are signed throughout.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+# Folded constants must be the same bytes on every machine.
+add_compile_options(-ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Vectorize plain loops at -O2, as clang does. g++ 12 gives false alarms inside std::string and std::vector.
+  add_compile_options(-fvect-cost-model=dynamic -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
+                      -Wno-stringop-overread)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(simdjson REQUIRED)
+find_library(DEFLATE deflate REQUIRED)
+find_library(XXHASH xxhash REQUIRED)
+
+# Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(ptec_core OBJECT ${sources})
+target_include_directories(ptec_core PUBLIC src)
+target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} Threads::Threads)
+
+if(PTEC_TESTS)
+  find_package(GTest REQUIRED)
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
+  add_executable(unit_tests EXCLUDE_FROM_ALL ${tests})
+  target_include_directories(unit_tests PRIVATE tests)
+  target_compile_definitions(unit_tests PRIVATE PTEC_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  # Tests take longer to compile than to run.
+  target_compile_options(unit_tests PRIVATE -O0)
+  target_link_libraries(unit_tests PRIVATE ptec_core GTest::gmock GTest::gtest_main)
+endif()

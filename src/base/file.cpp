@@ -1,0 +1,122 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <filesystem>
+#include <utility>
+
+namespace ptec {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+std::string temporary_name(const fs::path& folder) {
+  static std::atomic<int> count;
+  return folder / fmt::format(".ptec-{}-{}.tmp", getpid(), count++);
+}
+
+std::string descriptor_path(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+// A file with no name vanishes with the process, however that ends. Not every system has them.
+int open_unnamed([[maybe_unused]] const fs::path& folder) {
+#ifdef O_TMPFILE
+  if (access("/proc/self/fd", X_OK) == 0) return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+#endif
+  return -1;
+}
+
+}  // namespace
+
+Bytes map_file(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) throw Error("cannot open {}: {}", path, last_error()).help("check the path and its permissions");
+  const std::shared_ptr<void> closer(nullptr, [descriptor](void*) { close(descriptor); });
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) throw Error("cannot read {}: {}", path, last_error());
+  if (!S_ISREG(status.st_mode))
+    throw Error("cannot read {}: it is {}", path, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file")
+        .help("give the path of a file");
+  const size_t size = status.st_size;
+  if (size == 0) return {};
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (start == MAP_FAILED) throw Error("cannot map {}: {}", path, last_error());
+  return {std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); }),
+          {static_cast<const std::byte*>(start), size},
+          true};
+}
+
+void make_folder(const std::string& path) {
+  std::error_code failure;
+  fs::create_directories(path, failure);
+  if (failure) throw Error("cannot make the folder {}: {}", path, failure.message()).help("choose another with -o");
+}
+
+bool same_file(const std::string& a, const std::string& b) {
+  std::error_code missing;
+  return fs::equivalent(a, b, missing);
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  std::error_code failure;
+  target_ = fs::weakly_canonical(fs::absolute(path_, failure), failure);
+  if (failure) target_ = path_;
+  // Renaming over a device or a pipe would replace it.
+  if (const fs::file_status status = fs::status(target_, failure); exists(status) && !is_regular_file(status))
+    throw Error("cannot write {}: it is {}", path_, is_directory(status) ? "a folder" : "not a regular file")
+        .help("name a file with -o");
+  const fs::path folder = fs::path(target_).parent_path();
+  descriptor_ = open_unnamed(folder);
+  if (descriptor_ >= 0) return;
+  temporary_ = temporary_name(folder);
+  descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail();
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::fail() const {
+  throw Error("cannot write {}: {}", path_, last_error())
+      .help("choose a folder that exists, is writable and has room, with -o");
+}
+
+void OutputFile::reserve(uint64_t size) {
+#ifdef __linux__
+  if (size == 0 || fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
+  if (errno == ENOSPC || errno == EDQUOT) fail();
+#endif
+  if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) fail();
+}
+
+void OutputFile::write_at(uint64_t offset, ByteSpan bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) fail();
+    bytes = bytes.subspan(written);
+    offset += written;
+  }
+}
+
+void OutputFile::commit() {
+  if (temporary_.empty()) {
+    // A link cannot replace a file, so it goes to a spare name first.
+    const std::string name = temporary_name(fs::path(target_).parent_path());
+    if (linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) fail();
+    temporary_ = name;
+  }
+  if (close(std::exchange(descriptor_, -1)) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) fail();
+  temporary_.clear();
+}
+
+}  // namespace ptec

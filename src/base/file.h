@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+
+namespace ptec {
+
+// The whole of a regular file, mapped read-only.
+Bytes map_file(const std::string& path);
+// Makes a folder and its parents, unless they exist.
+void make_folder(const std::string& path);
+// Whether both paths exist and lead to one file.
+bool same_file(const std::string& a, const std::string& b);
+
+// A file that appears under its name only when it is complete. Until commit(), an exception, a signal or a kill
+// leaves what was there before.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  // Sets the final size, filled with zeros. A full disk then shows at once, and writing is quicker.
+  void reserve(uint64_t size);
+  // Threads may write to different ranges at once.
+  void write_at(uint64_t offset, ByteSpan bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_;       // As the user gave it.
+  std::string target_;     // With links followed.
+  std::string temporary_;  // Empty while the file has no name.
+  int descriptor_ = -1;
+};
+
+}  // namespace ptec

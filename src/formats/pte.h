@@ -1,0 +1,89 @@
+// An ExecuTorch program as plain structs.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/dtype.h"
+#include "base/file.h"
+#include "base/numeric.h"
+
+namespace ptec::pte {
+
+// Data whose size is known now, and whose bytes are worked out as the file is written.
+struct Blob {
+  uint64_t size = 0;
+  std::function<Bytes()> load;  // May be called from any thread.
+};
+
+struct Tensor {
+  DType dtype = DType::f32;
+  Ints sizes;                      // The largest, if dynamic.
+  Ints dim_order;                  // Axes from the outermost in memory to the innermost.
+  bool dynamic = false;            // Whether its sizes change from call to call.
+  std::optional<int> blob;         // With an offset, its initial value; without, it is a constant.
+  std::optional<uint64_t> offset;  // In the method's arena. With neither, it is the result of an et_view.
+};
+struct Null {};
+struct IntList {
+  std::vector<int> items;  // Indices of Int values.
+};
+struct TensorList {
+  std::vector<int> items;
+};
+struct OptionalTensorList {
+  std::vector<int> items;  // -1 is None.
+};
+using Value = std::variant<Null, bool, int64_t, double, std::string, Tensor, IntList, std::vector<double>,
+                           std::vector<bool>, TensorList, OptionalTensorList>;
+
+struct KernelCall {
+  std::string name, overload;  // Such as "aten::add" and "out".
+  std::vector<int> args;       // As the runtime takes them, with the return slot where there is one.
+};
+struct DelegateCall {
+  int delegate;
+  std::vector<int> inputs, outputs;
+};
+struct JumpFalse {
+  int condition, destination;
+};
+using Instruction = std::variant<KernelCall, DelegateCall, JumpFalse>;
+
+struct Delegate {
+  std::string backend;  // Such as "XnnpackBackend".
+  Bytes payload;
+  std::vector<int> blobs;  // Those that the payload asks for, each by blob_key().
+};
+
+struct Method {
+  std::string name;
+  std::vector<Value> values;
+  std::vector<int> inputs, outputs;
+  std::vector<Instruction> instructions;
+  std::vector<Delegate> delegates;
+  uint64_t arena_size = 0;
+  std::string in_spec, out_spec;
+};
+
+struct Program {
+  std::vector<Method> methods;
+  std::vector<Blob> blobs;  // Shared by all methods. One that nothing refers to is not written.
+  std::string key_prefix;   // Keeps the keys of programs that an app loads together apart.
+};
+
+// The key under which a blob is found as named data.
+std::string blob_key(const Program& program, int blob);
+
+struct Written {
+  uint64_t program_bytes = 0, weights_bytes = 0;
+};
+// Streams the program into `file`, holding few blobs at a time. With `weights`, constants go there, as a .ptd.
+// The caller commits the files.
+Written write(const Program& program, OutputFile& file, OutputFile* weights = nullptr);
+
+}  // namespace ptec::pte
