@@ -25,12 +25,28 @@ find_package(fmt REQUIRED)
 find_package(simdjson REQUIRED)
 find_library(DEFLATE deflate REQUIRED)
 find_library(XXHASH xxhash REQUIRED)
+find_program(FLATC flatc REQUIRED)
+find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
+
+# src/formats/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(GLOB schemas CONFIGURE_DEPENDS src/formats/schemas/*.fbs)
+list(TRANSFORM schemas REPLACE ".*/(.*)\\.fbs$" "${generated}/schemas/\\1_generated.h" OUTPUT_VARIABLE schema_headers)
+add_custom_command(
+  OUTPUT ${schema_headers}
+  COMMAND ${FLATC} --cpp --scoped-enums --no-warnings -o ${generated}/schemas ${schemas}
+  DEPENDS ${schemas}
+  COMMENT "Generating the FlatBuffers headers"
+  VERBATIM)
+add_custom_target(schemas DEPENDS ${schema_headers})
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
+target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
+add_dependencies(ptec_core schemas)
 target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} Threads::Threads)
 
 if(PTEC_TESTS)

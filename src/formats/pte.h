@@ -27,6 +27,9 @@ struct Tensor {
   bool dynamic = false;            // Whether its sizes change from call to call.
   std::optional<int> blob;         // With an offset, its initial value; without, it is a constant.
   std::optional<uint64_t> offset;  // In the method's arena. With neither, it is the result of an et_view.
+  // The planner's id for the memory at `offset`, which aliases share, or -1 for memory that is this tensor's alone.
+  // It is for the verifier, and is not written to the file.
+  int buffer = -1;
 };
 struct Null {};
 struct IntList {
