@@ -1,0 +1,67 @@
+# Each target installs what it lacks, and says so first.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ptec
+VENV ?= $(CACHE)/venv
+JOBS ?= $(shell nproc)
+PRESET ?= release
+# Extra arguments for pytest and the benchmark: make test PYTEST='-k conv', make bench BENCH='resnet18 vit'.
+PYTEST ?=
+BENCH ?=
+
+BUILD := build/$(PRESET)
+BIN := $(VENV)/bin
+BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
+                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev
+CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
+
+export PTEC := $(CURDIR)/$(BUILD)/ptec
+# Without cached bytecode, every import of PyTorch takes several times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: build demo test lint format bench clean configure venv
+.NOTPARALLEL:
+
+build: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target ptec
+
+demo: build
+	@command -v python3 >/dev/null || scripts/install-packages.sh python3
+	@mkdir -p build/demo
+	$(BUILD)/ptec compile examples/digits/model.pt2 -o build/demo/digits.pte
+	$(BUILD)/ptec run examples/digits/model.pt2 examples/digits/images.npz -o build/demo
+	@python3 examples/digits/score.py build/demo/0.npz
+
+test: build venv
+	cmake --build $(BUILD) --parallel $(JOBS) --target unit_tests
+	$(BUILD)/unit_tests --gtest_brief=1
+	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST)
+
+lint: configure venv
+	@scripts/install-packages.sh clang-format-19 clang-tidy-19 clang-19 shellcheck
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	shellcheck scripts/*.sh .ci/run
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	cmake --build $(BUILD) --target schemas
+	$(BIN)/python scripts/tidy.py $(BUILD) --jobs $(JOBS) --cache $(CACHE)/tidy
+
+format: venv
+	@scripts/install-packages.sh clang-format-19
+	@clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: build venv
+	@scripts/install-packages.sh time
+	@scripts/install-venv.sh $(VENV) bench/requirements.txt
+	$(BIN)/python bench/compare.py --cases $(CACHE)/models $(BENCH)
+
+clean:
+	rm -rf build .mypy_cache .pytest_cache .ruff_cache
+
+configure:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)
+
+venv:
+	@scripts/install-venv.sh $(VENV) tests/requirements.txt

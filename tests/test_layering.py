@@ -1,0 +1,78 @@
+"""Includes under src/ point one way only."""
+
+import posixpath
+import re
+from pathlib import Path
+
+import pytest
+
+SRC = Path(__file__).resolve().parents[1] / "src"
+
+# Each layer may include these, and whatever they may include.
+BELOW = {
+    "base": [],
+    "kernels": [],
+    "ir": ["base"],
+    "formats": ["base"],
+    "ops": ["ir"],
+    "import": ["ops", "formats"],
+    "passes": ["ops"],
+    "engine": ["passes", "kernels"],
+    "quant": ["engine"],
+    "backends": ["quant", "formats"],
+    "backends/portable": ["backends"],
+    "backends/xnnpack": ["backends"],
+    "backends/qnn": ["backends"],
+    "api": ["import", "backends/portable", "backends/xnnpack", "backends/qnn"],
+}
+# These may include nothing further.
+SHELLS = {"cli": {"api", "base"}, "python": {"api", "base"}}
+
+
+def layer_of(path):
+    folders = path.split("/")[:-1]
+    return "/".join(folders[: 2 if folders[:1] == ["backends"] else 1])
+
+
+def allowed(layer):
+    return {layer} | (SHELLS.get(layer) or set().union(*map(allowed, BELOW[layer])))
+
+
+def wrong_includes(src):
+    files = sorted(path.relative_to(src).as_posix() for path in src.rglob("*") if path.suffix in (".h", ".cpp", ".inc"))
+    for file in files:
+        if (layer := layer_of(file)) not in BELOW | SHELLS:
+            yield f"{file} is in no known layer"
+            continue
+        for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', (src / file).read_text(), re.MULTILINE):
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), name))
+            target = beside if beside in files else posixpath.normpath(name)
+            if target in files and layer_of(target) not in allowed(layer):
+                yield f"{file} includes {target}"
+
+
+def test_includes_point_down():
+    assert (SRC / "base").is_dir()
+    assert list(wrong_includes(SRC)) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "include", "right"),
+    [
+        ("passes/a.cpp", "base/b.h", True),
+        ("backends/xnnpack/a.cpp", "backends/b.h", True),
+        ("api/a.cpp", "backends/qnn/b.h", True),
+        ("ir/a.cpp", "ops/b.h", False),
+        ("formats/a.cpp", "../ir/b.h", False),
+        ("kernels/a.cpp", "base/b.h", False),
+        ("backends/a.cpp", "backends/xnnpack/b.h", False),
+        ("backends/xnnpack/a.cpp", "backends/portable/b.h", False),
+        ("cli/a.cpp", "ir/b.h", False),
+        ("misc/a.cpp", "base/b.h", False),
+    ],
+)
+def test_the_rule_itself(tmp_path, file, include, right):
+    for name, text in [(file, f'#include "{include}"\n'), (include.removeprefix("../"), "")]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert len(list(wrong_includes(tmp_path))) == (0 if right else 1)
