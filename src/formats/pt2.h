@@ -13,6 +13,7 @@
 namespace ptec::pt2 {
 
 // A sympy expression, in whichever syntax it was written. Infix operators become calls of Add, Mul, FloorDiv and kin.
+// Text that cannot be parsed becomes a call of that name without arguments, to be refused where it is used.
 struct Expr {
   enum class Kind : uint8_t { integer, real, symbol, call };
   Kind kind = Kind::integer;
@@ -93,7 +94,7 @@ struct Range {
 
 struct Weight {
   std::optional<StoredTensor> tensor;
-  std::map<std::string, StoredTensor> parts;  // Of a tensor subclass, by attribute.
+  std::map<std::string, StoredTensor> parts;  // Of a tensor subclass, by attribute; "a.b" if nested.
   std::string problem;                        // Why there is neither. Refused only where the weight is used.
 };
 

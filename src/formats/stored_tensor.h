@@ -14,7 +14,7 @@ class Storage {
  public:
   virtual ~Storage() = default;
   virtual uint64_t size() const = 0;
-  // Equal bytes have equal checksums. Known without reading them.
+  // Equal bytes have equal checksums. Known without reading them. All are 0 in a file saved without checksums.
   virtual uint32_t checksum() const = 0;
   // Refuses bytes that do not match the checksum, which is worked out on the first call only. Thread-safe.
   virtual Bytes load() const = 0;
@@ -28,5 +28,10 @@ struct StoredTensor {
   int64_t offset = 0;   // In elements.
   std::shared_ptr<const Storage> storage;
 };
+
+// Storage for bytes that need no check.
+std::shared_ptr<const Storage> storage_of(Bytes bytes);
+// Refuses a tensor that breaks the promises above. The storage of one without elements may be null, and is then set.
+void validate(StoredTensor& tensor);
 
 }  // namespace ptec

@@ -1,0 +1,39 @@
+// Tells what a file really is, so that a wrong one gets a useful refusal.
+#pragma once
+
+#include "formats/zip.h"
+
+namespace ptec {
+
+enum class FileKind : uint8_t {
+  unknown,
+  empty,
+  lfs_pointer,
+  html,
+  compressed,
+  zip,
+  zipped_pt2,
+  pt2,
+  aot_inductor,
+  torch_save,
+  torchscript,
+  onnx,
+  gguf,
+  safetensors,
+  tflite,
+  pte,
+  npy,
+  npz,
+};
+
+// By the first bytes alone, so every zip is FileKind::zip.
+FileKind sniff(const Bytes& file);
+// By the names of the entries.
+FileKind sniff(const zip::Archive& archive);
+
+// The refusal of a file that should have been `wanted`. `remedy` gives way if the download itself went wrong.
+Error wrong_kind(FileKind kind, std::string_view wanted, std::string_view remedy);
+// The same for what should have been a torch.export archive, with advice for each kind.
+Error not_an_export(FileKind kind);
+
+}  // namespace ptec

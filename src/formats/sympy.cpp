@@ -1,0 +1,181 @@
+#include "formats/sympy.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace ptec::pt2 {
+namespace {
+
+using Kind = Expr::Kind;
+
+constexpr int max_depth = 100;
+struct Malformed {};
+
+struct Operator {
+  std::string_view token, function;
+  int precedence;
+};
+constexpr int unary_precedence = 6;
+// A token comes before those that it starts with.
+constexpr Operator operators[] = {
+    {"**", "Pow", 7},
+    {"//", "FloorDiv", 5},
+    {"*", "Mul", 5},
+    {"/", "IntTrueDiv", 5},
+    {"%", "Mod", 5},
+    {"+", "Add", 4},
+    {"-", "Add", 4},
+    {"&", "And", 3},
+    {"|", "Or", 2},
+    {"==", "Equality", 1},
+    {"!=", "Unequality", 1},
+    {"<=", "LessThan", 1},
+    {">=", "GreaterThan", 1},
+    {"<", "StrictLessThan", 1},
+    {">", "StrictGreaterThan", 1},
+};
+
+void check(bool sound) {
+  if (!sound) throw Malformed();
+}
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_word(char c) { return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
+Expr real(double value) { return {.kind = Kind::real, .real = value}; }
+
+template <class... Args>
+Expr call(std::string_view function, Args... args) {
+  Expr expr{.kind = Kind::call, .name = std::string(function)};
+  (expr.args.push_back(std::move(args)), ...);
+  return expr;
+}
+
+Expr negate(Expr expr) {
+  if (expr.kind == Kind::integer && expr.integer != INT64_MIN) return {.integer = -expr.integer};
+  return expr.kind == Kind::real ? real(-expr.real) : call("Mul", Expr{.integer = -1}, std::move(expr));
+}
+
+int height(const Expr& expr) {
+  int below = 0;
+  for (const Expr& arg : expr.args) below = std::max(below, height(arg));
+  return below + 1;
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : rest_(text) {}
+
+  Expr whole() {
+    Expr expr = expression(0, 0);
+    check(!skip_spaces() && height(expr) <= max_depth);
+    return expr;
+  }
+
+ private:
+  // Says whether any text is left.
+  bool skip_spaces() {
+    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    return !rest_.empty();
+  }
+  bool accept(std::string_view token) {
+    if (!skip_spaces() || !rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+  std::string_view word() {
+    skip_spaces();
+    const std::string_view taken = rest_.substr(0, std::ranges::find_if_not(rest_, is_word) - rest_.begin());
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  Expr number() {
+    const char *first = rest_.data(), *last = first + rest_.size();
+    Expr whole, fraction = real(0);
+    const auto as_whole = std::from_chars(first, last, whole.integer);
+    const auto as_fraction = std::from_chars(first, last, fraction.real);
+    check(as_fraction.ec == std::errc());
+    rest_.remove_prefix(as_fraction.ptr - first);
+    return as_whole.ec == std::errc() && as_whole.ptr == as_fraction.ptr ? whole : fraction;
+  }
+
+  // Symbol('s0', ...), Integer(-1) or Float('0.5', ...). The keywords after the value do not change it.
+  Expr atom(std::string_view type) {
+    const bool quoted = accept("'");
+    Expr expr;
+    if (type == "Symbol") {
+      expr = {.kind = Kind::symbol, .name = std::string(word())};
+      check(!expr.name.empty());
+    } else {
+      accept("+");
+      expr = number();
+      if (type == "Float" && expr.kind == Kind::integer) expr = real(static_cast<double>(expr.integer));
+    }
+    check(!quoted || accept("'"));
+    while (accept(",")) check(!word().empty() && accept("=") && !word().empty());
+    check(accept(")"));
+    return expr;
+  }
+
+  Expr arguments_of(std::string_view function, int depth) {
+    Expr expr = call(function);
+    while (!accept(")")) {
+      check(expr.args.empty() || accept(","));
+      expr.args.push_back(expression(0, depth + 1));
+    }
+    return expr;
+  }
+
+  Expr operand(int depth) {
+    if (accept("-")) return negate(expression(unary_precedence, depth + 1));
+    if (accept("~")) return call("Not", expression(unary_precedence, depth + 1));
+    if (accept("(")) {
+      Expr group = arguments_of("Tuple", depth);
+      return group.args.size() == 1 ? std::move(group.args[0]) : std::move(group);
+    }
+    check(skip_spaces());
+    if (is_digit(rest_[0])) return number();
+    const std::string_view name = word();
+    check(!name.empty());
+    if (accept("(")) {
+      if (name == "Symbol" || name == "Integer" || name == "Float") return atom(name);
+      return arguments_of(name == "Eq" ? "Equality" : name == "Ne" ? "Unequality" : name, depth);
+    }
+    if (name == "true" || name == "True") return {.integer = 1};
+    if (name == "false" || name == "False") return {.integer = 0};
+    if (name == "oo" || name == "int_oo") return real(INFINITY);
+    if (name == "nan") return real(NAN);
+    return {.kind = Kind::symbol, .name = std::string(name)};
+  }
+
+  // Takes operators of at least this precedence.
+  Expr expression(int precedence, int depth) {
+    check(depth < max_depth);
+    Expr left = operand(depth);
+    while (skip_spaces()) {
+      const Operator* op = std::ranges::find_if(operators, [&](auto& op) { return rest_.starts_with(op.token); });
+      if (op == std::end(operators) || op->precedence < precedence) break;
+      accept(op->token);
+      // A power groups to the right. The others group to the left, where each makes the tree deeper.
+      Expr right = expression(op->precedence + (op->token != "**"), ++depth);
+      left = call(op->function, std::move(left), op->token == "-" ? negate(std::move(right)) : std::move(right));
+    }
+    return left;
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace
+
+std::optional<Expr> parse_sympy(std::string_view text) {
+  try {
+    return Parser(text).whole();
+  } catch (const Malformed&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace ptec::pt2
