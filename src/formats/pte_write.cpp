@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+
+#include "base/threads.h"
+#include "formats/pte_layout.h"
+
+namespace ptec::pte {
+namespace {
+
+// Writes to one file queue up in the kernel, so one thread that loads while another writes is all that helps.
+constexpr int writer_threads = 2;
+// Room for two of a base-sized transformer's largest matrices, 9 MiB each.
+constexpr uint64_t least_budget = 18 << 20;
+
+// Bounds the bytes that are loaded at once.
+struct Budget {
+  uint64_t left;
+  std::mutex mutex;
+  std::condition_variable returned;
+};
+
+class Loan {
+ public:
+  Loan(Budget& budget, uint64_t size) : budget_(budget), size_(size) {
+    std::unique_lock lock(budget.mutex);
+    budget.returned.wait(lock, [&] { return budget.left >= size; });
+    budget.left -= size;
+  }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() {
+    const std::lock_guard lock(budget_.mutex);
+    budget_.left += size_;
+    budget_.returned.notify_all();
+  }
+
+ private:
+  Budget& budget_;
+  uint64_t size_;
+};
+
+uint64_t start_file(OutputFile& file, const Bytes& head, const Area& area) {
+  file.reserve(head.size() + area.size);
+  file.write_at(0, head.span());
+  return head.size() + area.size;
+}
+
+}  // namespace
+
+std::string blob_key(const Program& program, int blob) { return program.key_prefix + std::to_string(blob); }
+
+Written write(const Program& program, OutputFile& file, OutputFile* weights) {
+  const Layout layout = lay_out(program, weights != nullptr);
+  const Heads heads = write_heads(program, layout, weights != nullptr);
+  const Written written{start_file(file, heads.program, layout.program),
+                        weights ? start_file(*weights, heads.weights, layout.weights) : 0};
+  for (const auto& [delegate, segment] : layout.payload_segments)
+    file.write_at(heads.program.size() + layout.program.segments[segment].offset, delegate->payload.span());
+
+  Budget budget{least_budget};
+  for (size_t i = 0; i < program.blobs.size(); ++i)
+    if (layout.blobs[i].used()) budget.left = std::max(budget.left, program.blobs[i].size);
+  parallel_for(program.blobs.size(), writer_threads, [&](size_t i) {
+    const Blob& blob = program.blobs[i];
+    const Placement& place = layout.blobs[i];
+    if (!place.used()) return;
+    const Loan loan(budget, blob.size);
+    const Bytes bytes = blob.load();
+    if (bytes.size() != blob.size) throw Bug("blob {} has {} bytes, but promised {}", i, bytes.size(), blob.size);
+    // Otherwise the pages fault in one by one, while the write holds the file's lock.
+    bytes.prefetch();
+    const uint64_t base = (place.external ? heads.weights : heads.program).size();
+    (place.external ? *weights : file).write_at(base + place.offset, bytes.span());
+    bytes.release();
+  });
+  return written;
+}
+
+}  // namespace ptec::pte
