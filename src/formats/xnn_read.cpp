@@ -18,10 +18,13 @@ int to_int(uint32_t number) {
   return number;
 }
 
-Ints ints(const flatbuffers::Vector<uint32_t>* numbers) { return Ints(present(numbers).begin(), numbers->end()); }
+Ints ints(const flatbuffers::Vector<uint32_t>* numbers) {
+  const auto& list = present(numbers);
+  return Ints(list.begin(), list.end());
+}
 
 Ints ints(const flatbuffers::Vector<uint32_t>* numbers, uint32_t count) {
-  require(present(numbers).size() == count, "a list of {} sizes claims to have {}", numbers->size(), count);
+  require(present(numbers).size() == count, "a list of sizes does not have the {} that it claims", count);
   return ints(numbers);
 }
 
