@@ -25,8 +25,9 @@ find_package(fmt REQUIRED)
 find_package(simdjson REQUIRED)
 find_library(DEFLATE deflate REQUIRED)
 find_library(XXHASH xxhash REQUIRED)
-find_program(FLATC flatc REQUIRED)
 find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
+# Generated code needs headers of its own version, and ExecuTorch's wheel puts another flatc on the PATH.
+find_program(FLATBUFFERS_FLATC flatc HINTS ${FLATBUFFERS_INCLUDE}/../bin REQUIRED)
 
 # src/formats/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -34,7 +35,7 @@ file(GLOB schemas CONFIGURE_DEPENDS src/formats/schemas/*.fbs)
 list(TRANSFORM schemas REPLACE ".*/(.*)\\.fbs$" "${generated}/schemas/\\1_generated.h" OUTPUT_VARIABLE schema_headers)
 add_custom_command(
   OUTPUT ${schema_headers}
-  COMMAND ${FLATC} --cpp --scoped-enums --no-warnings -o ${generated}/schemas ${schemas}
+  COMMAND ${FLATBUFFERS_FLATC} --cpp --scoped-enums --no-warnings -o ${generated}/schemas ${schemas}
   DEPENDS ${schemas}
   COMMENT "Generating the FlatBuffers headers"
   VERBATIM)

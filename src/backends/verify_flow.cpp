@@ -120,7 +120,7 @@ class Flow {
 
   // State outlives the call, so no other buffer may use its bytes at any time.
   void check_state(std::vector<int> placed) const {
-    std::ranges::stable_sort(placed, {}, [&](int value) { return values_[value].extent.begin; });
+    std::ranges::sort(placed, {}, [&](int value) { return std::pair(values_[value].extent.begin, value); });
     // The earlier values that reach furthest: with an initial value, of all, and of any other buffer than that one's.
     int state = -1, furthest = -1, runner_up = -1;
     const auto end = [&](int value) { return value < 0 ? 0 : values_[value].extent.end; };
@@ -149,7 +149,7 @@ class Flow {
     for (const int value : access.reads)
       if (std::ranges::count(access.updates, value) == 0) uses.push_back({owner(value), false});
     std::erase_if(uses, [&](const Use& use) { return values_[use.value].extent.end == 0; });
-    std::ranges::stable_sort(uses, {}, [&](const Use& use) { return values_[use.value].extent.begin; });
+    std::ranges::sort(uses, {}, [&](const Use& use) { return std::pair(values_[use.value].extent.begin, use.value); });
     int furthest = -1, furthest_exclusive = -1;
     const auto end = [&](int value) { return value < 0 ? 0 : values_[value].extent.end; };
     for (const auto [value, exclusive] : uses) {

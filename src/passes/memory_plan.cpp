@@ -168,7 +168,8 @@ MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {
     first_end = std::min(first_end, each.last);
     last_start = std::max(last_start, each.first);
   }
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return lifetimes[a].size > lifetimes[b].size; });
+  std::sort(order.begin(), order.end(),
+            [&](int a, int b) { return std::pair(lifetimes[b].size, a) < std::pair(lifetimes[a].size, b); });
   MemoryPlan together{std::vector<uint64_t>(lifetimes.size())}, apart = together;
   if (plan_above(lifetimes, order, together)) return together;
 

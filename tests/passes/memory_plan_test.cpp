@@ -35,12 +35,13 @@ void expect_sound(const std::vector<Lifetime>& lifetimes, const MemoryPlan& plan
 }
 
 // The textbook method, in its plain quadratic form.
-uint64_t greedy_by_size(std::vector<Lifetime> lifetimes) {
-  std::stable_sort(lifetimes.begin(), lifetimes.end(), [](auto& a, auto& b) { return a.size > b.size; });
+uint64_t greedy_by_size(const std::vector<Lifetime>& lifetimes) {
+  std::multimap<uint64_t, Lifetime, std::greater<>> by_size;
+  for (const Lifetime& each : lifetimes) by_size.emplace(each.size, each);
   std::multimap<uint64_t, Lifetime> placed;
   uint64_t total = 0;
-  for (Lifetime each : lifetimes) {
-    each.size = align_up(each.size, 16);
+  for (auto [size, each] : by_size) {
+    each.size = align_up(size, 16);
     uint64_t top = 0, best = 0, best_room = UINT64_MAX;
     for (const auto& [offset, other] : placed) {
       if (other.last < each.first || each.last < other.first) continue;
