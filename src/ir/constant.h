@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "ir/op.h"
+
+namespace ptec {
+
+// A tensor that is known at compile time, and the op that yields it. A large one is held as a recipe over the mapped
+// input, and worked out again at each load(), so that memory follows the largest tensor rather than the model.
+class Constant {
+ public:
+  static const OpInfo info;
+
+  Constant() : Constant(Tensor()) {}
+  explicit Constant(const Tensor& tensor);
+  // Constants can be found equal only if their hashes are.
+  Constant(Type type, uint64_t hash, std::function<Tensor()> load);
+  // Result `output` of `op` on `inputs`.
+  static Constant derive(const Op& op, const std::vector<Constant>& inputs, int output = 0);
+
+  const Type& type() const;
+  uint64_t hash() const;
+  // Thread-safe. Call release() on the result's bytes when done with a large one.
+  Tensor load() const;
+  // The value of every element, if that is one number and cheap to see.
+  std::optional<double> uniform() const;
+  bool operator==(const Constant& other) const;
+
+  void fields(Fields& f) { f("value", *this); }
+  Type infer(const Types& in) const;
+  Tensor run(const Frame&) const { return load(); }
+
+ private:
+  struct Recipe;
+  std::shared_ptr<Recipe> recipe_;
+};
+
+}  // namespace ptec

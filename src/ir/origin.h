@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace ptec {
+
+// Where a node came from, in the user's terms.
+struct Origin {
+  std::string module;  // Such as "layer1.0.conv1". Empty for the model's own forward().
+  std::string op;      // Such as "aten.conv2d.default".
+  std::string source;  // Such as "resnet.py:96".
+};
+std::string to_string(const Origin& origin);
+
+// One error for many: "it has N ops that `verdict`", with the layers that share a reason on one line.
+Error summarize(const std::vector<std::pair<Origin, Error>>& refusals, std::string_view verdict);
+
+}  // namespace ptec
