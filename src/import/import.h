@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "formats/pt2.h"
+#include "ir/method.h"
+
+namespace ptec {
+
+struct ImportOptions {
+  // Upper bounds, by symbol ("s27") or by input and axis ("tokens:1"). The key "" is for every size that has none.
+  std::map<std::string, int64_t> bounds;
+  // Fixed sizes for dynamic inputs, by name. The key "" is for the only dynamic input.
+  std::map<std::string, Ints> shapes;
+};
+
+// The program as a pure graph, with mutation and aliasing resolved. Lists everything that it refuses at once.
+Method import_program(const pt2::Program& program, const ImportOptions& options = {});
+
+// A lazy constant that reads from the file.
+Constant stored_constant(const StoredTensor& tensor);
+
+}  // namespace ptec

@@ -1,0 +1,142 @@
+#include "import/scope.h"
+
+#include <algorithm>
+
+#include "ops/create.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/shape.h"
+
+namespace ptec {
+namespace {
+
+// `base`, with the part that `view` shows of it set to `updated`.
+Value write_through(const std::function<Value(Value)>& view, Value base, Value updated) {
+  Value undone = updated, at = view(base);
+  while (at != base && !at.producer().inputs().empty()) {
+    const Value before = at.producer().input();
+    if (at.from<Reshape>())
+      undone = reshape(undone, before.shape());
+    else if (const auto* moved = at.from<Permute>())
+      undone = permute(undone, inverse(moved->order));
+    else if (const auto* cut = at.from<Slice>())
+      undone = replace_slice(before, cut->axis, cut->start, cut->step, undone);
+    else
+      break;
+    at = before;
+  }
+  if (at == base) return undone;
+  // Any other view is undone by seeing which positions it picks.
+  const Value positions = view(reshape(iota(base.graph(), base.type().count()), base.shape()));
+  return reshape(put(flatten(base), 0, positions, flatten(updated)), base.shape());
+}
+
+}  // namespace
+
+Parts read(Alias& alias) {
+  std::vector<Alias*> stale;
+  for (Alias* at = &alias; at->base && at->writes_seen != at->memory->writes; at = at->base) stale.push_back(at);
+  for (; !stale.empty(); stale.pop_back()) {
+    Alias& view = *stale.back();
+    view.parts.real = view.view(view.base->parts.real);
+    if (view.parts.imaginary) view.parts.imaginary = view.view(view.base->parts.imaginary);
+    view.writes_seen = view.memory->writes;
+  }
+  if (!alias.parts.real && alias.load) alias.parts = alias.load();
+  require(static_cast<bool>(alias.parts.real), "it uses a result that is only meant for training");
+  return alias.parts;
+}
+
+void write(Alias& alias, Parts parts) {
+  if (alias.memory->entangled)
+    throw Error("it writes in place to memory that is also viewed as another dtype or through raw strides")
+        .help("clone() the tensor before that view or this write");
+  read(alias);
+  const int writes = ++alias.memory->writes;
+  for (Alias* at = &alias; at; at = at->base) {
+    at->parts = parts;
+    at->writes_seen = writes;
+    if (!at->base) break;
+    parts.real = write_through(at->view, at->base->parts.real, parts.real);
+    if (parts.imaginary) parts.imaginary = write_through(at->view, at->base->parts.imaginary, parts.imaginary);
+  }
+}
+
+Alias& Scope::operator[](const std::string& name) const {
+  const auto found = names_.find(name);
+  require(found != names_.end(), "the graph uses {} before it is defined", name);
+  return *found->second;
+}
+
+Alias& Scope::bind(const std::string& name, Parts parts) {
+  return *(names_[name] = &state.aliases.emplace_back(Alias{parts}));
+}
+
+const pt2::TensorMeta& Scope::meta(const std::string& name) const {
+  const auto found = source.tensors.find(name);
+  require(found != source.tensors.end(), "the graph does not say what {} is", name);
+  return found->second;
+}
+
+Type Scope::type(const std::string& name) const {
+  const pt2::TensorMeta& about = meta(name);
+  if (!about.dtype)
+    throw Error("the dtype {} is not supported", about.foreign_dtype)
+        .help("convert {} to a standard float or integer type", name);
+  if (!about.strided) throw Error("sparse tensors are not supported").help("convert {} with to_dense()", name);
+  return {part_dtype(*about.dtype), state.symbols.sizes(about.sizes)};
+}
+
+const pt2::Expr& Scope::expression(const std::string& name) const {
+  const auto found = source.scalars.find(name);
+  require(found != source.scalars.end(), "the graph does not say what {} is", name);
+  return found->second;
+}
+
+Parts Scope::parts(const pt2::Argument& argument) const {
+  if (const auto* ref = argument.as<pt2::Ref>()) {
+    if (ref->kind == pt2::Ref::Kind::tensor) return read((*this)[ref->name]);
+    const DType dtype = ref->kind == pt2::Ref::Kind::sym_int    ? DType::i64
+                        : ref->kind == pt2::Ref::Kind::sym_bool ? DType::boolean
+                                                                : DType::f64;
+    return {cast(state.symbols.value(expression(ref->name), graph), dtype)};
+  }
+  if (const auto* flag = argument.as<bool>()) return {scalar(graph, DType::boolean, *flag)};
+  if (const auto* integer = argument.as<int64_t>()) return {size_value(graph, *integer)};
+  if (const auto* real = argument.as<double>()) return {scalar(graph, DType::f64, *real)};
+  if (const auto* z = argument.as<pt2::Complex>())
+    return {scalar(graph, DType::f64, z->real), scalar(graph, DType::f64, z->imag)};
+  const auto* unknown = argument.as<pt2::Unknown>();
+  throw Error("it has {} where a tensor or a number belongs", unknown ? unknown->what : "something else");
+}
+
+DType part_dtype(DType dtype) { return dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype; }
+
+Parts stored_parts(Graph& graph, const StoredTensor& tensor) {
+  const Value whole = graph.add(stored_constant(tensor));
+  if (!is_complex(tensor.dtype)) return {whole};
+  return {select(whole, -1, 0), select(whole, -1, 1)};
+}
+
+// A complex one gets a last axis of two.
+Constant stored_constant(const StoredTensor& tensor) {
+  StoredTensor real = tensor;
+  if (is_complex(tensor.dtype)) {
+    real.dtype = part_dtype(tensor.dtype);
+    for (int64_t& stride : real.strides) stride *= 2;
+    real.offset *= 2;
+    real.sizes.push_back(2);
+    real.strides.push_back(1);
+  }
+  uint64_t hash = mix_hash(mix_hash(real.storage->checksum(), real.storage->size()), real.offset);
+  for (const int64_t stride : real.strides) hash = mix_hash(hash, stride);
+  return {{real.dtype, shape_of(real.sizes)}, hash, [real] {
+            const Bytes bytes = real.storage->load();
+            Tensor loaded = Tensor::from_view(real.dtype, real.sizes, bytes, real.offset, real.strides);
+            // Checking touched the whole storage, of which only this view is wanted.
+            if (loaded.data() != bytes.data() || loaded.bytes().size() != bytes.size()) bytes.release();
+            return loaded;
+          }};
+}
+
+}  // namespace ptec

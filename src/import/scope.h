@@ -1,0 +1,76 @@
+// The tensors of one exported graph. PyTorch's are mutable and alias each other, while ours are pure: a write gives
+// the root of the view a new value, and the other views of that root are worked out again when they are next read.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "formats/pt2.h"
+#include "import/symbols.h"
+
+namespace ptec {
+
+// A real tensor, or a complex one as two.
+struct Parts {
+  Value real, imaginary;
+};
+
+// One of PyTorch's tensors.
+struct Alias {
+  struct Memory {
+    int writes = 0;
+    bool entangled = false;  // Shared in a way that a write could not be followed through.
+  };
+  Parts parts;
+  std::shared_ptr<Memory> memory = std::make_shared<Memory>();
+  int writes_seen = 0;
+  Alias* base = nullptr;             // What this is a view of,
+  std::function<Value(Value)> view;  // and how it is made from that.
+  std::function<Parts()> load;       // Makes a weight's constant, when it is first read.
+  const pt2::Weight* weight = nullptr;
+};
+
+// The tensor's value now.
+Parts read(Alias& alias);
+void write(Alias& alias, Parts parts);
+
+// What the graphs of one program share.
+struct ImportState {
+  const ImportOptions& options;
+  Symbols symbols;
+  std::deque<Alias> aliases;
+  std::vector<std::pair<Origin, Error>> refusals;
+  std::vector<std::shared_ptr<void>> inlined;  // Scopes that views made in them may still need.
+};
+
+class Scope {
+ public:
+  Scope(ImportState& state, const pt2::Graph& source, Graph& graph) : state(state), source(source), graph(graph) {}
+
+  Alias& operator[](const std::string& name) const;
+  void bind(const std::string& name, Alias& alias) { names_[name] = &alias; }
+  Alias& bind(const std::string& name, Parts parts);
+
+  const pt2::TensorMeta& meta(const std::string& name) const;
+  // As the export recorded it. A complex tensor has the type of its parts.
+  Type type(const std::string& name) const;
+  const pt2::Expr& expression(const std::string& name) const;
+  // A tensor, or a number as a rank-0 tensor.
+  Parts parts(const pt2::Argument& argument) const;
+
+  // Adds every node of the source to the graph. What it cannot take goes to `state.refusals`.
+  void import_nodes();
+
+  ImportState& state;
+  const pt2::Graph& source;
+  Graph& graph;
+
+ private:
+  std::unordered_map<std::string, Alias*> names_;
+};
+
+DType part_dtype(DType dtype);
+// The constant for a stored tensor, which may be complex.
+Parts stored_parts(Graph& graph, const StoredTensor& tensor);
+
+}  // namespace ptec

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "formats/pt2.h"
+#include "import/import.h"
+
+namespace ptec {
+
+// The export's symbols, and its sympy expressions over them as sizes or as rank-0 tensors.
+class Symbols {
+ public:
+  Symbols(const pt2::Program& program, const ImportOptions& options);
+
+  Size size(const pt2::Expr& expr);
+  Shape sizes(const std::vector<pt2::Expr>& exprs);
+  // An i64, f64 or bool.
+  Value value(const pt2::Expr& expr, Graph& graph);
+  // Refuses an expression that varies.
+  double number(const pt2::Expr& expr);
+
+  // The size that an op is about to define from its data, which cannot be above `most`. `expr` is the export's
+  // name for it; null makes a symbol that the export does not have.
+  Size define(const pt2::Expr* expr, int64_t most);
+  // Binds the symbol in `expr` to the one element of `x`.
+  void define_item(const pt2::Expr& expr, Value x);
+  // Refuses bounds that named no symbol.
+  void check_bounds_used() const;
+
+ private:
+  using Fraction = std::pair<Size, Size>;
+  struct Range {
+    int64_t lower = -Size::unbounded, upper = Size::unbounded;
+  };
+  Size symbol(const std::string& name);
+  Size rounded(const pt2::Expr& expr);
+  Fraction fraction(const pt2::Expr& expr, bool& exact);
+  void apply_options(const pt2::Program& program, const ImportOptions& options);
+
+  std::map<std::string, Range> ranges_;
+  std::map<std::string, Size> sizes_;
+  std::map<std::string, Value> items_;
+  std::map<std::string, int64_t> bounds_;
+  int made_ = 0;
+};
+
+}  // namespace ptec
