@@ -1,0 +1,62 @@
+// Folds a constant factor or addend for each channel, such as a batch norm, into the convolution or linear layer
+// before it.
+#include "ops/conv.h"
+#include "ops/create.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/shape.h"
+#include "passes/passes.h"
+#include "passes/rules.h"
+
+namespace ptec {
+namespace {
+
+// Scaling a weight that others share stores it twice.
+constexpr uint64_t largest_duplicated = 1 << 20;
+
+Value fold_into(Value y, Binary::Fn fn, Value operand) {
+  const Node& layer = y.producer();
+  if (!used_once(y) || operand.rank() > y.rank()) return {};
+  // A single factor may pass through moves.
+  if (fn == Binary::mul && operand.type().count() == 1 && (y.from<Reshape>() || y.from<Permute>())) {
+    const Value folded = fold_into(layer.input(), fn, reshape(operand, {}));
+    return folded ? remake(layer, {folded}) : Value();
+  }
+  if (!y.from<Conv>() && !y.from<Linear>()) return {};
+  const int64_t axis = y.from<Conv>() ? y.from<Conv>()->window.channel_axis() : y.rank() - 1;
+  operand = with_rank(operand, y.rank());
+  if (operand.type().count() != operand.size(axis) || (operand.size(axis) != 1 && operand.size(axis) != y.size(axis)))
+    return {};
+  Values inputs = layer.inputs();
+  if (inputs.size() == 3 && !inputs[2].constant()) return {};
+  const Value channels = flatten(operand);
+  if (fn == Binary::mul) {
+    Value& weight = inputs[1];
+    if (!weight.constant() || (!used_once(weight) && weight.type().largest_bytes() > largest_duplicated)) return {};
+    weight = weight * along(channels, 0, weight.rank());
+    if (inputs.size() == 3) inputs[2] = inputs[2] * channels;
+  } else {
+    if (inputs.size() == 2) inputs.push_back(full(y.graph(), y.type().with(Shape{y.size(axis)}), 0));
+    inputs[2] = binary(fn, inputs[2], channels);
+  }
+  y.graph().set_origin(layer);
+  return remake(layer, inputs);
+}
+
+Value fold(const Node& node, const Binary& op) {
+  const Value a = node.input(0), b = node.input(1);
+  if (!is_float(a.dtype()) || (op.fn != Binary::add && op.fn != Binary::sub && op.fn != Binary::mul)) return {};
+  if (b.constant()) return fold_into(a, op.fn, b);
+  return a.constant() && op.fn != Binary::sub ? fold_into(b, op.fn, a) : Value();
+}
+
+}  // namespace
+
+const Pass fold_affine{
+    .name = "fold-affine",
+    .after = {{"make-linear", "the addend of an addmm becomes its bias here"},
+              {"share-subexpressions", "a layer whose result is used twice must be left alone"}},
+    .run = [](Graph& graph) { return rewrite_and_simplify(graph, {rule(fold)}); },
+};
+
+}  // namespace ptec

@@ -1,0 +1,48 @@
+#include <algorithm>
+
+#include "ops/shape.h"
+#include "passes/passes.h"
+#include "passes/rules.h"
+
+namespace ptec {
+namespace {
+
+// How much larger than its inputs a folded result may be. Past this, computing it at each call is the lesser evil.
+constexpr uint64_t most_growth = 16 << 20, most_broadcast_growth = 1 << 20;
+
+Values fold(Node& node, uint64_t growth) {
+  if (node.op().has(opaque) || !node.op().is_static()) return {};
+  uint64_t budget = growth;
+  for (const Value input : node.inputs()) {
+    if (!unexpanded(input).constant() || !input.type().is_static()) return {};
+    // Four times allows for widening from 8 to 32 bits.
+    budget += 4 * unexpanded(input).type().largest_bytes();
+  }
+  for (const Values* values : {&node.inputs(), &node.outputs()})
+    if (std::ranges::any_of(*values, [&](Value x) { return x.type().largest_bytes() > budget; })) return {};
+  std::vector<Constant> inputs;
+  for (const Value input : node.inputs())
+    inputs.push_back(input.constant() ? *input.constant()
+                                      : Constant::derive(input.producer().op(), {*unexpanded(input).constant()}));
+  Values results;
+  for (int k = 0; k < node.outputs().size(); ++k)
+    results.push_back(node.graph().add(Constant::derive(node.op(), inputs, k)));
+  return results;
+}
+
+}  // namespace
+
+// A broadcast waits, as most of its users can do without it.
+Values fold_constants(Node& node) { return node.as<Expand>() ? Values{} : fold(node, most_growth); }
+
+const Pass fold_broadcasts{
+    .name = "fold-broadcasts",
+    .after = {{"choose-layouts", "every pass before may still remove a broadcast"}},
+    .run =
+        [](Graph& graph) {
+          return rewrite(
+              graph, {[](Node& node) { return fold(node, node.as<Expand>() ? most_broadcast_growth : most_growth); }});
+        },
+};
+
+}  // namespace ptec

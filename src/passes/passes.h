@@ -1,0 +1,25 @@
+// Rewrites that know no backend. Each has a file of its own.
+#pragma once
+
+#include "ir/pass.h"
+
+namespace ptec {
+
+// Folds constants, removes no-ops and dead code, merges neighbouring moves and clamps, and broadcasts late.
+extern const Pass simplify;
+extern const Pass share_subexpressions;
+extern const Pass make_linear;
+extern const Pass fold_affine;
+extern const Pass fold_broadcasts;
+extern const Pass choose_layouts;
+extern const Pass inline_body_constants;
+
+// Runs all of the above.
+void optimize(Graph& graph, const PassOptions& options = {});
+// Their names, in the order in which they run.
+std::vector<std::string> pass_names();
+
+// Applies `rules`, and then those of `simplify`.
+bool rewrite_and_simplify(Graph& graph, std::vector<Rule> rules);
+
+}  // namespace ptec

@@ -1,0 +1,18 @@
+// The groups of rules that make up the simplify pass.
+#pragma once
+
+#include "ir/pass.h"
+
+namespace ptec {
+
+Values fold_constants(Node& node);
+std::vector<Rule> movement_rules();
+std::vector<Rule> arithmetic_rules();
+
+inline bool used_once(Value x) { return x.uses().size() == 1; }
+// `x` before it was broadcast.
+Value unexpanded(Value x);
+// A copy of `node` that reads other inputs.
+Value remake(const Node& node, const Values& inputs);
+
+}  // namespace ptec

@@ -1,0 +1,38 @@
+#include <unordered_map>
+
+#include "ir/text.h"
+#include "passes/passes.h"
+
+namespace ptec {
+namespace {
+
+// Small constants are shared so that the nodes which read them can be. Comparing large ones would mean reading them,
+// which is left to the emitter.
+constexpr uint64_t largest_compared = 16 << 10;
+
+bool share(Graph& graph) {
+  std::unordered_map<std::string, Node*> seen;
+  bool changed = false;
+  for (Node* node : graph.nodes()) {
+    if (node->erased() || node->op().has(opaque)) continue;
+    const Constant* constant = node->as<Constant>();
+    if (constant && constant->type().largest_bytes() > largest_compared) continue;
+    std::string key = constant ? fmt::format("{} {}", constant->type(), constant->hash()) : to_string(node->op());
+    for (const Value input : node->inputs()) key += ' ' + std::to_string(input.id());
+    const auto [first, fresh] = seen.emplace(std::move(key), node);
+    if (fresh || (constant && *constant != *first->second->as<Constant>())) continue;
+    graph.replace(*node, first->second->outputs());
+    changed = true;
+  }
+  return changed;
+}
+
+}  // namespace
+
+const Pass share_subexpressions{
+    .name = "share-subexpressions",
+    .after = {{"simplify", "it brings equal work into the same form"}},
+    .run = share,
+};
+
+}  // namespace ptec

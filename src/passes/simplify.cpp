@@ -1,0 +1,28 @@
+#include "ops/shape.h"
+#include "passes/passes.h"
+#include "passes/rules.h"
+
+namespace ptec {
+
+Value unexpanded(Value x) { return x.from<Expand>() ? x.producer().input() : x; }
+Value remake(const Node& node, const Values& inputs) { return node.graph().add(node.op(), inputs); }
+
+bool rewrite_and_simplify(Graph& graph, std::vector<Rule> rules) {
+  for (const std::vector<Rule>& group : {movement_rules(), arithmetic_rules()})
+    rules.insert(rules.end(), group.begin(), group.end());
+  // Last, so that what is folded is as small as the others can make it.
+  rules.emplace_back(fold_constants);
+  return rewrite(graph, rules);
+}
+
+const Pass simplify{
+    .name = "simplify",
+    .after = {{"inline-body-constants", "constants can only be folded in the graph that holds them"}},
+    .run =
+        [](Graph& graph) {
+          for (Node* node : graph.nodes()) graph.erase_if_dead(*node);
+          return rewrite_and_simplify(graph, {});
+        },
+};
+
+}  // namespace ptec
