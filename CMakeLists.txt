@@ -50,6 +50,14 @@ target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_IN
 add_dependencies(ptec_core schemas)
 target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} Threads::Threads)
 
+find_package(CLI11 REQUIRED)
+file(GLOB shell CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(ptec ${shell})
+target_compile_definitions(ptec PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
+# Parsing flags takes no time to run, and long to optimize.
+target_compile_options(ptec PRIVATE -O0)
+target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11)
+
 if(PTEC_TESTS)
   find_package(GTest REQUIRED)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)

@@ -30,6 +30,14 @@ std::string join(const Range& items, std::string_view separator = ", ") {
   return text;
 }
 
+// A JSON array of what `to_json` makes of each item.
+template <class Range, class ToJson>
+std::string json_list(const Range& items, ToJson to_json) {
+  std::vector<std::string> parts;
+  for (const auto& item : items) parts.push_back(to_json(item));
+  return "[" + join(parts) + "]";
+}
+
 // Anything with a to_string() of its own prints through fmt. The deleted one rules out fmt's catch-all.
 namespace text_lookup {
 template <class T>

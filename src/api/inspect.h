@@ -1,0 +1,29 @@
+#pragma once
+
+#include "api/options.h"
+
+namespace ptec {
+
+// What an export holds. The strings are the model's own, so escape them before showing them.
+struct Description {
+  struct Entry {
+    std::string name, type;
+  };
+  struct Symbol {
+    std::string name;
+    int64_t lower, upper;  // INT64_MAX if there is no bound.
+  };
+  std::string torch_version;
+  std::vector<Entry> inputs, outputs, state;
+  std::vector<Symbol> symbols;
+  std::map<std::string, int> ops;  // How many of each of ptec's ops, once simplified.
+  uint64_t weight_bytes = 0;
+  std::string graph;  // In text form, if it was asked for.
+
+  std::string summary() const;
+  std::string json() const;
+};
+
+Description inspect(const std::string& path, bool with_graph = false, const LoadOptions& options = {});
+
+}  // namespace ptec

@@ -1,0 +1,19 @@
+#include "api/load.h"
+
+#include "base/file.h"
+#include "import/import.h"
+
+namespace ptec {
+
+Method load_method(const std::string& path, const LoadOptions& options) {
+  const Bytes file = map_file(path);
+  try {
+    Method method = import_program(pt2::read(file), {options.bounds, options.shapes});
+    file.release();
+    return method;
+  } catch (const Error& error) {
+    throw error.within(path);
+  }
+}
+
+}  // namespace ptec

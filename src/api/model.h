@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "api/options.h"
+#include "base/bytes.h"
+#include "base/dtype.h"
+
+namespace ptec {
+
+// Row-major data. A Python number is an array of rank 0.
+struct Array {
+  std::string name;
+  DType dtype = DType::f32;
+  std::vector<int64_t> sizes;
+  Bytes data;
+};
+using Arrays = std::vector<Array>;
+
+Arrays read_npz(const std::string& path);
+// As arr_0, arr_1, ..., with bfloat16 as float32.
+void write_npz(const std::string& path, const Arrays& arrays);
+// One line, with the type and the first few elements.
+std::string to_string(const Array& array);
+
+// An export, loaded on ptec's own engine. State carries over from one call to the next.
+class Model {
+ public:
+  explicit Model(const std::string& path, const LoadOptions& options = {});
+  Model(Model&&) noexcept;
+  Model& operator=(Model&&) noexcept;
+  ~Model();
+
+  // Takes the flattened inputs, by name, or in order if they are unnamed or called arr_0, arr_1, ...
+  // Another dtype is converted if its values fit. Gives the flattened outputs, led by any inputs that were updated.
+  Arrays run(const Arrays& inputs);
+  // Those stored in the export. Refuses if there are none.
+  Arrays example_inputs() const;
+
+ private:
+  struct Instance;
+  std::unique_ptr<Instance> instance_;
+};
+
+}  // namespace ptec

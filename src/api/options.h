@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace ptec {
+
+// How an export is read.
+struct LoadOptions {
+  // Upper bounds for sizes that vary, by symbol ("s27") or by input and axis ("tokens:1").
+  // The key "" is for every size that has none.
+  std::map<std::string, int64_t> bounds;
+  // Fixed sizes for dynamic inputs, by name. The key "" is for the only dynamic input.
+  std::map<std::string, std::vector<int64_t>> shapes;
+};
+
+// For those who work on ptec, or who hunt a fault in it.
+struct DebugOptions {
+  std::vector<std::string> skip, dump;  // Names of passes. "all" dumps after each.
+  bool verify_each = false, time = false;
+  std::function<void(const std::string&)> log = [](const std::string&) {};
+};
+
+}  // namespace ptec

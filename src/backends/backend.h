@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "formats/pte.h"
+#include "ir/pass.h"
+
+namespace ptec {
+
+// What the methods and delegates of one program share while it is emitted.
+class ProgramBuilder {
+ public:
+  // The blob with this constant's bytes. Equal constants share one.
+  int blob(const Constant& constant);
+  // A number by which the runtime's logs and profiles can name the node's layer.
+  uint32_t debug_handle(const Node& node);
+
+  pte::Program program;
+  std::vector<Origin> layers;  // By debug handle, less one.
+
+ private:
+  std::unordered_multimap<uint64_t, std::pair<Constant, int>> blobs_;
+};
+
+struct Backend {
+  std::string_view name;
+  // Builds the node's plan, and throws the reason as an Error if there is none. Emission builds the same plan.
+  void (*check)(const Node&);
+  // Other forms of a refused node. One is kept if the backend takes enough of it.
+  std::vector<Rule> lowerings;
+  // The delegate that runs a partition's body. Null for the backend whose nodes are kernel calls.
+  pte::Delegate (*emit)(const Graph& body, ProgramBuilder&) = nullptr;
+
+  std::optional<Error> refusal(const Node& node) const;
+  bool takes(const Node& node) const { return !refusal(node); }
+};
+
+// A rough count of the node's operations, at its largest sizes.
+double work(const Node& node);
+// Whether the node's result can be its input's own memory, at no cost.
+bool is_alias(const Node& node);
+
+}  // namespace ptec

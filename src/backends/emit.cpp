@@ -1,0 +1,278 @@
+#include "backends/emit.h"
+
+#include <algorithm>
+#include <set>
+
+#include "backends/assembler.h"
+#include "ops/control.h"
+#include "ops/create.h"
+#include "ops/shape.h"
+#include "ops/state.h"
+
+namespace ptec {
+namespace {
+
+template <class... Functions>
+struct Overloads : Functions... {
+  using Functions::operator()...;
+};
+template <class... Functions>
+Overloads(Functions...) -> Overloads<Functions...>;
+
+struct Assignment {
+  int source, target;
+  Type type;
+};
+
+// Emits one graph. Bodies get an emitter of their own, on the same assembler.
+class GraphEmitter {
+ public:
+  GraphEmitter(const Graph& graph, Assembler& out, const Emitters& emitters, ProgramBuilder& builder)
+      : graph_(graph),
+        out_(out),
+        emitters_(emitters),
+        builder_(builder),
+        indices_(graph.value_limit(), -1),
+        done_(graph.node_limit()) {}
+
+  // Returns the outputs. The first `disposable` inputs may be overwritten once they have been read.
+  std::vector<int> run(const std::vector<int>& inputs, size_t disposable = 0) {
+    for (size_t k = 0; k < inputs.size(); ++k) indices_[graph_.inputs()[k].id()] = inputs[k];
+    disposable_.assign(graph_.inputs().begin(), graph_.inputs().begin() + disposable);
+    for (const Node* node : graph_.nodes()) {
+      try {
+        emit(*node);
+      } catch (const Error& error) {
+        throw error.within(to_string(node->origin()));
+      }
+      done_[node->id()] = true;
+    }
+    return indices(graph_.outputs());
+  }
+
+  // Makes all the assignments as if at once. Those of `kept` that would be overwritten are replaced by copies.
+  void assign(std::vector<Assignment> assignments, std::vector<int>& kept, const Types& kept_types) {
+    std::erase_if(assignments, [&](const Assignment& a) { return out_.same_memory(a.source, a.target); });
+    std::set<int> overwritten;
+    for (const Assignment& a : assignments) overwritten.insert(out_.buffer(a.target));
+    const auto protect = [&](int& value, const Type& type) {
+      if (overwritten.contains(out_.buffer(value))) value = out_.copy_of(value, type);
+    };
+    for (size_t k = 0; k < kept.size(); ++k) protect(kept[k], kept_types[k]);
+    for (Assignment& a : assignments) protect(a.source, a.type);
+    for (const Assignment& a : assignments) out_.copy(a.source, a.target);
+  }
+
+  std::vector<Assignment> state_writes;
+
+ private:
+  int index(Value x) {
+    int& at = indices_[x.id()];
+    return at >= 0 ? at : at = out_.constant(*x.constant());
+  }
+  std::vector<int> indices(const Values& values) {
+    std::vector<int> list;
+    for (const Value x : values) list.push_back(x ? index(x) : -1);
+    return list;
+  }
+  int define(Value x) { return indices_[x.id()] = out_.tensor(x.type()); }
+  std::vector<int> define(const Values& values) {
+    for (const Value x : values) define(x);
+    return indices(values);
+  }
+
+  void emit(const Node& node) {
+    if (node.as<Constant>()) return;
+    if (node.as<Reshape>() || (is_alias(node) && out_.has_offset(index(node.input())))) {
+      const Slice* cut = node.as<Slice>();
+      const int64_t skipped = cut ? (cut->start * product(node.input().shape(), cut->axis + 1)).value() : 0;
+      indices_[node.output().id()] =
+          out_.alias(index(node.input()), node.output().type(), skipped * byte_size(node.output().dtype()));
+    } else if (const auto* read = node.as<ReadState>()) {
+      states_[read->name] = indices_[node.output().id()] = out_.tensor(node.output().type(), &read->initial);
+    } else if (const auto* write = node.as<WriteState>()) {
+      // State that is never read need not be written.
+      if (states_.contains(write->name))
+        state_writes.push_back({index(node.input()), states_[write->name], node.input().type()});
+    } else if (const auto* item = node.as<DefineSize>()) {
+      const int number = out_.known.computed[to_string(item->symbol)] = out_.add(int64_t{0});
+      out_.call("aten::_local_scalar_dense", {index(node.input()), number});
+      if (item->symbol.is_static()) out_.known.computed.erase(to_string(item->symbol));
+    } else if (const auto* part = node.as<Partition>()) {
+      const Backend* backend = *std::ranges::find(emitters_.delegates, part->backend, &Backend::name);
+      out_.call_delegate(backend->emit(*part->body, builder_), indices(node.inputs()), define(node.outputs()));
+    } else if (const auto* branch = node.as<If>()) {
+      emit_if(node, *branch);
+    } else if (const auto* loop = node.as<Loop>()) {
+      emit_loop(node, *loop);
+    } else {
+      emit_kernel(node);
+    }
+    if (node.op().has(ordered))
+      for (const Value x : node.outputs()) out_.learn_sizes(index(x), x.shape());
+  }
+
+  // Whether `x` has memory of its own that nothing reads after `node`.
+  bool dies_at(Value x, const Node& node) const {
+    if (x.constant() || x.from<Reshape>() || x.from<Slice>()) return false;
+    if (graph_.is_input(x) && std::ranges::find(disposable_, x) == disposable_.end()) return false;
+    return std::ranges::all_of(x.uses(), [&](const Use& use) {
+      const Node& user = *use.node;
+      return &user == &node ? use.input == 0
+                            : done_[user.id()] && !user.as<Reshape>() && !user.as<Slice>() && !user.as<WriteState>();
+    });
+  }
+
+  void emit_kernel(const Node& node) {
+    const KernelPlan plan = emitters_.kernel(node);
+    const bool in_place = plan.in_place && dies_at(node.input(), node);
+    if (in_place) indices_[node.output().id()] = index(node.input());
+    const Kernel& kernel = in_place ? *plan.in_place : plan.kernel;
+    const Overloads value_of{
+        [&](Kernel::None) { return out_.add(pte::Null{}); },
+        [&](const Size& size) { return out_.size(size); },
+        [&](const Shape& shape) { return out_.sizes(shape); },
+        [&](Value x) { return x ? index(x) : out_.add(pte::Null{}); },
+        [&](const Constant& constant) { return out_.constant(constant); },
+        [&](const Values& list) { return out_.add(pte::TensorList{indices(list)}); },
+        [&](const Kernel::Indices& list) { return out_.add(pte::OptionalTensorList{indices(list.values)}); },
+        [&](Kernel::Result result) { return define(node.output(result.index)); },
+        [&](const Kernel::Scratch& scratch) { return out_.tensor(scratch.type); },
+        [&](const auto& literal) { return out_.add(literal); },
+    };
+    std::vector<int> arguments;
+    for (const Kernel::Argument& argument : kernel.arguments) arguments.push_back(std::visit(value_of, argument));
+    out_.call(kernel.name, arguments);
+  }
+
+  std::vector<int> emit_body(const Graph& body, const std::vector<int>& inputs, size_t disposable = 0) {
+    const Assembler::Knowledge before = out_.known;
+    std::vector<int> results = GraphEmitter(body, out_, emitters_, builder_).run(inputs, disposable);
+    out_.known = before;
+    return results;
+  }
+
+  void emit_if(const Node& node, const If& op) {
+    const std::vector<int> operands = indices({node.inputs().begin() + 1, node.inputs().end()}),
+                           results = define(node.outputs());
+    const auto emit_branch = [&](const Graph& body) {
+      const std::vector<int> made = emit_body(body, operands);
+      for (size_t k = 0; k < made.size(); ++k) out_.copy(made[k], results[k]);
+    };
+    const int to_otherwise = out_.jump_unless(index(node.input()));
+    emit_branch(*op.then);
+    const int to_end = out_.jump_unless(out_.add(false));
+    out_.land(to_otherwise);
+    emit_branch(*op.otherwise);
+    out_.land(to_end);
+  }
+
+  void emit_loop(const Node& node, const Loop& op) {
+    std::vector<int> operands = indices(node.inputs()), none;
+    const size_t carried = node.outputs().size();
+    for (size_t k = 0; k < carried; ++k)
+      operands[k] = indices_[node.output(k).id()] = out_.copy_of(operands[k], node.output(k).type());
+    const int start = out_.position(), to_end = out_.jump_unless(emit_body(*op.condition, operands)[0]);
+    const std::vector<int> next = emit_body(*op.body, operands, carried);
+    std::vector<Assignment> assignments;
+    for (size_t k = 0; k < carried; ++k) assignments.push_back({next[k], operands[k], node.output(k).type()});
+    assign(assignments, none, {});
+    for (size_t k = 0; k < carried; ++k) out_.touch(operands[k]);
+    out_.jump_unless(out_.add(false), start);
+    out_.land(to_end);
+    out_.close_loop(start);
+  }
+
+  const Graph& graph_;
+  Assembler& out_;
+  const Emitters& emitters_;
+  ProgramBuilder& builder_;
+  std::vector<int> indices_;  // Of each value in the method.
+  std::vector<bool> done_;
+  Values disposable_;
+  std::map<std::string, int> states_;
+};
+
+int add_literal(Assembler& out, const Literal& literal) {
+  return std::visit(Overloads{[&](std::monostate) { return out.add(pte::Null{}); },
+                              [&](const auto& value) { return out.add(value); }},
+                    literal);
+}
+
+}  // namespace
+
+bool is_structural(const Node& node) {
+  return node.as<Reshape>() || node.as<ReadState>() || node.as<WriteState>() || node.as<DefineSize>() ||
+         node.as<Partition>() || node.as<If>() || node.as<Loop>();
+}
+
+void expose_input_layouts(Method& method) {
+  Graph& graph = *method.graph;
+  const std::vector<const Port*> inputs = tensor_ports(method.inputs), outputs = tensor_ports(method.outputs);
+  Values results = graph.outputs();
+  graph.insert_at_end();
+  for (size_t k = 0; k < outputs.size(); ++k)
+    if (outputs[k]->updates && !inputs[*outputs[k]->updates]->memory_order.empty())
+      results[k] = permute(results[k], inputs[*outputs[k]->updates]->memory_order);
+  graph.set_outputs(results);
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const Ints& order = inputs[k]->memory_order;
+    if (order.empty()) continue;
+    const Value logical = graph.inputs()[k];
+    graph.insert_after(logical.producer());
+    graph.set_origin(Origin{inputs[k]->name, "input"});
+    graph.replace(logical,
+                  permute(graph.retype_input(k, logical.type().with(picked(logical.shape(), order))), inverse(order)));
+  }
+}
+
+void emit(const Method& method, const std::string& name, const Emitters& emitters, ProgramBuilder& builder) {
+  const Graph& graph = *method.graph;
+  Assembler out(builder, name);
+  out.method.in_spec = method.in_spec;
+  out.method.out_spec = method.out_spec;
+  std::vector<int> declared, inputs;
+  for (const Port& port : method.inputs) {
+    if (port.literal)
+      out.method.inputs.push_back(add_literal(out, *port.literal));
+    else
+      declared.push_back(out.input(graph.inputs()[declared.size()].type(), port.memory_order));
+  }
+  for (const Port* port : tensor_ports(method.inputs)) {
+    const size_t k = inputs.size();
+    inputs.push_back(port->memory_order.empty() ? declared[k] : out.alias(declared[k], graph.inputs()[k].type()));
+  }
+
+  GraphEmitter emitter(graph, out, emitters, builder);
+  std::vector<int> results = emitter.run(inputs);
+  const Types types = types_of(graph.outputs());
+  const std::vector<const Port*> ports = tensor_ports(method.outputs);
+  std::vector<Assignment> writes = emitter.state_writes;
+  for (size_t k = 0; k < ports.size(); ++k)
+    if (ports[k]->updates) writes.push_back({results[k], inputs[*ports[k]->updates], types[k]});
+  emitter.assign(writes, results, types);
+
+  size_t k = 0;
+  for (const Port& port : method.outputs) {
+    if (port.literal) {
+      out.method.outputs.push_back(add_literal(out, *port.literal));
+      continue;
+    }
+    int result = port.updates ? declared[*port.updates] : results[k];
+    if (port.scalar) {
+      const DType dtype = types[k].dtype;
+      result = add_literal(out, dtype == DType::boolean ? Literal(false)
+                                : is_float(dtype)       ? Literal(0.0)
+                                                        : Literal(int64_t{0}));
+      out.call("aten::_local_scalar_dense", {results[k], result});
+    } else if (!out.has_offset(result)) {
+      // Hosts expect to supply the memory of an output that has none planned.
+      result = out.copy_of(result, types[k]);
+    }
+    out.method.outputs.push_back(result);
+    ++k;
+  }
+  builder.program.methods.push_back(out.finish());
+}
+
+}  // namespace ptec

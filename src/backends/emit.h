@@ -1,0 +1,21 @@
+#pragma once
+
+#include "backends/backend.h"
+#include "backends/kernel.h"
+#include "ir/method.h"
+
+namespace ptec {
+
+struct Emitters {
+  KernelPlan (*kernel)(const Node&);
+  std::vector<const Backend*> delegates;
+};
+
+// Whether emit() deals with the node itself, with no backend's help.
+bool is_structural(const Node& node);
+// Makes each input that is not row-major one that is, followed by a permute, so that passes can cancel that.
+void expose_input_layouts(Method& method);
+// Adds a method to the program. Its input layouts have been exposed, and every node legalized.
+void emit(const Method& method, const std::string& name, const Emitters& emitters, ProgramBuilder& builder);
+
+}  // namespace ptec

@@ -1,0 +1,13 @@
+// Lowerings that several backends use. Each returns nothing if it does not apply.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ptec {
+
+// A convolution, pool or resize in the other layout, between permutes.
+Values in_layout(Node& node, bool channels_last);
+// The node with its operands of dtype `from` cast to `to`, and its results cast back.
+Values in_dtype(Node& node, DType from, DType to);
+
+}  // namespace ptec

@@ -1,0 +1,91 @@
+// Each node gets the earliest stage that its inputs allow: an odd one if the backend takes it, else an even one. Each
+// odd stage is then one partition, and no path can leave it and come back.
+#include "backends/partition.h"
+
+#include <algorithm>
+
+#include "ops/control.h"
+
+namespace ptec {
+namespace {
+
+// A delegate call costs about as much as moving this many elements with a kernel.
+constexpr double least_worthwhile_move = 32;
+
+std::vector<std::vector<Node*>> assign_stages(const Graph& graph, const Backend& backend) {
+  std::vector<Node*> nodes = graph.nodes();
+  std::erase_if(nodes, [](const Node* node) { return node->as<Constant>(); });
+  std::vector<int> stage(graph.node_limit());
+  int earliest = 0, latest = 0;
+  for (const Node* node : nodes) {
+    int at = node->op().has(ordered) ? latest : earliest;
+    for (const Value input : node->inputs()) at = std::max(at, stage[input.producer().id()]);
+    // An alias is free outside, so it does not lead a partition.
+    const bool taken = backend.takes(*node) && (at % 2 == 1 || !is_alias(*node));
+    stage[node->id()] = at += at % 2 != taken;
+    latest = std::max(latest, at);
+    if (node->op().has(ordered)) earliest = at;
+  }
+  // Nor does it end one.
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    int& at = stage[(*node)->id()];
+    const auto is_later = [&](const Use& use) { return graph.is_return(*use.node) || stage[use.node->id()] > at; };
+    if (at % 2 == 1 && is_alias(**node) && std::ranges::all_of((*node)->output().uses(), is_later)) ++at;
+  }
+  std::vector<std::vector<Node*>> stages(latest + 2);
+  for (Node* node : nodes) stages[stage[node->id()]].push_back(node);
+  return stages;
+}
+
+bool pays(const std::vector<Node*>& nodes) {
+  double moved = 0;
+  for (const Node* node : nodes) moved += node->op().has(moves_data) ? work(*node) : least_worthwhile_move;
+  return moved >= least_worthwhile_move;
+}
+
+// Replaces the nodes by one at the end of the graph.
+void outline(Graph& graph, const std::vector<Node*>& nodes, const Backend& backend) {
+  auto body = std::make_shared<Graph>();
+  std::unordered_map<int, Value> inside;
+  Values operands, results, body_results;
+  for (const Node* node : nodes) {
+    body->set_origin(*node);
+    Values inputs;
+    for (const Value x : node->inputs()) {
+      Value& copy = inside[x.id()];
+      if (!copy) copy = x.constant() ? body->add(*x.constant()) : body->add_input(operands.emplace_back(x).type());
+      inputs.push_back(copy);
+    }
+    const Node& copy = body->add_node(node->op(), inputs);
+    for (size_t k = 0; k < copy.outputs().size(); ++k) inside[node->output(k).id()] = copy.output(k);
+  }
+  for (const Node* node : nodes)
+    for (const Value x : node->outputs())
+      if (x.uses().size() > inside[x.id()].uses().size()) body_results.push_back(inside[results.emplace_back(x).id()]);
+  body->set_outputs(body_results);
+  graph.insert_at_end();
+  graph.set_origin(*nodes[0]);
+  const Node& call = graph.add_node(Partition{std::string(backend.name), body}, operands);
+  for (size_t k = 0; k < results.size(); ++k) graph.replace(results[k], call.output(k));
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) graph.erase(**node);
+}
+
+}  // namespace
+
+bool partition(Graph& graph, const Backend& backend) {
+  const std::vector<std::vector<Node*>> stages = assign_stages(graph, backend);
+  bool any = false;
+  for (size_t k = 0; k < stages.size(); ++k) {
+    if (k % 2 == 1 && pays(stages[k])) {
+      outline(graph, stages[k], backend);
+      any = true;
+    } else {
+      for (Node* node : stages[k]) graph.move_to_end(*node);
+    }
+  }
+  for (Node* node : graph.nodes())
+    if (node->as<Constant>()) graph.erase_if_dead(*node);
+  return any;
+}
+
+}  // namespace ptec

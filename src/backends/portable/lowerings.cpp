@@ -1,0 +1,54 @@
+// Brings ops into the narrow forms that the portable kernels take.
+#include "backends/lowerings.h"
+
+#include "backends/portable/portable.h"
+#include "ops/conv.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/shape.h"
+
+namespace ptec::portable {
+namespace {
+
+Value flat_positions(const Node& node, const Take& op) {
+  if (node.input(1).rank() == 1) return {};
+  return reshape(take(node.input(0), op.axis, flatten(node.input(1))), node.output().shape());
+}
+
+Value plain_batches(const Node& node, const MatMul& op) {
+  const Value a = node.input(0), b = op.transpose_b ? transpose(node.input(1), -1, -2) : node.input(1);
+  const Shape& shape = node.output().shape();
+  if (!op.transpose_b && a.rank() == b.rank() && (a.rank() == 2 || (a.rank() == 3 && a.size(0) == b.size(0))))
+    return {};
+  if (product(b.shape(), 0, b.rank() - 2) == 1) return reshape(matmul(flatten(a, 0, -2), flatten(b, 0, -2)), shape);
+  const auto batched = [&](Value x) {
+    Shape whole = shape;
+    std::copy(x.shape().end() - 2, x.shape().end(), whole.end() - 2);
+    return flatten(expand(x, whole), 0, -3);
+  };
+  return reshape(matmul(batched(a), batched(b)), shape);
+}
+
+Value even_padding(const Node& node, const Conv& op) {
+  if (op.transposed || op.window.before == op.window.after) return {};
+  // By concatenation, as simplifying would move a pad back inside.
+  Values inputs = node.inputs();
+  const Value padded = op.window.pad(inputs[0], 0);
+  inputs[0] = padded.from<Pad>()->decompose({inputs[0]});
+  return add_op(Conv{op.window.unpadded(), op.groups}, inputs);
+}
+
+Values wider(Node& node) {
+  const DType dtype = node.inputs().empty() ? DType::f32 : node.input().dtype();
+  if (node.op().has(moves_data) || dtype == DType::f32 || dtype == DType::f64 || dtype == DType::i64) return {};
+  return in_dtype(node, dtype, is_half(dtype) ? DType::f32 : DType::i64);
+}
+
+}  // namespace
+
+std::vector<Rule> lowerings() {
+  return {rule(flat_positions), rule(plain_batches), [](Node& node) { return in_layout(node, false); },
+          rule(even_padding), wider};
+}
+
+}  // namespace ptec::portable

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/backend.h"
+
+namespace ptec::xnnpack {
+
+// Joins the plans of a partition's nodes into one XNNPACK graph.
+pte::Delegate emit_delegate(const Graph& body, ProgramBuilder& builder);
+
+}  // namespace ptec::xnnpack

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "formats/xnn.h"
+#include "ir/graph.h"
+
+namespace ptec::xnnpack {
+
+// The XNNPACK nodes that do one node of ours. They name tensors by their place in `tensors`.
+struct Plan {
+  struct Tensor {
+    Type type;
+    Value value;  // Null for a temporary, or for data that the plan made.
+    std::optional<Constant> data;
+    bool packed = false;  // XNNPACK copies it at load and frees it, so no other node may share it.
+  };
+
+  // Each refuses a type that XNNPACK has no tensor for.
+  int use(Value x) { return add({x.type(), x, x.constant() ? std::optional(*x.constant()) : std::nullopt}); }
+  int weight(Value x) { return x.constant() ? constant(*x.constant(), true) : use(x); }
+  int constant(const Constant& data, bool packed = false) { return add({data.type(), {}, data, packed}); }
+  int temporary(const Type& type) { return add({type}); }
+  // Returns the node's output.
+  int add(const xnn::Node& node) { return nodes.emplace_back(node).output; }
+  int add(Tensor tensor);
+
+  std::vector<Tensor> tensors;
+  std::vector<xnn::Node> nodes;
+};
+
+// Throws the reason if XNNPACK cannot do the node as it is.
+Plan plan(const Node& node);
+
+}  // namespace ptec::xnnpack

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace ptec {
+
+// Settings for a process that is ours alone. A library must not call this.
+void prepare_process();
+
+}  // namespace ptec

@@ -1,0 +1,86 @@
+#include "cli/commands.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+
+#include "api/inspect.h"
+#include "api/model.h"
+#include "base/file.h"
+
+namespace ptec::cli {
+namespace {
+
+// Splits "[NAME=]1,2,3" or "[NAME=]1x2x3".
+std::pair<std::string, std::vector<int64_t>> named_sizes(std::string text, const char* flag, const char* example) {
+  const UsageError mistake{fmt::format("{} {} is not of the form {} {}", flag, text, flag, example)};
+  const size_t equals = text.rfind('=');
+  std::pair<std::string, std::vector<int64_t>> result{equals == std::string::npos ? "" : text.substr(0, equals), {}};
+  text.erase(0, equals + 1);
+  std::ranges::replace(text, 'x', ',');
+  for (const std::string_view part : split(text, ',')) {
+    int64_t& size = result.second.emplace_back();
+    const auto [end, failure] = std::from_chars(part.data(), part.data() + part.size(), size);
+    if (failure != std::errc() || end != part.data() + part.size() || size < 0) throw UsageError(mistake);
+  }
+  return result;
+}
+
+LoadOptions load_options(const Arguments& arguments) {
+  LoadOptions options = arguments.options.load;
+  for (const std::string& bound : arguments.bounds) {
+    const auto [name, sizes] = named_sizes(bound, "--bound", "tokens:1=256");
+    if (sizes.size() != 1) throw UsageError{"--bound takes one size; repeat it for several axes"};
+    options.bounds[name] = sizes[0];
+  }
+  for (const std::string& shape : arguments.shapes)
+    if (!options.shapes.insert(named_sizes(shape, "--shape", "image=1,3,224,224")).second)
+      throw UsageError{"--shape is given twice for one input"};
+  return options;
+}
+
+std::string default_output(const std::string& model) {
+  const size_t dot = model.rfind('.'), slash = model.rfind('/');
+  return (dot != std::string::npos && (slash == std::string::npos || dot > slash) ? model.substr(0, dot) : model) +
+         ".pte";
+}
+
+void show(const std::string& text) { std::fputs(text.c_str(), stdout); }
+
+}  // namespace
+
+void compile(const Arguments& arguments) {
+  CompileOptions options = arguments.options;
+  options.load = load_options(arguments);
+  options.debug.log = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
+  if (!options.report.empty() && !options.report.ends_with(".json"))
+    throw UsageError{"--report takes a file name that ends in .json"};
+  show(ptec::compile(arguments.model, arguments.output.empty() ? default_output(arguments.model) : arguments.output,
+                     options)
+           .summary());
+}
+
+void run(const Arguments& arguments) {
+  Model model(arguments.model, load_options(arguments));
+  for (size_t call = 0; call < std::max<size_t>(arguments.inputs.size(), 1); ++call) {
+    const bool example = arguments.inputs.empty();
+    const Arrays inputs = example ? model.example_inputs() : read_npz(arguments.inputs[call]);
+    Arrays outputs;
+    try {
+      outputs = model.run(inputs);
+    } catch (const Error& error) {
+      throw error.within(example ? arguments.model : arguments.inputs[call]);
+    }
+    for (const Array& output : outputs) show(fmt::format("call {}  {}\n", call, output));
+    if (arguments.output.empty()) continue;
+    make_folder(arguments.output);
+    write_npz(fmt::format("{}/{}.npz", arguments.output, call), outputs);
+  }
+}
+
+void inspect(const Arguments& arguments) {
+  const Description description = ptec::inspect(arguments.model, arguments.graph, load_options(arguments));
+  show(arguments.json ? description.json() : description.summary());
+}
+
+}  // namespace ptec::cli

@@ -1,0 +1,25 @@
+// What each command does, apart from the parsing of its flags, which is slow to compile.
+#pragma once
+
+#include "api/compile.h"
+
+namespace ptec::cli {
+
+// A mistake on the command line.
+struct UsageError {
+  std::string message;
+};
+
+struct Arguments {
+  std::string model, output;
+  std::vector<std::string> inputs;
+  std::vector<std::string> bounds, shapes;
+  CompileOptions options;
+  bool graph = false, json = false;
+};
+
+void compile(const Arguments& arguments);
+void run(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+
+}  // namespace ptec::cli

@@ -1,0 +1,95 @@
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+namespace ptec::cli {
+namespace {
+
+enum Status : uint8_t { done, refused, wrong_usage, bug };
+
+Status fail(Status status, const std::string& message) {
+  std::fflush(stdout);
+  fmt::print(stderr, "error: {}\n", message);
+  return status;
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* about, void (*action)(const Arguments&),
+                      Arguments& a) {
+  CLI::App& command = *app.add_subcommand(name, about)->callback([action, &a] { action(a); });
+  command.add_option("model", a.model, "A file from torch.export.save")->required()->type_name("MODEL.pt2");
+  command.add_option("--bound", a.bounds, "An upper bound for a dynamic axis; N alone bounds all that have none")
+      ->type_name("[INPUT:AXIS=]N")
+      ->allow_extra_args(false);
+  command.add_option("--shape", a.shapes, "Fix a dynamic input to one size")
+      ->type_name("[INPUT=]1,3,224,224")
+      ->allow_extra_args(false);
+  return command;
+}
+
+void add_compile(CLI::App& app, Arguments& a) {
+  CLI::App& command = add_command(app, "compile", "Write an ExecuTorch program", compile, a);
+  command.add_option("-o,--output", a.output, "The default is the model's name with .pte")->type_name("OUT.pte");
+  command.add_option("--backend", a.options.backend, "The default is xnnpack")->check(CLI::IsMember(backend_names()));
+  command.add_flag("--require-full", a.options.require_full, "Refuse the model unless all of it goes to the backend");
+  command.add_option("--report", a.options.report, "Write what was done, in full")->type_name("FILE.json");
+  DebugOptions& debug = a.options.debug;
+  const std::string group = "Debugging";
+  command.add_option("--dump-after", debug.dump, "Print the graph after a pass, or after all")
+      ->type_name("PASS")
+      ->allow_extra_args(false)
+      ->group(group);
+  command.add_option("--skip-pass", debug.skip, "Leave an optimization out")
+      ->type_name("PASS")
+      ->allow_extra_args(false)
+      ->group(group);
+  command.add_flag("--time-passes", debug.time, "Print how long each pass takes")->group(group);
+  command.add_flag("--verify-passes", debug.verify_each, "Check the graph after every pass")->group(group);
+}
+
+void add_run(CLI::App& app, Arguments& a) {
+  CLI::App& command = add_command(app, "run", "Run a model on ptec's own engine", run, a);
+  command.add_option("inputs", a.inputs, "One file for each call; the default is the export's example")
+      ->type_name("INPUTS.npz");
+  command.add_option("-o,--output", a.output, "Write the outputs of call K to DIR/K.npz")->type_name("DIR");
+}
+
+void add_inspect(CLI::App& app, Arguments& a) {
+  CLI::App& command = add_command(app, "inspect", "Show a model's inputs, outputs, state and ops", inspect, a);
+  command.add_flag("--graph", a.graph, "Print the whole graph too");
+  command.add_flag("--json", a.json, "Print JSON");
+}
+
+Status main(int argc, char** argv) {
+  CLI::App app("Compiles PyTorch exports to ExecuTorch programs.", "ptec");
+  Arguments arguments;
+  try {
+    app.require_subcommand(1);
+    app.set_version_flag("--version", "ptec " PTEC_VERSION);
+    for (const auto add : {add_compile, add_run, add_inspect}) add(app, arguments);
+    app.parse(argc, argv);
+    return done;
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return static_cast<Status>(app.exit(error));
+    return fail(wrong_usage, printable(error.what()) + "\n  help: see ptec --help");
+  } catch (const UsageError& error) {
+    return fail(wrong_usage, printable(error.message));
+  } catch (const Error& error) {
+    return fail(refused, error.describe());
+  } catch (const std::bad_alloc&) {
+    return fail(refused, "there is not enough memory for this model");
+  } catch (const std::exception& error) {
+    return fail(bug, fmt::format("this is a bug in ptec: {}\n  help: please report it, with the model if you can",
+                                 printable(error.what())));
+  }
+}
+
+}  // namespace
+}  // namespace ptec::cli
+
+int main(int argc, char** argv) {
+  ptec::prepare_process();
+  return ptec::cli::main(argc, argv);
+}

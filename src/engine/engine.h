@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ir/method.h"
+
+namespace ptec {
+
+// One instance of a model, whose state carries over from call to call.
+class Engine {
+ public:
+  explicit Engine(Method method);
+  const Method& method() const { return method_; }
+  // Takes and gives the graph's inputs and outputs. Refuses inputs that do not fit, naming the input and axis.
+  Tensors run(const Tensors& inputs);
+
+ private:
+  Method method_;
+  Session session_;
+};
+
+}  // namespace ptec
