@@ -8,7 +8,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 # Designated initializers leave fields at their defaults on purpose, and sizes are signed throughout.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
@@ -50,6 +51,13 @@ target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_IN
 add_dependencies(ptec_core schemas)
 target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} Threads::Threads)
 
+target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <cmath> <deque> <functional> <map> <memory>
+                          <optional> <span> <string> <unordered_map> <variant> <vector>)
+# These run once for each node at most, and build a third quicker this way.
+set(cold ${sources})
+list(FILTER cold INCLUDE REGEX "/src/(api|backends|import)/")
+set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
 find_package(CLI11 REQUIRED)
 file(GLOB shell CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(ptec ${shell})
@@ -66,5 +74,6 @@ if(PTEC_TESTS)
   target_compile_definitions(unit_tests PRIVATE PTEC_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   # Tests take longer to compile than to run.
   target_compile_options(unit_tests PRIVATE -O0)
+  target_precompile_headers(unit_tests PRIVATE <fmt/core.h> <gmock/gmock.h> <deque> <span>)
   target_link_libraries(unit_tests PRIVATE ptec_core GTest::gmock GTest::gtest_main)
 endif()

@@ -42,8 +42,9 @@ lint: configure venv
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	cmake --build $(BUILD) --target schemas
-	$(BIN)/python scripts/tidy.py $(BUILD) --jobs $(JOBS) --cache $(CACHE)/tidy
+	cmake --preset lint --log-level=WARNING
+	cmake --build build/lint --target schemas
+	$(BIN)/python scripts/tidy.py build/lint --jobs $(JOBS) --cache $(CACHE)/tidy
 
 format: venv
 	@scripts/install-packages.sh clang-format-19

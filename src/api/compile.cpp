@@ -38,11 +38,9 @@ Report compile(const std::string& model, const std::string& output, const Compil
 
   Report report{output, options.backend};
   ProgramBuilder builder;
-  try {
-    report.methods.push_back(lower(method, "forward", options, builder));
-  } catch (const Error& error) {
-    throw error.within(model);
-  }
+  report.methods.push_back(within(model, [&] { return lower(method, "forward", options, builder); }));
+  // A weight's checksum is checked when it is first read, which is mostly as it is written.
+  for (pte::Blob& blob : builder.program.blobs) blob.load = [&model, load = blob.load] { return within(model, load); };
   verify(builder.program,
          {[](const pte::KernelCall& call) { return kernel_signature(full_name(call)); }, check_xnnpack_call});
   report.file_bytes = pte::write(builder.program, file).program_bytes;

@@ -7,13 +7,9 @@ namespace ptec {
 
 Method load_method(const std::string& path, const LoadOptions& options) {
   const Bytes file = map_file(path);
-  try {
-    Method method = import_program(pt2::read(file), {options.bounds, options.shapes});
-    file.release();
-    return method;
-  } catch (const Error& error) {
-    throw error.within(path);
-  }
+  Method method = within(path, [&] { return import_program(pt2::read(file), {options.bounds, options.shapes}); });
+  file.release();
+  return method;
 }
 
 }  // namespace ptec

@@ -6,6 +6,16 @@
 
 namespace ptec {
 
+// What `action` returns. An Error from it gains the file's name.
+template <class Action>
+auto within(const std::string& path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.within(path);
+  }
+}
+
 // Reads and imports an export. Errors name the file.
 Method load_method(const std::string& path, const LoadOptions& options);
 

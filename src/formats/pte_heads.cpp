@@ -71,7 +71,10 @@ class HeadWriter {
     const auto initial = fp::CreateSubsegmentOffsetsDirect(out_, Layout::initial_segment, &layout_.initial_offsets);
     const auto initial_list = out_.CreateVector(&initial, 1);
     const auto named_list = out_.CreateVector(named);
-    fp::FinishProgramBuffer(out_, fp::CreateProgram(out_, 0, plan_list, segments, constants, initial_list, named_list));
+    const auto buffers = out_.CreateVector(std::vector<Offset<fp::Buffer>>());
+    const auto payloads = out_.CreateVector(std::vector<Offset<fp::BackendDelegateInlineData>>());
+    fp::FinishProgramBuffer(
+        out_, fp::CreateProgram(out_, 0, plan_list, buffers, payloads, segments, constants, initial_list, named_list));
     return with_header(out_, "eh00", 32, {out_.GetSize() + 32}, layout_.program.size);
   }
 

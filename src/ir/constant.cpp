@@ -13,14 +13,71 @@ constexpr uint64_t eager_bytes = 16 << 10;
 // A longer recipe is worked out and kept: shared steps would otherwise be repeated, and a long chain overflow the
 // stack.
 constexpr int most_steps = 48;
+constexpr int64_t chunk_bytes = 128 << 10;
 
 }  // namespace
 
+// A leaf has `fetch`; any other recipe is result `output` of an op on other constants.
 struct Constant::Recipe {
+  using Rows = std::function<Tensor(int64_t first, int64_t count)>;
+
+  Tensor load() const {
+    if (fetch) return fetch();
+    if (!by_rows) {
+      Tensors in;
+      for (const Constant& input : inputs) in.push_back(input.load());
+      Tensor out = run(in, types);
+      for (const Tensor& used : in)
+        if (used.data() != out.data()) used.bytes().release();
+      return out;
+    }
+    // A few rows at a time, so that the steps between stay in the cache and need no memory of their own.
+    Tensor out(type.dtype, fixed(type.shape));
+    const int64_t row_bytes = std::ssize(out.bytes()) / out.size(0),
+                  step = std::max<int64_t>(chunk_bytes / row_bytes, 1);
+    Tensors sources;
+    const Rows rows = open(type, sources);
+    for (int64_t first = 0; first < out.size(0); first += step) {
+      const Tensor part = rows(first, std::min(step, out.size(0) - first));
+      std::memcpy(out.data() + first * row_bytes, part.data(), part.bytes().size());
+    }
+    for (const Tensor& used : sources) used.bytes().release();
+    return out;
+  }
+
+  // What is needed of this constant for some rows of `user`. It is all of it, if it is broadcast along them.
+  Rows open(const Type& user, Tensors& sources) const {
+    const bool aligned = type.rank() == user.rank() && type.size(0) == user.size(0);
+    if (aligned && by_rows) {
+      std::vector<Rows> operands;
+      for (const Constant& input : inputs) operands.push_back(input.recipe_->open(type, sources));
+      return [this, operands](int64_t first, int64_t count) {
+        Tensors in;
+        for (const Rows& operand : operands) in.push_back(operand(first, count));
+        return run(in, {type.with_size(0, count)});
+      };
+    }
+    return [aligned, whole = sources.emplace_back(load())](int64_t first, int64_t count) {
+      if (!aligned) return whole;
+      Ints sizes = whole.sizes();
+      sizes[0] = count;
+      return whole.view(sizes, first * whole.strides()[0], whole.strides());
+    };
+  }
+
+  Tensor run(const Tensors& in, const Types& out) const {
+    Session session;
+    return op->run({in, out, session})[output];
+  }
+
   Type type;
   uint64_t hash;
-  std::function<Tensor()> load;
-  int steps = 0;
+  std::function<Tensor()> fetch;
+  std::optional<Op> op;
+  std::vector<Constant> inputs;
+  Types types;
+  int output = 0, steps = 0;
+  bool by_rows = false;
 };
 
 const OpInfo Constant::info = define_op<Constant>("constant");
@@ -43,16 +100,9 @@ Constant Constant::derive(const Op& op, const std::vector<Constant>& inputs, int
     steps += input.recipe_->steps;
   }
   const Types types = op.infer(input_types);
-  Constant result(types[output], hash, [op, inputs, types, output] {
-    Tensors in;
-    for (const Constant& input : inputs) in.push_back(input.load());
-    Session session;
-    Tensor out = op.run({in, types, session})[output];
-    for (const Tensor& used : in)
-      if (used.data() != out.data()) used.bytes().release();
-    return out;
-  });
-  result.recipe_->steps = steps;
+  Constant result(types[output], hash, nullptr);
+  const bool by_rows = result.type().largest_bytes() > chunk_bytes && op.keeps_rows(input_types);
+  *result.recipe_ = {types[output], hash, nullptr, op, inputs, types, output, steps, by_rows};
   if (steps <= most_steps && std::max(bytes, result.type().largest_bytes()) > eager_bytes) return result;
   result = Constant(result.load());
   result.recipe_->type = types[output];

@@ -41,6 +41,8 @@ OpInfo define_op(std::string_view name, unsigned traits = 0) {
       const Values pieces = as_list(static_cast<const T*>(op)->decompose(in));
       return pieces.empty() || !pieces[0] ? Values{} : pieces;
     };
+  if constexpr (requires { &T::keeps_rows; })
+    info.keeps_rows = [](const void* op, const Types& in) { return static_cast<const T*>(op)->keeps_rows(in); };
   op_registry().emplace(name, &T::info);
   return info;
 }

@@ -4,6 +4,7 @@
 //   Type or Types infer(const Types&) const;   the shape rule, which refuses bad inputs
 //   Tensor or Tensors run(const Frame&) const; the reference kernel
 //   Value or Values decompose(const Values&) const;   optional: the same in simpler ops, or nothing if it cannot be
+//   bool keeps_rows(const Types&) const;       optional: lets a weight be worked out a few rows at a time
 #pragma once
 
 #include <functional>
@@ -85,6 +86,7 @@ struct OpInfo {
   void (*fields)(void* op, Fields&);
   Types (*infer)(const void* op, const Types&);
   Tensors (*run)(const void* op, const Frame&);
+  bool (*keeps_rows)(const void* op, const Types&);
   Values (*decompose)(const void* op, const Values&);  // Null if it has no decomposition.
 };
 
@@ -107,6 +109,10 @@ class Op {
   Tensors run(const Frame& frame) const { return info_->run(attributes_.get(), frame); }
   // Adds the pieces to the inputs' graph. Empty if the op, as it is used here, has none.
   Values decompose(const Values& in) const;
+  // Whether any run of positions on the result's first axis comes from the same run of the inputs alone.
+  bool keeps_rows(const Types& in) const {
+    return info_->keeps_rows ? info_->keeps_rows(attributes_.get(), in) : has(elementwise);
+  }
   // The graphs among its attributes.
   std::vector<Body> bodies() const;
   // Whether no attribute is a size that varies.

@@ -243,6 +243,13 @@ Value pad(Value x, const Shape& before, const Shape& after, double value) {
     op.after.push_back(max(after[axis], 0));
   }
   const Shape sizes = x.shape(), none(sizes.size());
+  // Cropping first moves less, and leaves the padding where a convolution can absorb it.
+  Shape kept = sizes;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) kept[axis] = sizes[axis] + min(before[axis], 0) + min(after[axis], 0);
+  if (kept != sizes && std::ranges::all_of(kept, [](const Size& size) { return size.lower() > 0; })) {
+    for (int64_t axis = 0; axis < x.rank(); ++axis) x = slice(x, axis, max(-before[axis], 0), kept[axis]);
+    return pad(x, op.before, op.after, value);
+  }
   if (op.before != none || op.after != none) x = add_op(op, {x});
   for (int64_t axis = 0; axis < x.rank(); ++axis)
     if (before[axis].lower() < 0 || after[axis].lower() < 0)

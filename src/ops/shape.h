@@ -19,6 +19,7 @@ struct Permute {
   static const OpInfo info;
   Ints order;
   void fields(Fields& f) { f("order", order); }
+  bool keeps_rows(const Types&) const { return !order.empty() && order[0] == 0; }
   Type infer(const Types& in) const;
   Tensor run(const Frame& f) const;
 };

@@ -14,7 +14,7 @@ namespace ptec::xnnpack {
 namespace {
 
 using xnn::Kind;
-constexpr int64_t highest_rank = 6, most_concatenated = 5;
+constexpr int64_t highest_rank = 6;
 // A longer row is reduced without a constant of its own length.
 constexpr int64_t longest_weighted_row = 1 << 14;
 
@@ -207,6 +207,8 @@ void build(Plan& p, const Node& n, const Conv& op) {
       w.adjustment[k] = static_cast<int>(op.extra[k]);
     }
   } else if (w.group_inputs == 1 && w.groups > 1) {
+    require(w.group_outputs > 1 || sizes[1] * sizes[2] <= most_depthwise_taps,
+            "XNNPACK's depthwise kernels have at most {} taps", most_depthwise_taps);
     node.kind = Kind::depthwise_conv;
     filter = Constant::derive(Permute{{3, 1, 2, 0}}, {filter});
   }

@@ -5,6 +5,11 @@
 
 namespace ptec::xnnpack {
 
+constexpr int64_t most_concatenated = 5;
+// On every CPU, a larger depthwise filter goes to the general kernel, which then computes a whole tile of outputs
+// for each channel and keeps one.
+constexpr int64_t most_depthwise_taps = 25;
+
 // The XNNPACK nodes that do one node of ours. They name tensors by their place in `tensors`.
 struct Plan {
   struct Tensor {

@@ -5,6 +5,7 @@
 #include "backends/xnnpack/payload.h"
 #include "backends/xnnpack/plan.h"
 #include "ops/conv.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -18,7 +19,7 @@ Value softmax_last(const Node& node, const Softmax& op) {
 }
 
 Value concat_in_groups(const Node& node, const Concat& op) {
-  constexpr ptrdiff_t group = 5;
+  constexpr ptrdiff_t group = most_concatenated;
   Values parts = node.inputs();
   if (std::ssize(parts) <= group) return {};
   while (parts.size() > 1) {
@@ -28,6 +29,31 @@ Value concat_in_groups(const Node& node, const Concat& op) {
     parts = joined;
   }
   return parts[0];
+}
+
+// A sum of convolutions with bands of the filter.
+Value depthwise_in_bands(const Node& node, const Conv& op) {
+  const Value filter = node.input(1);
+  if (op.transposed || op.window.rank() != 2 || !op.window.channels_last || !filter.constant() || op.groups == 1 ||
+      filter.size(0) != op.groups || filter.size(3) != 1 || product(filter.shape(), 1).value() <= most_depthwise_taps)
+    return {};
+  const int64_t k = filter.size(2).value() > most_depthwise_taps ? 1 : 0, axis = k + 1,
+                taps = filter.size(axis).value();
+  const int64_t band = k == 1 ? most_depthwise_taps : most_depthwise_taps / filter.size(2).value();
+  Value total;
+  for (int64_t first = 0; first < taps; first += band) {
+    const int64_t count = std::min(band, taps - first), dilation = op.window.dilation[k];
+    // What is left of the padding, or if negative, what is cropped.
+    const int64_t before = op.window.before[k] - first * dilation,
+                  after = op.window.after[k] - (taps - first - count) * dilation;
+    Conv part = op;
+    part.window.before[k] = part.window.after[k] = 0;
+    const Value x = pad(node.input(), axis, before, after);
+    Values inputs{x, slice(filter, axis, first, count)};
+    if (!total && node.inputs().size() == 3) inputs.push_back(node.input(2));
+    total = total ? total + add_op(part, inputs) : add_op(part, inputs);
+  }
+  return total;
 }
 
 // It has no bf16 on most CPUs, and sums f16 inexactly.
@@ -43,7 +69,7 @@ const Backend& backend() {
       .name = "xnnpack",
       .check = [](const Node& node) { plan(node); },
       .lowerings = {[](Node& node) { return in_layout(node, true); }, rule(softmax_last), rule(concat_in_groups),
-                    in_f32},
+                    rule(depthwise_in_bands), in_f32},
       .emit = emit_delegate,
   };
   return instance;
