@@ -1,0 +1,43 @@
+#include <algorithm>
+
+#include "backends/xnnpack/builders.h"
+
+namespace ptec::xnnpack {
+
+xnn::Node& direct(Plan& p, const Node& n, Kind kind) {
+  xnn::Node node{kind};
+  for (const Value x : n.inputs()) node.inputs.push_back(p.use(x));
+  node.output = p.use(n.output());
+  return p.nodes.emplace_back(node);
+}
+
+Constant filled(DType dtype, const Ints& sizes, double value) {
+  return Constant(Tensor::of(dtype, sizes, std::vector(product(sizes), value)));
+}
+
+int reshaped(Plan& p, int input, int output) {
+  Ints sizes;
+  for (const Size& size : p.tensors[output].type.shape) sizes.push_back(size.is_static() ? size.value() : 0);
+  require(std::ranges::count(sizes, 0) <= 1, "XNNPACK can reshape with only one size that varies");
+  return p.add({.kind = Kind::reshape, .inputs = {input}, .output = output, .first = sizes});
+}
+
+int Plan::add(Tensor tensor) {
+  const Type& type = tensor.type;
+  require(type.dtype == DType::f32 || type.dtype == DType::f16, "XNNPACK does not compute in {}", type.dtype);
+  require(type.rank() <= highest_rank, "XNNPACK takes at most {} axes, not {}", highest_rank, type.rank());
+  require(type.count() != 0, "XNNPACK does not take empty tensors");
+  tensors.push_back(std::move(tensor));
+  return static_cast<int>(tensors.size()) - 1;
+}
+
+Plan plan(const Node& node) {
+  Plan result;
+  const bool known = plan_math(result, node) || plan_movement(result, node) || plan_layers(result, node);
+  require(known, "XNNPACK has no {}", node.op().info().name);
+  require(!std::ranges::all_of(node.inputs(), &Value::constant),
+          "its operands are all constant, but its result is too large to store");
+  return result;
+}
+
+}  // namespace ptec::xnnpack
