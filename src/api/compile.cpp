@@ -24,30 +24,71 @@ std::vector<std::string> kernels_of(const pte::Program& program) {
   return {names.begin(), names.end()};
 }
 
+void check_names(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
+  require(!sources.empty(), "there is no model to compile");
+  std::set<std::string> methods, written;
+  const auto claim = [&](const std::string& name) {
+    if (name.empty() || !methods.insert(name).second)
+      throw Error("there cannot be {}", name.empty() ? "a method with no name" : "two methods called " + name)
+          .help("name each, as in encode=a.pt2 decode=b.pt2");
+  };
+  for (const Source& source : sources) claim(source.method);
+  for (const ConstantMethod& constant : options.constants) claim(constant.name);
+  for (const std::string& path : {output, options.weights, options.report}) {
+    if (!path.empty() && !written.insert(path).second)
+      throw Error("two outputs are called {}", path).help("give each its own name");
+    for (const Source& source : sources)
+      if (same_file(source.path, path))
+        throw Error("{} is both the model and an output", path).help("choose another name for the output");
+  }
+}
+
+pte::Method constant_method(const ConstantMethod& constant) {
+  pte::Method method{constant.name};
+  for (const auto& value : constant.values) {
+    method.outputs.push_back(static_cast<int>(method.values.size()));
+    std::visit([&](const auto& held) { method.values.emplace_back(held); }, value);
+  }
+  return method;
+}
+
 }  // namespace
 
-Report compile(const std::string& model, const std::string& output, const CompileOptions& options) {
+Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
   const auto start = std::chrono::steady_clock::now();
-  for (const std::string& written : {output, options.report})
-    if (same_file(model, written))
-      throw Error("{} is both the model and an output", model).help("choose another name for the output");
-  Method method = load_method(model, options.load);
+  check_names(sources, output, options);
+  std::vector<std::string> paths;
+  for (const Source& source : sources) paths.push_back(source.path);
+  std::vector<Method> methods = load_methods(paths, options.load);
   OutputFile file(output);
-  std::optional<OutputFile> report_file;
+  std::optional<OutputFile> weights_file, report_file;
+  if (!options.weights.empty()) weights_file.emplace(options.weights);
   if (!options.report.empty()) report_file.emplace(options.report);
 
-  Report report{output, options.backend};
+  Report report{.output = output, .weights = options.weights, .backend = options.backend};
   ProgramBuilder builder;
-  report.methods.push_back(within(model, [&] { return lower(method, "forward", options, builder); }));
-  // A weight's checksum is checked when it is first read, which is mostly as it is written.
-  for (pte::Blob& blob : builder.program.blobs) blob.load = [&model, load = blob.load] { return within(model, load); };
+  std::vector<pte::Blob>& blobs = builder.program.blobs;
+  for (size_t k = 0; k < sources.size(); ++k) {
+    const size_t earlier = blobs.size();
+    report.methods.push_back(within(paths[k], [&] { return lower(methods[k], sources[k].method, options, builder); }));
+    // A weight's checksum is checked when it is first read, which is mostly as it is written.
+    for (pte::Blob& blob : std::span(blobs).subspan(earlier))
+      blob.load = [path = &paths[k], load = blob.load] { return within(*path, load); };
+  }
+  for (const ConstantMethod& constant : options.constants) builder.program.methods.push_back(constant_method(constant));
   verify(builder.program,
          {[](const pte::KernelCall& call) { return kernel_signature(full_name(call)); }, check_xnnpack_call});
-  report.file_bytes = pte::write(builder.program, file).program_bytes;
+  const pte::Written written = pte::write(builder.program, file, weights_file ? &*weights_file : nullptr);
+
+  report.file_bytes = written.program_bytes;
+  report.weights_bytes = written.weights_bytes;
+  report.oldest_runtime = to_string(builder.oldest_runtime);
   report.kernels = kernels_of(builder.program);
   for (const Origin& layer : builder.layers) report.debug_handles.push_back({layer.module, layer.op, layer.source});
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (report_file) report_file->write_at(0, bytes_of(report.json()));
+  // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
+  if (weights_file) weights_file->commit();
   file.commit();
   if (report_file) report_file->commit();
   return report;

@@ -1,15 +1,58 @@
 #include "api/load.h"
 
+#include <algorithm>
+#include <set>
+
 #include "base/file.h"
 #include "import/import.h"
+#include "passes/convert_floats.h"
+#include "passes/passes.h"
 
 namespace ptec {
+namespace {
 
-Method load_method(const std::string& path, const LoadOptions& options) {
-  const Bytes file = map_file(path);
-  Method method = within(path, [&] { return import_program(pt2::read(file), {options.bounds, options.shapes}); });
-  file.release();
-  return method;
+bool concerns(const pt2::Program& program, const std::string& key) {
+  const std::string name = key.substr(0, key.rfind(':'));
+  return name.empty() ||
+         std::ranges::any_of(program.inputs, [&](const pt2::InputSpec& input) { return input.name == name; }) ||
+         std::ranges::any_of(program.ranges, [&](const pt2::Range& range) { return range.of.name == name; });
 }
+
+void convert(Method& method, const std::string& name) {
+  const std::optional<DType> dtype = parse_dtype(name);
+  if (dtype != DType::f16 && dtype != DType::f32)
+    throw Error("a model cannot be converted to {}", name).help("choose f16 or f32");
+  // Batch norms and the like are folded first, while there is precision to spare.
+  optimize(*method.graph);
+  method.graph = convert_floats(*method.graph, *dtype);
+}
+
+}  // namespace
+
+std::vector<Method> load_methods(const std::vector<std::string>& paths, const LoadOptions& options) {
+  std::vector<Method> methods;
+  std::set<std::string> used;
+  for (const std::string& path : paths) {
+    const Bytes file = map_file(path);
+    within(path, [&] {
+      const pt2::Program program = pt2::read(file);
+      ImportOptions own{options.bounds, options.shapes, options.custom_ops};
+      // The last model keeps the keys that none has used, and refuses them.
+      const auto foreign = [&](const auto& entry) {
+        const bool concerned = concerns(program, entry.first);
+        if (concerned) used.insert(entry.first);
+        return !concerned && (&path != &paths.back() || used.contains(entry.first));
+      };
+      std::erase_if(own.bounds, foreign);
+      std::erase_if(own.shapes, foreign);
+      methods.push_back(import_program(program, own));
+      if (!options.dtype.empty()) convert(methods.back(), options.dtype);
+    });
+    file.release();
+  }
+  return methods;
+}
+
+Method load_method(const std::string& path, const LoadOptions& options) { return load_methods({path}, options)[0]; }
 
 }  // namespace ptec

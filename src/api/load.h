@@ -18,5 +18,7 @@ auto within(const std::string& path, const Action& action) {
 
 // Reads and imports an export. Errors name the file.
 Method load_method(const std::string& path, const LoadOptions& options);
+// The same for several. A bound or shape applies to those that have its input or symbol, of which there must be one.
+std::vector<Method> load_methods(const std::vector<std::string>& paths, const LoadOptions& options);
 
 }  // namespace ptec

@@ -14,7 +14,9 @@
 namespace ptec {
 namespace {
 
-std::vector<const Backend*> backends() { return {&xnnpack::backend(), &portable::backend()}; }
+std::vector<const Backend*> backends(Runtime runtime = Runtime::v1_6) {
+  return {&xnnpack::backend(runtime), &portable::backend()};
+}
 
 // A program's memory is planned ahead, so every size in it needs a bound.
 void require_bounds(const Method& method) {
@@ -113,14 +115,22 @@ std::vector<std::string> backend_names() {
   return names;
 }
 
-const Backend& find_backend(const std::string& name) {
-  for (const Backend* backend : backends())
-    if (backend->name == name) return *backend;
-  throw Error("there is no backend called {}", name).help("choose one of {}", join(backend_names()));
+std::vector<std::string> runtime_names() {
+  return {std::string(to_string(Runtime::v1_5)), std::string(to_string(Runtime::v1_6))};
+}
+
+const Backend& find_backend(const CompileOptions& options) {
+  const std::vector<std::string> runtimes = runtime_names();
+  const auto runtime = options.runtime.empty() ? runtimes.end() - 1 : std::ranges::find(runtimes, options.runtime);
+  if (runtime == runtimes.end())
+    throw Error("ptec cannot write for ExecuTorch {}", options.runtime).help("choose one of {}", join(runtimes));
+  for (const Backend* backend : backends(static_cast<Runtime>(runtime - runtimes.begin())))
+    if (backend->name == options.backend) return *backend;
+  throw Error("there is no backend called {}", options.backend).help("choose one of {}", join(backend_names()));
 }
 
 MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, ProgramBuilder& builder) {
-  const Backend& backend = find_backend(options.backend);
+  const Backend& backend = find_backend(options);
   const DebugOptions& debug = options.debug;
   const PassOptions passes{debug.skip, debug.dump, debug.verify_each, debug.time, debug.log};
   for (const std::string& skipped : debug.skip)

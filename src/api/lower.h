@@ -7,7 +7,7 @@
 
 namespace ptec {
 
-const Backend& find_backend(const std::string& name);
+const Backend& find_backend(const CompileOptions& options);
 // Takes one method from import to instructions, and adds it to the program.
 MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, ProgramBuilder& builder);
 

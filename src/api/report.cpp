@@ -51,8 +51,10 @@ std::string Report::summary() const {
                                                  human_bytes(method.workspace_bytes), backend)
                                    : ", besides weights\n";
   }
-  return text + fmt::format("wrote {} ({}) in {:.0f} ms\n", printable(output), human_bytes(file_bytes),
-                            std::max(seconds * 1000, 1.0));
+  text += fmt::format("wrote {} ({})", printable(output), human_bytes(file_bytes));
+  if (!weights.empty()) text += fmt::format(" and {} ({})", printable(weights), human_bytes(weights_bytes));
+  return text +
+         fmt::format(" in {:.0f} ms, for ExecuTorch {} or later\n", std::max(seconds * 1000, 1.0), oldest_runtime);
 }
 
 std::string Report::json() const {
@@ -66,10 +68,11 @@ std::string Report::json() const {
         json_list(m.fallbacks, fallback_json));
   };
   return fmt::format(
-      R"({{"version": 1, "output": {}, "backend": {}, "file_bytes": {}, "seconds": {}, "methods": {}, "kernels": {}, "debug_handles": {}}})"
+      R"({{"version": 1, "output": {}, "backend": {}, "oldest_runtime": {}, "file_bytes": {}, "weights_bytes": {}, )"
+      R"("seconds": {}, "methods": {}, "kernels": {}, "debug_handles": {}}})"
       "\n",
-      json_string(output), json_string(backend), file_bytes, seconds, json_list(methods, method_json),
-      json_list(kernels, json_string),
+      json_string(output), json_string(backend), json_string(oldest_runtime), file_bytes, weights_bytes, seconds,
+      json_list(methods, method_json), json_list(kernels, json_string),
       json_list(debug_handles, [](const Layer& layer) { return "{" + json_fields(layer) + "}"; }));
 }
 

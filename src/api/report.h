@@ -25,11 +25,12 @@ struct MethodReport {
 
 // What a compile did.
 struct Report {
-  std::string output, backend;
+  std::string output, weights, backend;
+  std::string oldest_runtime;  // The first ExecuTorch release that is known to run the program.
   std::vector<MethodReport> methods;
   std::vector<std::string> kernels;  // Those that the runtime must have.
   std::vector<Layer> debug_handles;  // The layer for each handle in the runtime's logs, from 1.
-  uint64_t file_bytes = 0;
+  uint64_t file_bytes = 0, weights_bytes = 0;
   double seconds = 0;
 
   // A few lines for a terminal.

@@ -22,7 +22,8 @@ int ProgramBuilder::blob(const Constant& constant) {
   for (auto [at, end] = blobs_.equal_range(constant.hash()); at != end; ++at)
     if (at->second.first == constant) return at->second.second;
   const int index = static_cast<int>(program.blobs.size());
-  program.blobs.push_back({constant.type().largest_bytes(), [constant] { return constant.load().bytes(); }});
+  program.blobs.push_back(
+      {constant.type().largest_bytes(), [constant] { return constant.load().bytes(); }, constant.hash()});
   blobs_.emplace(constant.hash(), std::pair(constant, index));
   return index;
 }

@@ -8,6 +8,10 @@
 
 namespace ptec {
 
+// The releases of ExecuTorch whose differences we know.
+enum class Runtime : uint8_t { v1_5, v1_6 };
+inline std::string_view to_string(Runtime runtime) { return runtime == Runtime::v1_5 ? "1.5" : "1.6"; }
+
 // What the methods and delegates of one program share while it is emitted.
 class ProgramBuilder {
  public:
@@ -17,6 +21,7 @@ class ProgramBuilder {
   uint32_t debug_handle(const Node& node);
 
   pte::Program program;
+  Runtime oldest_runtime = Runtime::v1_5;
   std::vector<Origin> layers;  // By debug handle, less one.
 
  private:

@@ -75,7 +75,10 @@ class GraphEmitter {
     for (const Value x : values) list.push_back(x ? index(x) : -1);
     return list;
   }
-  int define(Value x) { return indices_[x.id()] = out_.tensor(x.type()); }
+  int define(Value x) {
+    int& at = indices_[x.id()];
+    return at >= 0 ? at : at = out_.tensor(x.type());
+  }
   std::vector<int> define(const Values& values) {
     for (const Value x : values) define(x);
     return indices(values);

@@ -1,12 +1,13 @@
 #include "cli/commands.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 
 #include "api/inspect.h"
 #include "api/model.h"
+#include "api/ops.h"
 #include "base/file.h"
+#include "base/parse.h"
 
 namespace ptec::cli {
 namespace {
@@ -20,8 +21,7 @@ std::pair<std::string, std::vector<int64_t>> named_sizes(std::string text, const
   std::ranges::replace(text, 'x', ',');
   for (const std::string_view part : split(text, ',')) {
     int64_t& size = result.second.emplace_back();
-    const auto [end, failure] = std::from_chars(part.data(), part.data() + part.size(), size);
-    if (failure != std::errc() || end != part.data() + part.size() || size < 0) throw UsageError(mistake);
+    if (!parse_number(part, size) || size < 0) throw UsageError(mistake);
   }
   return result;
 }
@@ -37,6 +37,35 @@ LoadOptions load_options(const Arguments& arguments) {
     if (!options.shapes.insert(named_sizes(shape, "--shape", "image=1,3,224,224")).second)
       throw UsageError{"--shape is given twice for one input"};
   return options;
+}
+
+// "[METHOD=]PATH". A file whose own name has an equals sign wins.
+Source source_of(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || text.find('/') < equals || same_file(text, text)) return {text};
+  return {text.substr(equals + 1), text.substr(0, equals)};
+}
+
+// "NAME=1,2.5,true", or "NAME=any other text".
+ConstantMethod constant_of(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos)
+    throw UsageError{fmt::format("--constant {} is not of the form --constant get_max_seq_len=128", text)};
+  ConstantMethod method{text.substr(0, equals)};
+  const std::string value = text.substr(equals + 1);
+  for (const std::string_view part : split(value, ',')) {
+    int64_t integer = 0;
+    double real = 0;
+    if (part == "true" || part == "false")
+      method.values.emplace_back(part == "true");
+    else if (parse_number(part, integer))
+      method.values.emplace_back(integer);
+    else if (parse_number(part, real))
+      method.values.emplace_back(real);
+    else
+      return {method.name, {value}};
+  }
+  return method;
 }
 
 std::string default_output(const std::string& model) {
@@ -55,8 +84,10 @@ void compile(const Arguments& arguments) {
   options.debug.log = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
   if (!options.report.empty() && !options.report.ends_with(".json"))
     throw UsageError{"--report takes a file name that ends in .json"};
-  show(ptec::compile(arguments.model, arguments.output.empty() ? default_output(arguments.model) : arguments.output,
-                     options)
+  for (const std::string& constant : arguments.constants) options.constants.push_back(constant_of(constant));
+  std::vector<Source> sources;
+  for (const std::string& model : arguments.models) sources.push_back(source_of(model));
+  show(ptec::compile(sources, arguments.output.empty() ? default_output(sources[0].path) : arguments.output, options)
            .summary());
 }
 
@@ -82,5 +113,7 @@ void inspect(const Arguments& arguments) {
   const Description description = ptec::inspect(arguments.model, arguments.graph, load_options(arguments));
   show(arguments.json ? description.json() : description.summary());
 }
+
+void ops(const Arguments& arguments) { show(arguments.json ? op_table().json() : op_table().markdown()); }
 
 }  // namespace ptec::cli

@@ -12,8 +12,8 @@ struct UsageError {
 
 struct Arguments {
   std::string model, output;
-  std::vector<std::string> inputs;
-  std::vector<std::string> bounds, shapes;
+  std::vector<std::string> models, inputs;
+  std::vector<std::string> bounds, shapes, constants;
   CompileOptions options;
   bool graph = false, json = false;
 };
@@ -21,5 +21,6 @@ struct Arguments {
 void compile(const Arguments& arguments);
 void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);
+void ops(const Arguments& arguments);
 
 }  // namespace ptec::cli

@@ -19,7 +19,19 @@ Status fail(Status status, const std::string& message) {
 CLI::App& add_command(CLI::App& app, const char* name, const char* about, void (*action)(const Arguments&),
                       Arguments& a) {
   CLI::App& command = *app.add_subcommand(name, about)->callback([action, &a] { action(a); });
-  command.add_option("model", a.model, "A file from torch.export.save")->required()->type_name("MODEL.pt2");
+  if (action == compile)
+    command.add_option("models", a.models, "Files from torch.export.save; the method is forward unless named")
+        ->required()
+        ->type_name("[METHOD=]MODEL.pt2");
+  else
+    command.add_option("model", a.model, "A file from torch.export.save")->required()->type_name("MODEL.pt2");
+  command.add_option("--dtype", a.options.load.dtype, "Convert the model's floats, inputs and outputs too")
+      ->check(CLI::IsMember({"f16", "f32"}));
+  command
+      .add_option("--custom-op", a.options.load.custom_ops,
+                  "Pass an op through to your app's kernel; its out variant's schema adds defaults")
+      ->type_name("SPACE::NAME|SCHEMA")
+      ->allow_extra_args(false);
   command.add_option("--bound", a.bounds, "An upper bound for a dynamic axis; N alone bounds all that have none")
       ->type_name("[INPUT:AXIS=]N")
       ->allow_extra_args(false);
@@ -34,6 +46,12 @@ void add_compile(CLI::App& app, Arguments& a) {
   command.add_option("-o,--output", a.output, "The default is the model's name with .pte")->type_name("OUT.pte");
   command.add_option("--backend", a.options.backend, "The default is xnnpack")->check(CLI::IsMember(backend_names()));
   command.add_flag("--require-full", a.options.require_full, "Refuse the model unless all of it goes to the backend");
+  command.add_option("--runtime", a.options.runtime, "The oldest ExecuTorch that must run it")
+      ->check(CLI::IsMember(runtime_names()));
+  command.add_option("--weights", a.options.weights, "Keep the weights in a file of their own")->type_name("FILE.ptd");
+  command.add_option("--constant", a.constants, "Add a method that returns these numbers, flags or text")
+      ->type_name("METHOD=VALUE,...")
+      ->allow_extra_args(false);
   command.add_option("--report", a.options.report, "Write what was done, in full")->type_name("FILE.json");
   DebugOptions& debug = a.options.debug;
   const std::string group = "Debugging";
@@ -62,13 +80,19 @@ void add_inspect(CLI::App& app, Arguments& a) {
   command.add_flag("--json", a.json, "Print JSON");
 }
 
+void add_ops(CLI::App& app, Arguments& a) {
+  app.add_subcommand("ops", "List the ops that import, and what each backend runs")
+      ->callback([&a] { ops(a); })
+      ->add_flag("--json", a.json, "Print JSON");
+}
+
 Status main(int argc, char** argv) {
   CLI::App app("Compiles PyTorch exports to ExecuTorch programs.", "ptec");
   Arguments arguments;
   try {
     app.require_subcommand(1);
     app.set_version_flag("--version", "ptec " PTEC_VERSION);
-    for (const auto add : {add_compile, add_run, add_inspect}) add(app, arguments);
+    for (const auto add : {add_compile, add_run, add_inspect, add_ops}) add(app, arguments);
     app.parse(argc, argv);
     return done;
   } catch (const CLI::ParseError& error) {

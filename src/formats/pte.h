@@ -18,6 +18,7 @@ namespace ptec::pte {
 struct Blob {
   uint64_t size = 0;
   std::function<Bytes()> load;  // May be called from any thread.
+  uint64_t hash = 0;            // Of its contents.
 };
 
 struct Tensor {
@@ -76,10 +77,10 @@ struct Method {
 struct Program {
   std::vector<Method> methods;
   std::vector<Blob> blobs;  // Shared by all methods. One that nothing refers to is not written.
-  std::string key_prefix;   // Keeps the keys of programs that an app loads together apart.
 };
 
-// The key under which a blob is found as named data.
+// The key under which a blob is found as named data. It follows the contents, because the runtime's weight cache
+// shares weights by key between all the programs in an app.
 std::string blob_key(const Program& program, int blob);
 
 struct Written {

@@ -48,7 +48,9 @@ uint64_t start_file(OutputFile& file, const Bytes& head, const Area& area) {
 
 }  // namespace
 
-std::string blob_key(const Program& program, int blob) { return program.key_prefix + std::to_string(blob); }
+std::string blob_key(const Program& program, int blob) {
+  return fmt::format("{:x}.{}", program.blobs.at(blob).hash, blob);
+}
 
 Written write(const Program& program, OutputFile& file, OutputFile* weights) {
   const Layout layout = lay_out(program, weights != nullptr);

@@ -13,6 +13,8 @@ struct ImportOptions {
   std::map<std::string, int64_t> bounds;
   // Fixed sizes for dynamic inputs, by name. The key "" is for the only dynamic input.
   std::map<std::string, Ints> shapes;
+  // The names or out-variant schemas of ops to pass through.
+  std::vector<std::string> custom_ops;
 };
 
 // The program as a pure graph, with mutation and aliasing resolved. Lists everything that it refuses at once.

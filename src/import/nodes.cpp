@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "import/call.h"
+#include "import/control_flow.h"
+#include "import/custom.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
@@ -13,7 +15,9 @@ class NodeImporter {
   NodeImporter(Scope& scope, const pt2::Node& node) : scope_(scope), call_(scope, node) {}
 
   void run() {
-    find_importer();
+    if (inline_wrapper(scope_, call_.node)) return;
+    row_ = custom_importer(call_);
+    if (!row_) find_importer();
     if (!row_) {
       // What arithmetic on sizes gives is recorded as an expression, which its users read.
       if (call_.results_.empty() && is_size_arithmetic()) return;
@@ -47,6 +51,10 @@ class NodeImporter {
 
  private:
   Error unsupported() const {
+    const std::vector<std::string_view> parts = split(call_.node.target, '.');
+    if (parts.size() == 3 && parts[0] != "aten" && parts[0] != "prims" && parts[0] != "torch")
+      return Error("it is not an op that ptec knows")
+          .help("if your app links a kernel for it, add --custom-op {}::{}", parts[0], parts[1]);
     return Error("it is not supported")
         .help("rewrite the layer with other ops, or save the export after run_decompositions()");
   }

@@ -40,7 +40,7 @@ struct ImportState {
   Symbols symbols;
   std::deque<Alias> aliases;
   std::vector<std::pair<Origin, Error>> refusals;
-  std::vector<std::shared_ptr<void>> inlined;  // Scopes that views made in them may still need.
+  std::vector<std::shared_ptr<void>> inlined;  // Inner scopes and their graphs, which views made in them refer to.
 };
 
 class Scope {

@@ -22,13 +22,14 @@ Tensor bytes_tensor(Ints sizes, std::optional<int> blob, std::optional<uint64_t>
 
 // Blob 1 has every use, under two shapes. Blob 2 has none, and cannot be loaded.
 Program sample() {
-  return {.methods = {{.name = "forward",
-                       .values = {bytes_tensor({6}, 1), bytes_tensor({2, 3}, 1, 0), bytes_tensor({5}, 3, 16), -0.0},
-                       .instructions = {KernelCall{"a", "out"}, KernelCall{"b", ""}, KernelCall{"a", "out"}},
-                       .delegates = {{"Backend", Bytes::copy_of(bytes_of("payload")), {0, 1}}},
-                       .arena_size = 32}},
-          .blobs = {text_blob("filter"), text_blob("shared"), {100}, text_blob("start")},
-          .key_prefix = "w"};
+  return {
+      .methods = {{.name = "forward",
+                   .values = {bytes_tensor({6}, 1), bytes_tensor({2, 3}, 1, 0), bytes_tensor({5}, 3, 16), -0.0},
+                   .instructions = {KernelCall{"a", "out"}, KernelCall{"b", ""}, KernelCall{"a", "out"}},
+                   .delegates = {{"Backend", Bytes::copy_of(bytes_of("payload")), {0, 1}}},
+                   .arena_size = 32}},
+      .blobs = {text_blob("filter"), text_blob("shared"), {100}, text_blob("start")},
+  };
 }
 
 struct Files {
@@ -75,7 +76,7 @@ TEST(PteWriter, EveryUseFindsTheOneCopyOfItsBlob) {
   EXPECT_TRUE(data_of(root->mutable_data_segments()->Get(0), 2).starts_with("start"));
   ASSERT_EQ(root->named_data()->size(), 2);
   for (const fp::NamedData* entry : *root->named_data()) {
-    EXPECT_TRUE(data(entry->segment_index()).starts_with(entry->key()->str() == "w0" ? "filter" : "shared"));
+    EXPECT_TRUE(data(entry->segment_index()).starts_with(entry->key()->str() == "0.0" ? "filter" : "shared"));
     EXPECT_EQ(data(entry->segment_index()).size(), 6 + 16);
   }
   const fp::ExecutionPlan* plan = root->execution_plan()->Get(0);
@@ -100,8 +101,8 @@ TEST(PteWriter, SeparateWeightsHaveAKeyForEachShape) {
     found[entry->key()->str()] =
         fmt::format("{} {}", segment(weights, 32, index->segments()->Get(entry->segment_index())).substr(0, 6),
                     entry->tensor_layout() ? join(*entry->tensor_layout()->sizes()) : "raw");
-  EXPECT_EQ(found, (decltype(found){{"w0", "filter raw"}, {"w1", "shared 6"}, {"w1.1", "shared 2, 3"}}));
-  EXPECT_EQ(tensor_at(fp::GetProgram(file.data()), 1)->extra_tensor_info()->fully_qualified_name()->str(), "w1.1");
+  EXPECT_EQ(found, (decltype(found){{"0.0", "filter raw"}, {"0.1", "shared 6"}, {"0.1.1", "shared 2, 3"}}));
+  EXPECT_EQ(tensor_at(fp::GetProgram(file.data()), 1)->extra_tensor_info()->fully_qualified_name()->str(), "0.1.1");
 }
 
 TEST(PteWriter, OffsetsPassFourGibibytes) {

@@ -64,6 +64,7 @@ class Assembly {
 
   void append(const Node& node, const Plan& plan) {
     if (fuse(node, plan.nodes.back())) return;
+    builder_.oldest_runtime = std::max(builder_.oldest_runtime, plan.oldest_runtime());
     std::vector<int> ids;
     for (const Plan::Tensor& tensor : plan.tensors) ids.push_back(id(tensor));
     const uint32_t handle = builder_.debug_handle(node);

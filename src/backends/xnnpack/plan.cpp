@@ -31,6 +31,10 @@ int Plan::add(Tensor tensor) {
   return static_cast<int>(tensors.size()) - 1;
 }
 
+Runtime Plan::oldest_runtime() const {
+  return std::ranges::find(nodes, Kind::approx_gelu, &xnn::Node::kind) == nodes.end() ? Runtime::v1_5 : Runtime::v1_6;
+}
+
 Plan plan(const Node& node) {
   Plan result;
   const bool known = plan_math(result, node) || plan_movement(result, node) || plan_layers(result, node);

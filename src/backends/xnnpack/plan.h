@@ -1,7 +1,7 @@
 #pragma once
 
+#include "backends/backend.h"
 #include "formats/xnn.h"
-#include "ir/graph.h"
 
 namespace ptec::xnnpack {
 
@@ -27,6 +27,7 @@ struct Plan {
   // Returns the node's output.
   int add(const xnn::Node& node) { return nodes.emplace_back(node).output; }
   int add(Tensor tensor);
+  Runtime oldest_runtime() const;
 
   std::vector<Tensor> tensors;
   std::vector<xnn::Node> nodes;

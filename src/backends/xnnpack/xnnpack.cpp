@@ -62,17 +62,20 @@ Values in_f32(Node& node) {
   return node.as<Conv>() || node.as<Linear>() || node.as<MatMul>() ? in_dtype(node, DType::bf16, DType::f32) : Values{};
 }
 
+template <Runtime runtime>
+void check(const Node& node) {
+  const Runtime needed = plan(node).oldest_runtime();
+  require(needed <= runtime, "XNNPACK takes it from ExecuTorch {} on", needed);
+}
+
 }  // namespace
 
-const Backend& backend() {
-  static const Backend instance{
-      .name = "xnnpack",
-      .check = [](const Node& node) { plan(node); },
-      .lowerings = {[](Node& node) { return in_layout(node, true); }, rule(softmax_last), rule(concat_in_groups),
-                    rule(depthwise_in_bands), in_f32},
-      .emit = emit_delegate,
-  };
-  return instance;
+const Backend& backend(Runtime runtime) {
+  static const std::vector<Rule> lowerings{[](Node& node) { return in_layout(node, true); }, rule(softmax_last),
+                                           rule(concat_in_groups), rule(depthwise_in_bands), in_f32};
+  static const Backend older{"xnnpack", check<Runtime::v1_5>, lowerings, emit_delegate},
+      newest{"xnnpack", check<Runtime::v1_6>, lowerings, emit_delegate};
+  return runtime == Runtime::v1_5 ? older : newest;
 }
 
 }  // namespace ptec::xnnpack

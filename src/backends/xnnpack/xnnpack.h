@@ -4,6 +4,6 @@
 
 namespace ptec::xnnpack {
 
-const Backend& backend();
+const Backend& backend(Runtime runtime = Runtime::v1_6);
 
 }  // namespace ptec::xnnpack

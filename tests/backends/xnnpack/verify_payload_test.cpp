@@ -12,7 +12,7 @@ using testing::HasSubstr;
 // A fully-connected node with an int8 filter, whose input is stored transposed.
 struct XnnpackCall : testing::Test {
   std::string fault() const {
-    const pte::Program program{.blobs = {{12}, {16}}, .key_prefix = "w"};
+    const pte::Program program{.blobs = {{12}, {16}}};
     const pte::Method method{.values = {input, pte::Tensor{.sizes = {2, 4}, .dim_order = {0, 1}}},
                              .delegates = {{"XnnpackBackend", xnn::write(graph), blobs}}};
     try {
@@ -23,14 +23,16 @@ struct XnnpackCall : testing::Test {
     return "";
   }
 
-  xnn::Graph graph{
-      .values = {{.dims = {2, 3}},
-                 {.datatype = xnn::Datatype::qcint8, .dims = {4, 3}, .constant = {{"w0", 12}}, .scales = {{"w1", 16}}},
-                 {.dims = {2, 4}},
-                 {}},
-      .nodes = {{xnn::Kind::fully_connected, {0, 1}, 2}},
-      .inputs = {0},
-      .outputs = {2}};
+  xnn::Graph graph{.values = {{.dims = {2, 3}},
+                              {.datatype = xnn::Datatype::qcint8,
+                               .dims = {4, 3},
+                               .constant = {{"0.0", 12}},
+                               .scales = {{"0.1", 16}}},
+                              {.dims = {2, 4}},
+                              {}},
+                   .nodes = {{xnn::Kind::fully_connected, {0, 1}, 2}},
+                   .inputs = {0},
+                   .outputs = {2}};
   pte::Tensor input{.sizes = {3, 2}, .dim_order = {1, 0}};
   std::vector<int> blobs{0, 1};
 };
@@ -53,9 +55,9 @@ TEST_F(XnnpackCall, ValuesMatchTheirBlobs) {
   graph.values[3].dims = Ints(7, 1);
   EXPECT_THAT(fault(), HasSubstr("value 3: its rank is 7"));
   graph.values[1].channel_dim = 1;
-  EXPECT_THAT(fault(), HasSubstr("needs 12 bytes of \"w1\""));
+  EXPECT_THAT(fault(), HasSubstr("needs 12 bytes of \"0.1\""));
   graph.values[1].datatype = xnn::Datatype::qcint4;
-  EXPECT_THAT(fault(), HasSubstr("needs 8 bytes of \"w0\""));
+  EXPECT_THAT(fault(), HasSubstr("needs 8 bytes of \"0.0\""));
   blobs = {1};
   EXPECT_THAT(fault(), HasSubstr("not among"));
 }
