@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "import/import.h"
-#include "passes/convert_floats.h"
 #include "passes/passes.h"
+#include "passes/to_f16.h"
 
 namespace ptec {
 namespace {
@@ -18,25 +18,18 @@ bool concerns(const pt2::Program& program, const std::string& key) {
          std::ranges::any_of(program.ranges, [&](const pt2::Range& range) { return range.of.name == name; });
 }
 
-void convert(Method& method, const std::string& name) {
-  const std::optional<DType> dtype = parse_dtype(name);
-  if (dtype != DType::f16 && dtype != DType::f32)
-    throw Error("a model cannot be converted to {}", name).help("choose f16 or f32");
-  // Batch norms and the like are folded first, while there is precision to spare.
-  optimize(*method.graph);
-  method.graph = convert_floats(*method.graph, *dtype);
-}
-
 }  // namespace
 
 std::vector<Method> load_methods(const std::vector<std::string>& paths, const LoadOptions& options) {
+  if (!options.dtype.empty() && options.dtype != "f16" && options.dtype != "f32")
+    throw Error("a model cannot be converted to {}", options.dtype).help("choose f16 or f32");
   std::vector<Method> methods;
   std::set<std::string> used;
   for (const std::string& path : paths) {
     const Bytes file = map_file(path);
     within(path, [&] {
       const pt2::Program program = pt2::read(file);
-      ImportOptions own{options.bounds, options.shapes, options.custom_ops};
+      ImportOptions own{options.bounds, options.shapes, options.custom_ops, !options.dtype.empty()};
       // The last model keeps the keys that none has used, and refuses them.
       const auto foreign = [&](const auto& entry) {
         const bool concerned = concerns(program, entry.first);
@@ -46,7 +39,10 @@ std::vector<Method> load_methods(const std::vector<std::string>& paths, const Lo
       std::erase_if(own.bounds, foreign);
       std::erase_if(own.shapes, foreign);
       methods.push_back(import_program(program, own));
-      if (!options.dtype.empty()) convert(methods.back(), options.dtype);
+      if (options.dtype != "f16") return;
+      // Batch norms and the like are folded first, while there is precision to spare.
+      optimize(*methods.back().graph);
+      methods.back().graph = to_f16(*methods.back().graph);
     });
     file.release();
   }

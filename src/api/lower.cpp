@@ -50,25 +50,32 @@ void require_bounds(const Method& method) {
       .help("add {}, where N is the largest size that you will use", listed(flags, " "));
 }
 
-std::vector<Pass> backend_passes(const Backend& backend, bool& split) {
-  const Backend& fallback = portable::backend();
-  const Pass for_kernels{"legalize-portable",
-                         {{"partition", "what is left by then is the kernels' to run"}},
-                         [&](Graph& graph) { return legalize_fully(graph, fallback); }};
-  if (&backend == &fallback) return {for_kernels};
-  const auto tidy = [&](Graph& graph) {
-    bool changed = false;
-    if (split)
-      for (const Pass* pass : {&simplify, &share_subexpressions, &fold_affine, &choose_layouts, &fold_broadcasts})
-        changed |= pass->run(graph);
-    return changed;
+void check_pass_names(const DebugOptions& debug) {
+  std::vector<std::string> names = pass_names();
+  const auto check = [&](const std::vector<std::string>& given, const char* verb) {
+    for (const std::string& name : given)
+      if (std::ranges::find(names, name) == names.end())
+        throw Error("there is no pass called {} to {}", name, verb).help("choose from {}", join(names));
   };
-  return {{"legalize", {}, [&](Graph& graph) { return split |= legalize_for(graph, backend, fallback); }},
-          {"tidy", {{"legalize", "each op was split alone, so its permutes and masks are not yet shared"}}, tidy},
-          {"partition",
-           {{"tidy", "nothing is rewritten across a partition's border"}},
-           [&](Graph& graph) { return partition(graph, backend); }},
-          for_kernels};
+  check(debug.skip, "skip");
+  names.insert(names.end(), {"legalize", "partition", "legalize-portable", "all"});
+  check(debug.dump, "dump after");
+}
+
+void run_backend_passes(Graph& top, const Backend& backend, const PassOptions& options) {
+  const Backend& fallback = portable::backend();
+  std::vector<Pass> last{{"legalize-portable",
+                          {{"partition", "what is left by then is the kernels' to run"}},
+                          [&](Graph& graph) { return legalize_fully(graph, fallback); }}};
+  if (&backend != &fallback) {
+    bool split = false;
+    run_passes(top, {{"legalize", {}, [&](Graph& graph) { return split |= legalize_for(graph, backend, fallback); }}},
+               options);
+    // Each op was split alone, so its permutes are not yet cancelled, nor its masks shared.
+    if (split) optimize(top, options);
+    last.push_back({"partition", {}, [&](Graph& graph) { return partition(graph, backend); }});
+  }
+  run_passes(top, last, options);
 }
 
 // What a delegate needs if it plans its intermediates as well as we would.
@@ -133,14 +140,11 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
   const Backend& backend = find_backend(options);
   const DebugOptions& debug = options.debug;
   const PassOptions passes{debug.skip, debug.dump, debug.verify_each, debug.time, debug.log};
-  for (const std::string& skipped : debug.skip)
-    if (const std::vector<std::string> names = pass_names(); std::ranges::find(names, skipped) == names.end())
-      throw Error("there is no optional pass called {}", skipped).help("choose from {}", join(names));
+  check_pass_names(debug);
   expose_input_layouts(method);
   optimize(*method.graph, passes);
   require_bounds(method);
-  bool split = false;
-  run_passes(*method.graph, backend_passes(backend, split), passes);
+  run_backend_passes(*method.graph, backend, passes);
 
   MethodReport report{name};
   for_each_graph(*method.graph, [&](const Graph& graph) { survey(graph, backend, report); });

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
 #include "passes/passes.h"
 
 namespace ptec {
@@ -14,8 +16,8 @@ constexpr int deepest = 10;
 // PyTorch's half kernels work in f32 inside, so the pieces do too. Layers with weights round no more when split.
 Values decomposed(Node& node) {
   Values inputs = node.inputs();
-  const bool weighted = std::ranges::any_of(inputs, [](Value x) { return x.constant() && x.rank() > 1; });
-  if (!node.op().has(moves_data) && !weighted) std::ranges::transform(inputs, inputs.begin(), widen);
+  if (!node.op().has(moves_data) && !node.as<Conv>() && !node.as<Linear>())
+    std::ranges::transform(inputs, inputs.begin(), widen);
   Values pieces = node.op().decompose(inputs);
   for (size_t k = 0; k < pieces.size(); ++k) pieces[k] = cast(pieces[k], node.output(k).dtype());
   return pieces;

@@ -102,7 +102,7 @@ class ProgramImporter {
         throw Error("the weight {} cannot be read: {}", weight.name,
                     stored.problem.empty() ? "it is a tensor subclass" : stored.problem)
             .help("export the model with plain, real weights");
-      const Parts parts = stored_parts(graph_, *weight.tensor);
+      const Parts parts = stored_parts(graph_, *weight.tensor, state_.options.all_f32);
       require(parts.real.type() == scope_.type(value_name), "the weight {} is {} in the file, but {} in the graph",
               weight.name, parts.real.type(), scope_.type(value_name));
       weight.initial = parts.real;

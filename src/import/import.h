@@ -15,6 +15,7 @@ struct ImportOptions {
   std::map<std::string, Ints> shapes;
   // The names or out-variant schemas of ops to pass through.
   std::vector<std::string> custom_ops;
+  bool all_f32 = false;  // Reads every float tensor as f32.
 };
 
 // The program as a pure graph, with mutation and aliasing resolved. Lists everything that it refuses at once.

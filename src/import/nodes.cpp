@@ -176,14 +176,16 @@ class NodeImporter {
     }
     result.base = &base;
     result.writes_seen = base.memory->writes;
-    result.view = [call = call_, row = row_, k](Value x) mutable {
-      call.stand_in_ = x;
-      return (*row)(call)[k];
+    if (!replay_) replay_ = std::make_shared<Call>(call_);
+    result.view = [call = replay_, row = row_, k](Value x) {
+      call->stand_in_ = x;
+      return (*row)(*call)[k];
     };
   }
 
   Scope& scope_;
   Call call_;
+  std::shared_ptr<Call> replay_;  // For all the views that it gives.
   const Importer* row_ = nullptr;
   bool in_place_ = false, copies_ = false;
 };

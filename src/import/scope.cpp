@@ -84,7 +84,8 @@ Type Scope::type(const std::string& name) const {
     throw Error("the dtype {} is not supported", about.foreign_dtype)
         .help("convert {} to a standard float or integer type", name);
   if (!about.strided) throw Error("sparse tensors are not supported").help("convert {} with to_dense()", name);
-  return {part_dtype(*about.dtype), state.symbols.sizes(about.sizes)};
+  const DType dtype = part_dtype(*about.dtype);
+  return {state.options.all_f32 && is_float(dtype) ? DType::f32 : dtype, state.symbols.sizes(about.sizes)};
 }
 
 const pt2::Expr& Scope::expression(const std::string& name) const {
@@ -112,8 +113,11 @@ Parts Scope::parts(const pt2::Argument& argument) const {
 
 DType part_dtype(DType dtype) { return dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype; }
 
-Parts stored_parts(Graph& graph, const StoredTensor& tensor) {
-  const Value whole = graph.add(stored_constant(tensor));
+Parts stored_parts(Graph& graph, const StoredTensor& tensor, bool all_f32) {
+  const Constant stored = stored_constant(tensor);
+  const DType dtype = stored.type().dtype;
+  const Value whole = graph.add(
+      all_f32 && is_float(dtype) && dtype != DType::f32 ? Constant::derive(Cast{DType::f32}, {stored}) : stored);
   if (!is_complex(tensor.dtype)) return {whole};
   return {select(whole, -1, 0), select(whole, -1, 1)};
 }

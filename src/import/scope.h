@@ -71,6 +71,6 @@ class Scope {
 
 DType part_dtype(DType dtype);
 // The constant for a stored tensor, which may be complex.
-Parts stored_parts(Graph& graph, const StoredTensor& tensor);
+Parts stored_parts(Graph& graph, const StoredTensor& tensor, bool all_f32);
 
 }  // namespace ptec

@@ -1,8 +1,10 @@
 #include "import/symbols.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "base/parse.h"
 #include "ir/interpret.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
@@ -79,9 +81,18 @@ void Symbols::apply_options(const pt2::Program& program, const ImportOptions& op
       bounds_[key] = bound;
       continue;
     }
-    const Size axis = Type{.shape = shape_named(key.substr(0, colon))}.size(std::atoi(key.c_str() + colon + 1));
+    const Shape& shape = shape_named(key.substr(0, colon));
+    size_t index = 0;
+    if (!parse_number(std::string_view(key).substr(colon + 1), index) || index >= shape.size())
+      throw Error("--bound {} names no axis of that input, which is [{}]", key, join(shape)).help("count axes from 0");
+    const Size& axis = shape[index];
     if (!axis.linear_symbol())
       throw Error("{} is {}, so it takes no bound", key, axis).help("bound an axis that was exported as dynamic");
+    if (bound < std::max<int64_t>(axis.lower(), 1) || bound > axis.upper())
+      throw Error("{} cannot be bounded by {}: the export has it at {} {}", key, bound,
+                  bound > axis.upper() ? "most" : "least",
+                  bound > axis.upper() ? axis.upper() : std::max<int64_t>(axis.lower(), 1))
+          .help("choose a bound in that range, or export with a wider one");
     bounds_[axis.linear_symbol()->text] = solved(axis, bound);
   }
   Bindings fixed_to;
@@ -210,6 +221,11 @@ Symbols::Fraction Symbols::fraction(const Expr& expr, bool& exact) {
   auto [above, below] = fraction(argument(expr, 0), exact);
   for (size_t k = 1; k < expr.args.size(); ++k) {
     const auto [a, b] = fraction(expr.args[k], exact);
+    // One division rounds correctly, but what is then done with its result need not.
+    const auto dyadic = [](const Size& n) {
+      return n.is_static() && std::has_single_bit(static_cast<uint64_t>(n.value()));
+    };
+    exact &= dyadic(below) && dyadic(b);
     above = expr.name == "Add" ? above * b + a * below : above * (expr.name == "Mul" ? a : b);
     below = below * (is_any(expr.name, {"Add", "Mul"}) ? b : a);
   }

@@ -15,6 +15,14 @@ constexpr uint64_t eager_bytes = 16 << 10;
 constexpr int most_steps = 48;
 constexpr int64_t chunk_bytes = 128 << 10;
 
+bool same_bytes(const Constant& first, const Constant& second) {
+  const Bytes a = first.load().bytes(), b = second.load().bytes();
+  const bool equal = a.data() == b.data() || a.text() == b.text();
+  a.release();
+  b.release();
+  return equal;
+}
+
 }  // namespace
 
 // A leaf has `fetch`; any other recipe is result `output` of an op on other constants.
@@ -130,14 +138,19 @@ std::optional<double> Constant::uniform() const {
   return value;
 }
 
+bool Constant::is_derived() const { return recipe_->op.has_value(); }
+
+bool Constant::same_recipe(const Constant& other) const {
+  const Recipe &a = *recipe_, &b = *other.recipe_;
+  if (&a == &b) return true;
+  if (a.hash != b.hash || a.type != b.type) return false;
+  if (!a.op || !b.op) return a.type.largest_bytes() <= eager_bytes && same_bytes(*this, other);
+  return a.output == b.output && to_string(*a.op) == to_string(*b.op) &&
+         std::ranges::equal(a.inputs, b.inputs, &Constant::same_recipe);
+}
+
 bool Constant::operator==(const Constant& other) const {
-  if (recipe_ == other.recipe_) return true;
-  if (hash() != other.hash() || type() != other.type()) return false;
-  const Bytes a = load().bytes(), b = other.load().bytes();
-  const bool equal = a.data() == b.data() || a.text() == b.text();
-  a.release();
-  b.release();
-  return equal;
+  return same_recipe(other) || (hash() == other.hash() && type() == other.type() && same_bytes(*this, other));
 }
 
 }  // namespace ptec

@@ -27,7 +27,11 @@ class Constant {
   Tensor load() const;
   // The value of every element, if that is one number and cheap to see.
   std::optional<double> uniform() const;
+  // May have to load both.
   bool operator==(const Constant& other) const;
+  // Whether they can be seen to be equal without loading anything large.
+  bool same_recipe(const Constant& other) const;
+  bool is_derived() const;
 
   void fields(Fields& f) { f("value", *this); }
   Type infer(const Types& in) const;

@@ -12,7 +12,6 @@ namespace {
 constexpr int deepest_rewrite = 200;
 
 bool offer(Node& node, const std::vector<Rule>& rules, int depth) {
-  if (depth > deepest_rewrite) throw Bug("rewrites of {} from {} do not end", node.op(), node.origin());
   if (node.as<Constant>()) return false;
   Graph& graph = node.graph();
   for (const Rule& rule : rules) {
@@ -24,6 +23,8 @@ bool offer(Node& node, const std::vector<Rule>& rules, int depth) {
     } catch (const Error& error) {
       throw error.within(to_string(node.origin()));
     }
+    if (!results.empty() && depth > deepest_rewrite)
+      throw Bug("rule {} rewrites {} from {} without end", &rule - rules.data(), node.op(), node.origin());
     if (!results.empty()) graph.replace(node, results);
     const std::vector<Node*> made = graph.nodes_since(first_new);
     for (Node* piece : made) graph.erase_if_dead(*piece);

@@ -83,7 +83,7 @@ const std::vector<Term>& Size::terms() const {
 
 int64_t Size::value() const {
   if (terms_)
-    throw Error("it needs a fixed size where it has {}, which varies", *this)
+    throw Error("it needs a fixed size, and this one ({}) varies from call to call", *this)
         .help("fix the input sizes with --shape, or export with that axis static");
   return constant_;
 }

@@ -1,5 +1,7 @@
 // Folds a constant factor or addend for each channel, such as a batch norm, into the convolution or linear layer
 // before it.
+#include <algorithm>
+
 #include "ops/conv.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
@@ -14,17 +16,17 @@ namespace {
 // Scaling a weight that others share stores it twice.
 constexpr uint64_t largest_duplicated = 1 << 20;
 
-Value fold_into(Value y, Binary::Fn fn, Value operand) {
+Value fold_into(Value y, Binary::Fn fn, const Constant& factors) {
   const Node& layer = y.producer();
-  if (!used_once(y) || operand.rank() > y.rank()) return {};
+  if (!used_once(y) || factors.type().rank() > y.rank()) return {};
   // A single factor may pass through moves.
-  if (fn == Binary::mul && operand.type().count() == 1 && (y.from<Reshape>() || y.from<Permute>())) {
-    const Value folded = fold_into(layer.input(), fn, reshape(operand, {}));
+  if (fn == Binary::mul && factors.type().count() == 1 && (y.from<Reshape>() || y.from<Permute>())) {
+    const Value folded = fold_into(layer.input(), fn, Constant::derive(Reshape{}, {factors}));
     return folded ? remake(layer, {folded}) : Value();
   }
   if (!y.from<Conv>() && !y.from<Linear>()) return {};
   const int64_t axis = y.from<Conv>() ? y.from<Conv>()->window.channel_axis() : y.rank() - 1;
-  operand = with_rank(operand, y.rank());
+  const Value operand = with_rank(y.graph().add(factors), y.rank());
   if (operand.type().count() != operand.size(axis) || (operand.size(axis) != 1 && operand.size(axis) != y.size(axis)))
     return {};
   Values inputs = layer.inputs();
@@ -32,6 +34,9 @@ Value fold_into(Value y, Binary::Fn fn, Value operand) {
   const Value channels = flatten(operand);
   if (fn == Binary::mul) {
     Value& weight = inputs[1];
+    // An infinite factor inside the sum would meet its own negative.
+    if (!std::ranges::all_of(factors.load().values<double>(), [](double factor) { return std::isfinite(factor); }))
+      return {};
     if (!weight.constant() || (!used_once(weight) && weight.type().largest_bytes() > largest_duplicated)) return {};
     weight = weight * along(channels, 0, weight.rank());
     if (inputs.size() == 3) inputs[2] = inputs[2] * channels;
@@ -46,8 +51,8 @@ Value fold_into(Value y, Binary::Fn fn, Value operand) {
 Value fold(const Node& node, const Binary& op) {
   const Value a = node.input(0), b = node.input(1);
   if (!is_float(a.dtype()) || (op.fn != Binary::add && op.fn != Binary::sub && op.fn != Binary::mul)) return {};
-  if (b.constant()) return fold_into(a, op.fn, b);
-  return a.constant() && op.fn != Binary::sub ? fold_into(b, op.fn, a) : Value();
+  if (b.constant()) return fold_into(a, op.fn, *b.constant());
+  return a.constant() && op.fn != Binary::sub ? fold_into(b, op.fn, *a.constant()) : Value();
 }
 
 }  // namespace

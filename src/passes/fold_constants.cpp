@@ -10,6 +10,8 @@ namespace {
 // How much larger than its inputs a folded result may be. Past this, computing it at each call is the lesser evil.
 constexpr uint64_t most_growth = 16 << 20, most_broadcast_growth = 1 << 20;
 
+constexpr size_t most_recomputed = 8;
+
 Values fold(Node& node, uint64_t growth) {
   if (node.op().has(opaque) || !node.op().is_static()) return {};
   uint64_t budget = growth;
@@ -20,6 +22,14 @@ Values fold(Node& node, uint64_t growth) {
   }
   for (const Values* values : {&node.inputs(), &node.outputs()})
     if (std::ranges::any_of(*values, [&](Value x) { return x.type().largest_bytes() > budget; })) return {};
+  // Each cut would work the whole of its source out again.
+  if (const Value x = node.as<Slice>() ? node.input() : Value();
+      x && x.constant() && x.constant()->is_derived() && x.uses().size() > most_recomputed) {
+    const Constant kept(x.constant()->load());
+    node.graph().insert_before(x.producer());
+    node.graph().replace(x.producer(), {node.graph().add(kept)});
+    node.graph().insert_before(node);
+  }
   std::vector<Constant> inputs;
   for (const Value input : node.inputs())
     inputs.push_back(input.constant() ? *input.constant()

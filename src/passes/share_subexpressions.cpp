@@ -6,21 +6,18 @@
 namespace ptec {
 namespace {
 
-// Small constants are shared so that the nodes which read them can be. Comparing large ones would mean reading them,
-// which is left to the emitter.
-constexpr uint64_t largest_compared = 16 << 10;
-
+// Finding equal weights that came from different places would mean reading them, which is left to the emitter.
 bool share(Graph& graph) {
   std::unordered_map<std::string, Node*> seen;
   bool changed = false;
   for (Node* node : graph.nodes()) {
     if (node->erased() || node->op().has(opaque)) continue;
     const Constant* constant = node->as<Constant>();
-    if (constant && constant->type().largest_bytes() > largest_compared) continue;
+
     std::string key = constant ? fmt::format("{} {}", constant->type(), constant->hash()) : to_string(node->op());
     for (const Value input : node->inputs()) key += ' ' + std::to_string(input.id());
     const auto [first, fresh] = seen.emplace(std::move(key), node);
-    if (fresh || (constant && *constant != *first->second->as<Constant>())) continue;
+    if (fresh || (constant && !constant->same_recipe(*first->second->as<Constant>()))) continue;
     graph.replace(*node, first->second->outputs());
     changed = true;
   }
@@ -31,7 +28,8 @@ bool share(Graph& graph) {
 
 const Pass share_subexpressions{
     .name = "share-subexpressions",
-    .after = {{"simplify", "it brings equal work into the same form"}},
+    .after = {{"simplify", "it brings equal work into the same form"},
+              {"make-linear", "it transposes a weight once for each use"}},
     .run = share,
 };
 

@@ -9,6 +9,9 @@
 namespace ptec {
 namespace {
 
+// How many parts, or nested slices, a rule looks through. It keeps long chains of them from taking quadratic time.
+constexpr size_t most_parts = 128;
+
 // A result with no elements needs no work, and neither does a move of one repeated number.
 Values known_result(Node& node) {
   if (node.outputs().size() != 1 || node.op().has(opaque)) return {};
@@ -75,29 +78,64 @@ Value merge_permutes_across_reshape(const Node& node, const Permute& second) {
   return reshape(permute(split, picked(inverse(source), flat(picked(of_right, second.order)))), node.output().shape());
 }
 
-Value merge_slices(const Node& node, const Slice& op) {
-  const Value x = node.input();
-  if (op.start == 0 && op.step == 1 && op.length == x.size(op.axis)) return x;
-  if (const auto* inner = x.from<Slice>(); inner && inner->axis == op.axis)
-    return slice(x.producer().input(), op.axis, inner->start + op.start * inner->step, op.length,
-                 inner->step * op.step);
-  // A wide concatenation that is cut up again would make this search quadratic.
-  if (const auto* joined = x.from<Concat>(); joined && joined->axis == op.axis && x.producer().inputs().size() <= 16) {
-    Size start = op.start;
-    for (const Value part : x.producer().inputs()) {
-      if (start.lower() >= 0 && (part.size(op.axis) - start - (op.length - 1) * op.step).lower() > 0)
-        return slice(part, op.axis, start, op.length, op.step);
-      start = start - part.size(op.axis);
-    }
+// A slice of a slice, or of one part of a concatenation, as a slice of what is behind that.
+bool look_through(Value& x, Slice& cut) {
+  if (const auto* inner = x.from<Slice>(); inner && inner->axis == cut.axis) {
+    cut = {cut.axis, inner->start + cut.start * inner->step, cut.length, inner->step * cut.step};
+    x = x.producer().input();
+    return true;
   }
-  return {};
+  if (!x.from<Concat>() || x.from<Concat>()->axis != cut.axis || x.producer().inputs().size() > most_parts)
+    return false;
+  Size start = cut.start;
+  for (const Value part : x.producer().inputs()) {
+    if (start.lower() >= 0 && (part.size(cut.axis) - start - (cut.length - 1) * cut.step).lower() > 0) {
+      cut.start = start;
+      x = part;
+      return true;
+    }
+    start = start - part.size(cut.axis);
+  }
+  return false;
 }
 
-Value drop_empty_parts(const Node& node, const Concat& op) {
-  const Values& parts = node.inputs();
-  const bool needless =
-      parts.size() == 1 || std::ranges::any_of(parts, [&](Value part) { return part.size(op.axis) == 0; });
-  return needless ? concat(parts, op.axis) : Value();
+Value merge_slices(const Node& node, const Slice& op) {
+  Value x = node.input();
+  Slice cut = op;
+  for (size_t depth = 0; look_through(x, cut); ++depth)
+    if (depth == most_parts) return {};
+  const bool whole = cut.start == 0 && cut.step == 1 && cut.length == x.size(cut.axis);
+  return whole || x != node.input() ? slice(x, cut.axis, cut.start, cut.length, cut.step) : Value();
+}
+
+// With the next rule, this turns filling a tensor slice by slice into one concatenation.
+Value slice_across_parts(const Node& node, const Slice& op) {
+  const Value x = node.input();
+  if (!x.from<Concat>() || x.from<Concat>()->axis != op.axis || x.producer().inputs().size() > most_parts ||
+      op.step != 1 || !node.op().is_static() || x.uses().size() > 2 ||
+      std::ranges::any_of(x.uses(), [](const Use& use) { return !use.node->as<Slice>(); }))
+    return {};
+  Values parts;
+  Size start = op.start;
+  for (const Value part : x.producer().inputs()) {
+    const Size size = part.size(op.axis), first = max(start, 0), length = min(start + op.length, size) - first;
+    if (!size.is_static() || part.from<Concat>()) return {};
+    if (length.value() > 0) parts.push_back(slice(part, op.axis, first, length));
+    start = start - size;
+  }
+  return concat(parts, op.axis);
+}
+
+Value merge_concats(const Node& node, const Concat& op) {
+  Values parts;
+  for (const Value part : node.inputs()) {
+    const bool nested = part.from<Concat>() && part.from<Concat>()->axis == op.axis && used_once(part);
+    if (nested && parts.size() + part.producer().inputs().size() < most_parts)
+      parts.insert(parts.end(), part.producer().inputs().begin(), part.producer().inputs().end());
+    else if (part.size(op.axis) != 0)
+      parts.push_back(part);
+  }
+  return !parts.empty() && (parts.size() == 1 || parts != node.inputs()) ? concat(parts, op.axis) : Value();
 }
 
 // Taking positions that are one run is a slice.
@@ -135,7 +173,8 @@ std::vector<Rule> movement_rules() {
           rule(merge_permutes),
           rule(merge_permutes_across_reshape),
           rule(merge_slices),
-          rule(drop_empty_parts),
+          rule(slice_across_parts),
+          rule(merge_concats),
           rule(take_as_slice),
           rule(pad_inside_conv)};
 }

@@ -98,5 +98,10 @@ def test_reshapes_and_leading_slices_cost_no_call_and_no_memory(tmp_path):
 def test_large_depthwise_filters_are_split_for_the_fast_kernels(tmp_path, size, options, shape):
     layer, x = nn.Conv2d(4, 4, size, groups=4, **options), torch.randn(2, 4, *shape)
     check(layer, x, delegated=True)
-    dump = ptec("compile", export_to(tmp_path / "m.pt2", layer, x), "--dump-after", "tidy").stderr
+    dump = ptec("compile", export_to(tmp_path / "m.pt2", layer, x), "--dump-after", "partition").stderr
     assert dump.count(" = conv(") > 1
+
+
+def test_half_attention_with_a_constant_mask_works_in_f32():
+    inputs = (torch.randn(3, 1, 2, 4, 8) * torch.tensor([300, 300, 1]).view(3, 1, 1, 1, 1)).half().unbind()
+    check(Fn(F.scaled_dot_product_attention, attn_mask=torch.ones(4, 4).tril().bool()), *inputs)

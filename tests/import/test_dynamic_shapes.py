@@ -93,6 +93,8 @@ def test_shape_fixes_every_input_that_shares_the_symbol(tmp_path):
         (["--shape", "2,7"], "needs the name of an input"),
         (["--bound", "token:1=7"], "no input called token"),
         (["--bound", "tokens:0=7"], "takes no bound"),
+        (["--bound", "tokens:foo=7"], "names no axis"),
+        (["--bound", "tokens:1=0"], "cannot be bounded by 0"),
         (["--bound", "s999=7"], "no size called s999"),
     ],
 )
@@ -111,3 +113,11 @@ def test_run_names_the_input_the_axis_and_both_sizes(tmp_path):
 
 def test_a_varying_python_integer_is_refused():
     refused(lambda x, n: x * n, torch.ones(2), 3, dynamic_shapes=(None, Dim.DYNAMIC), match="pass it as a tensor")
+
+
+def test_a_size_from_float_arithmetic_is_exact_or_refused():
+    x, shapes = torch.randn(6), ({0: Dim.AUTO},)
+    more = [torch.randn(n) for n in (5, 10, 16)]
+    check(lambda x: x[: torch.sym_int(x.shape[0] * 0.75)], x, more=more, dynamic_shapes=shapes, flags=["--bound", "16"])
+    inexact = Fn(lambda x: x[: torch.sym_int(x.shape[0] / 49 * 49)])
+    refused(inexact, x, dynamic_shapes=shapes, flags=["--bound", "16"], match="no exact integer form")

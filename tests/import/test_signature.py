@@ -48,7 +48,7 @@ def test_mutated_inputs(decompose, layout, dynamic):
 def test_a_channels_last_input_goes_straight_into_a_convolution(tmp_path):
     net, x = channels_last(nn.Conv2d(3, 4, 3)), channels_last(torch.randn(2, 3, 6, 5))
     check(net, x, delegated=True)
-    dump = ptec("compile", export_to(tmp_path / "m.pt2", net, x), "--dump-after", "tidy").stderr
+    dump = ptec("compile", export_to(tmp_path / "m.pt2", net, x), "--dump-after", "partition").stderr
     assert dump.count("permute(") == 1
 
 

@@ -34,9 +34,26 @@ void build(Plan& p, const Node& n, const Slice& op) {
 }
 
 void build(Plan& p, const Node& n, const Concat& op) {
-  require(n.inputs().size() >= 2 && n.inputs().size() <= most_concatenated, "XNNPACK joins 2 to {} tensors",
-          most_concatenated);
-  direct(p, n, Kind::concatenate).first = {op.axis};
+  require(n.inputs().size() >= 2, "XNNPACK joins two tensors or more");
+  std::vector<int> parts;
+  for (const Value x : n.inputs()) parts.push_back(p.use(x));
+  // A node joins five at most, so more take a tree.
+  while (std::ssize(parts) > most_concatenated) {
+    std::vector<int> joined;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const std::vector<int> group(first, first + std::min(most_concatenated, parts.end() - first));
+      first += std::ssize(group);
+      Types types;
+      for (const int part : group) types.push_back(p.tensors[part].type);
+      joined.push_back(group.size() == 1 ? group[0]
+                                         : p.add({.kind = Kind::concatenate,
+                                                  .inputs = group,
+                                                  .output = p.temporary(op.infer(types)),
+                                                  .first = {op.axis}}));
+    }
+    parts = joined;
+  }
+  p.add({.kind = Kind::concatenate, .inputs = parts, .output = p.use(n.output()), .first = {op.axis}});
 }
 
 void build(Plan& p, const Node& n, const Pad& op) {

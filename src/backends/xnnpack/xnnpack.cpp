@@ -18,19 +18,6 @@ Value softmax_last(const Node& node, const Softmax& op) {
   return move_axis(softmax(move_axis(node.input(), op.axis, -1), -1), -1, op.axis);
 }
 
-Value concat_in_groups(const Node& node, const Concat& op) {
-  constexpr ptrdiff_t group = most_concatenated;
-  Values parts = node.inputs();
-  if (std::ssize(parts) <= group) return {};
-  while (parts.size() > 1) {
-    Values joined;
-    for (auto first = parts.begin(); first != parts.end(); first += std::min(group, parts.end() - first))
-      joined.push_back(concat({first, first + std::min(group, parts.end() - first)}, op.axis));
-    parts = joined;
-  }
-  return parts[0];
-}
-
 // A sum of convolutions with bands of the filter.
 Value depthwise_in_bands(const Node& node, const Conv& op) {
   const Value filter = node.input(1);
@@ -72,7 +59,7 @@ void check(const Node& node) {
 
 const Backend& backend(Runtime runtime) {
   static const std::vector<Rule> lowerings{[](Node& node) { return in_layout(node, true); }, rule(softmax_last),
-                                           rule(concat_in_groups), rule(depthwise_in_bands), in_f32};
+                                           rule(depthwise_in_bands), in_f32};
   static const Backend older{"xnnpack", check<Runtime::v1_5>, lowerings, emit_delegate},
       newest{"xnnpack", check<Runtime::v1_6>, lowerings, emit_delegate};
   return runtime == Runtime::v1_5 ? older : newest;

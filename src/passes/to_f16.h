@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ptec {
+
+// A copy of a simplified graph whose float inputs, outputs, weights and state are all f16.
+Body to_f16(const Graph& graph);
+
+}  // namespace ptec
