@@ -12,12 +12,13 @@ BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
                   libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
+MINUTES ?= 10
 
 export PTEC := $(CURDIR)/$(BUILD)/ptec
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test lint format bench clean configure venv
+.PHONY: build demo test lint docs fuzz format bench clean configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -45,6 +46,14 @@ lint: configure venv
 	cmake --preset lint --log-level=WARNING
 	cmake --build build/lint --target schemas
 	$(BIN)/python scripts/tidy.py build/lint --jobs $(JOBS) --cache $(CACHE)/tidy
+
+# The page keeps its introduction.
+docs: build
+	sed -i '/^## /,$$d' docs/ops.md
+	$(BUILD)/ptec ops >> docs/ops.md
+
+fuzz: build venv
+	$(BIN)/python tests/random_graphs.py --minutes $(MINUTES)
 
 format: venv
 	@scripts/install-packages.sh clang-format-19
