@@ -160,27 +160,63 @@ class NodeImporter {
     return runs;
   }
 
+  // The tensor that result `k` may be a view of: the first argument, or if that is a list, its item `k`.
+  const pt2::Ref* viewed(size_t k) const {
+    const pt2::Argument& first = call_.node.inputs[0].second;
+    const auto* list = first.as<pt2::List>();
+    const pt2::Ref* ref = (list ? list->at(k) : first).as<pt2::Ref>();
+    return ref && ref->kind == pt2::Ref::Kind::tensor ? ref : nullptr;
+  }
+
+  std::function<Value(Value)> view_function(const Alias& base, const Alias& result, size_t k) {
+    const Value made = result.parts.real;
+    if (!base.parts.imaginary != !result.parts.imaginary) {
+      if (call_.name() == "real" || call_.name() == "imag")
+        return [part = call_.name() == "imag"](Value pairs) { return select(pairs, -1, part); };
+      Shape shape = made.shape();
+      if (result.parts.imaginary) shape.emplace_back(2);
+      return [shape](Value pairs) { return reshape(pairs, shape); };
+    }
+    if (call_.node.inputs[0].second.as<pt2::List>()) {
+      const bool grew = made.from<Expand>() && made.type().count() != base.parts.real.type().count();
+      return [made, small = grew ? made.producer().input() : made](Value x) {
+        return expand(reshape(x, small.shape()), made.shape());
+      };
+    }
+    // The other views that know of complex tensors leave them as they are.
+    if (row_->traits & Importer::for_complex) return [](Value x) { return x; };
+    // A start that a tensor gives is read once, when the view is taken.
+    if (call_.is_tensor("start"))
+      return [op = made.producer().op(), positions = made.producer().inputs().back()](Value x) {
+        return add_op(op, {x, positions});
+      };
+    if (!replay_) replay_ = std::make_shared<Call>(call_);
+    return [call = replay_, row = row_, k](Value x) {
+      call->stand_in_ = x;
+      return (*row)(*call)[k];
+    };
+  }
+
   void share_memory(Alias& result, size_t k) {
-    if (copies_ || !(row_->traits & (Importer::view | Importer::view_or_copy | Importer::entangles)) ||
-        !call_.is_tensor(call_.first()))
+    if (copies_ || !(row_->traits & (Importer::view | Importer::view_or_copy | Importer::entangles)) || !viewed(k))
       return;
-    const std::string &from = name_of(call_.first()), &to = call_.results_[k];
+    const std::string &from = viewed(k)->name, &to = call_.results_[k];
     const bool same_dtype = scope_.meta(from).dtype == scope_.meta(to).dtype;
     if (row_->traits & Importer::view_or_copy && (!same_dtype || call_.flag("copy", false) || walk(from) != walk(to)))
       return;
+    // A tensor that is resized beyond its memory moves to new memory.
+    if (call_.name().starts_with("resize") &&
+        (!in_place_ || (scope_.type(to).count() - scope_.type(from).count()).upper() > 0))
+      return;
     Alias& base = scope_[from];
     result.memory = base.memory;
-    if (row_->traits & Importer::entangles || !same_dtype) {
+    if (row_->traits & Importer::entangles || scope_.type(from).dtype != scope_.type(to).dtype) {
       result.memory->entangled = true;
       return;
     }
     result.base = &base;
     result.writes_seen = base.memory->writes;
-    if (!replay_) replay_ = std::make_shared<Call>(call_);
-    result.view = [call = replay_, row = row_, k](Value x) {
-      call->stand_in_ = x;
-      return (*row)(*call)[k];
-    };
+    result.view = view_function(base, result, k);
   }
 
   Scope& scope_;

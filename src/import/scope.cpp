@@ -10,8 +10,15 @@
 namespace ptec {
 namespace {
 
-// `base`, with the part that `view` shows of it set to `updated`.
-Value write_through(const std::function<Value(Value)>& view, Value base, Value updated) {
+// A view between a complex tensor and a real one works on the parts side by side.
+bool repacks(const Alias& view) { return !view.parts.imaginary != !view.base->parts.imaginary; }
+Value packed(const Parts& parts) { return parts.imaginary ? stack({parts.real, parts.imaginary}, -1) : parts.real; }
+Parts unpacked(Value x, const Parts& like) {
+  return like.imaginary ? Parts{select(x, -1, 0), select(x, -1, 1)} : Parts{x};
+}
+
+// `base`, with the part that `view` shows of it set to `updated`. Null unless it only reshapes, permutes and slices.
+Value undo(const std::function<Value(Value)>& view, Value base, Value updated) {
   Value undone = updated, at = view(base);
   while (at != base && !at.producer().inputs().empty()) {
     const Value before = at.producer().input();
@@ -25,9 +32,13 @@ Value write_through(const std::function<Value(Value)>& view, Value base, Value u
       break;
     at = before;
   }
-  if (at == base) return undone;
-  // Any other view is undone by seeing which positions it picks.
-  const Value positions = view(reshape(iota(base.graph(), base.type().count()), base.shape()));
+  return at == base ? undone : Value();
+}
+
+// The same for a chain of any views, listed from the last to the first, by seeing which positions they pick.
+Value put_through(const std::vector<Alias*>& chain, Value base, Value updated) {
+  Value positions = reshape(iota(base.graph(), base.type().count()), base.shape());
+  for (size_t k = chain.size(); k-- > 0;) positions = chain[k]->view(positions);
   return reshape(put(flatten(base), 0, positions, flatten(updated)), base.shape());
 }
 
@@ -38,8 +49,9 @@ Parts read(Alias& alias) {
   for (Alias* at = &alias; at->base && at->writes_seen != at->memory->writes; at = at->base) stale.push_back(at);
   for (; !stale.empty(); stale.pop_back()) {
     Alias& view = *stale.back();
-    view.parts.real = view.view(view.base->parts.real);
-    if (view.parts.imaginary) view.parts.imaginary = view.view(view.base->parts.imaginary);
+    const Parts& base = view.base->parts;
+    view.parts = repacks(view) ? unpacked(view.view(packed(base)), view.parts)
+                               : Parts{view.view(base.real), base.imaginary ? view.view(base.imaginary) : Value()};
     view.writes_seen = view.memory->writes;
   }
   if (!alias.parts.real && alias.load) alias.parts = alias.load();
@@ -49,16 +61,31 @@ Parts read(Alias& alias) {
 
 void write(Alias& alias, Parts parts) {
   if (alias.memory->entangled)
-    throw Error("it writes in place to memory that is also viewed as another dtype or through raw strides")
+    throw Error("it writes in place to memory that is also viewed as another dtype or as its conjugate")
         .help("clone() the tensor before that view or this write");
   read(alias);
   const int writes = ++alias.memory->writes;
+  std::vector<Alias*> chain;
+  Parts written = parts;
   for (Alias* at = &alias; at; at = at->base) {
     at->parts = parts;
     at->writes_seen = writes;
     if (!at->base) break;
-    parts.real = write_through(at->view, at->base->parts.real, parts.real);
-    if (parts.imaginary) parts.imaginary = write_through(at->view, at->base->parts.imaginary, parts.imaginary);
+    const Parts base = at->base->parts;
+    if (repacks(*at)) {
+      written = parts = unpacked(undo(at->view, packed(base), packed(parts)), base);
+      chain.clear();
+      continue;
+    }
+    chain.push_back(at);
+    const auto carried = [&](Value Parts::* part) {
+      if (!(base.*part)) return Value();
+      if (const Value undone = undo(at->view, base.*part, parts.*part)) return undone;
+      // This view may show an element twice. So only what was written goes back, and the views are made again.
+      for (Alias* view : chain) view->writes_seen = -1;
+      return put_through(chain, base.*part, written.*part);
+    };
+    parts = {carried(&Parts::real), carried(&Parts::imaginary)};
   }
 }
 

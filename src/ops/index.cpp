@@ -189,6 +189,7 @@ Value scatter(Value x, int64_t axis, Value positions, Value elements, bool accum
 }
 
 Value flip(Value x, int64_t axis) {
+  if (x.size(axis) == 1) return x;
   return take(x, axis, size_value(x.graph(), x.size(axis) - 1) - iota(x.graph(), x.size(axis)));
 }
 
