@@ -17,6 +17,11 @@ VIEWS = {
     "reshape, a copy": lambda h: h[:, :3].reshape(-1),
     "to, a view": lambda h: h.float(),
     "to, a copy": lambda h: h.double(),
+    "diagonal": lambda h: h.diagonal(1),
+    "raw strides": lambda h: h.as_strided((2, 2), (7, 2), 1),
+    "one of overlapping windows": lambda h: h.unfold(1, 3, 1)[:, 1],
+    "one of repeated rows": lambda h: h.expand(3, 4, 6)[0],
+    "one of a list": lambda h: torch.atleast_3d(h[0], h)[1],
     "dropout": lambda h: torch.dropout(h, 0.5, False),
 }
 

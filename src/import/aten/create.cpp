@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "import/aten/movement.h"
-#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace ptec {
@@ -25,7 +24,9 @@ Value spaced(Call& c) {
   const Size steps = c.size("steps");
   const bool powers = c.name() == "logspace";
   // For an integer result, PyTorch first rounds the ends.
-  const auto end = [&](Call::Name name) { return cast(c.tensor(name, powers || is_float(c.dtype()) ? DType::f64 : DType::i64), DType::f64); };
+  const auto end = [&](Call::Name name) {
+    return cast(c.tensor(name, powers || is_float(c.dtype()) ? DType::f64 : DType::i64), DType::f64);
+  };
   const Value first = end("start"), last = end("end"), k = cast(iota(c.graph(), steps), DType::f64);
   const Value gaps = size_value(c.graph(), max(steps - 1, 1), DType::f64), step = (last - first) / gaps;
   // Each half counts from its own end, so that both ends are exact.
@@ -70,10 +71,8 @@ Value identity(Call& c) {
 }
 
 Value one_hot(Call& c) {
-  const Value x = c.tensor("self", DType::i64);
-  Size classes = c.size("num_classes", -1);
-  if (classes == -1) classes = size_from_data(c, reduce(Reduce::max, flatten(x), {0}) + 1, -1);
-  return equal(unsqueeze(x, -1), iota(c.graph(), classes));
+  c.ignore({"num_classes"});
+  return equal(unsqueeze(c.tensor("self", DType::i64), -1), iota(c.graph(), c.result().size(-1)));
 }
 
 Value triangle_indices(Call& c) {

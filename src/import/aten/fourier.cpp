@@ -20,7 +20,8 @@ constexpr int64_t longest_direct = 8192;
 // exp(sign * 2 pi i * row * column / n)
 Parts roots_of_unity(Value like, const Size& rows, const Size& columns, const Size& n, int sign) {
   Graph& graph = like.graph();
-  const Value steps = binary(Binary::fmod, unsqueeze(iota(graph, rows), 1) * iota(graph, columns), size_value(graph, n));
+  const Value steps =
+      binary(Binary::fmod, unsqueeze(iota(graph, rows), 1) * iota(graph, columns), size_value(graph, n));
   const Value turns = cast(steps, DType::f64) / size_value(graph, n, DType::f64);
   const Value angle = turns * (sign * 2 * std::numbers::pi);
   // Rounding must not give an imaginary part, and so a phase of either sign, to what is real.
@@ -140,8 +141,8 @@ Value frequencies(Call& c) {
 struct Framing {
   explicit Framing(Call& c) : n(c.integer("n_fft")), hop(c.integer("hop_length", n / 4)) {
     const int64_t length = c.integer("win_length", n), before = (n - length) / 2;
-    window = c.has("window") ? parts_as(c, "window", c.math_dtype())
-                             : Parts{full(c.graph(), {c.math_dtype(), {length}}, 1)};
+    window =
+        c.has("window") ? parts_as(c, "window", c.math_dtype()) : Parts{full(c.graph(), {c.math_dtype(), {length}}, 1)};
     window = each_part(window, [&](Value x) { return pad(x, 0, before, n - length - before); });
     normalized = c.flag("normalized", false);
   }

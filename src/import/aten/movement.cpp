@@ -65,12 +65,6 @@ Value roll_axis(Value x, int64_t axis, const Size& shift) {
   return concat({slice(x, axis, size - moved, moved), slice(x, axis, 0, size - moved)}, axis);
 }
 
-Size size_from_data(Call& c, Value count, int64_t axis) {
-  Size size = c.data_size(Size::unbounded, 0, axis);
-  if (!size.is_static()) c.graph().add_node(DefineSize{size}, {cast(reshape(count, {}), DType::i64)});
-  return size;
-}
-
 Value marks_passed(Value marks, const Size& count) {
   const Value none = full(marks.graph(), {DType::i64, {count + 1}}, 0);
   return slice(cumsum(put(none, 0, marks, scalar(none, 1), true), 0), 0, 0, count);

@@ -19,8 +19,6 @@ Value diagonal_numbers(Graph& graph, const Size& rows, const Size& columns);
 // `mode` is "reflect", "replicate" or "circular". A negative amount crops.
 Value pad_from_itself(Value x, int64_t axis, const Size& before, const Size& after, std::string_view mode);
 Value roll_axis(Value x, int64_t axis, const Size& shift);
-// The size of an axis of the result, which the one element of `count` gives at run time.
-Size size_from_data(Call& c, Value count, int64_t axis);
 // For each of `count` positions, how many of `marks`, which are from 0 to `count`, are at or before it.
 Value marks_passed(Value marks, const Size& count);
 

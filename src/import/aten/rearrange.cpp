@@ -134,7 +134,8 @@ Value interleaved(Call& c) {
   const bool known = c.has("output_size");
   if (!c.is_tensor("repeats")) return repeated(x, axis, c.size("repeats"), true);
   const Value times = expand(c.tensor("repeats", DType::i64), {x.size(axis)});
-  const Size total = known ? c.size("output_size") : size_from_data(c, sum(times, {0}), axis);
+  const Size total = known ? c.size("output_size") : c.data_size(Size::unbounded, 0, axis);
+  if (!known && !total.is_static()) c.graph().add_node(DefineSize{total}, {sum(times, {0}, false)});
   return take(x, axis, marks_passed(cumsum(times, 0), total));
 }
 
@@ -189,7 +190,8 @@ Value slice_replaced(Call& c) {
   c.ignore({"end"});
   const Value x = c.self(), source = c.tensor("src", x.dtype());
   const int64_t axis = c.axis("dim", x.rank(), 0);
-  if (c.has("index")) return replace_slice(x, axis, from_start(c.size("index"), x.size(axis)), 1, unsqueeze(source, axis));
+  if (c.has("index"))
+    return replace_slice(x, axis, from_start(c.size("index"), x.size(axis)), 1, unsqueeze(source, axis));
   const Size start = max(from_start(c.size("start", 0), x.size(axis)), 0);
   const int64_t step = c.integer("step", 1);
   return source.size(axis) == 0 ? x : replace_slice(x, axis, start, step, source);
@@ -224,7 +226,8 @@ const Importers rows{
     {"cartesian_prod", cartesian_product, Importer::linear},
     {"pad_sequence", padded_sequences, Importer::linear},
     {"pad constant_pad_nd _pad_circular reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
-     "replication_pad2d replication_pad3d", padded, Importer::linear},
+     "replication_pad2d replication_pad3d",
+     padded, Importer::linear},
     {"flip", flipped, Importer::linear},
     {"flipud fliplr", [](Call& c) { return flip(c.self(), c.name() == "fliplr"); }, Importer::linear},
     {"rot90", turned, Importer::linear},

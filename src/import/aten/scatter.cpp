@@ -28,7 +28,8 @@ Value scatter_reduced(Value x, int64_t axis, Value positions, Value elements, st
   if (how.empty()) return scatter(x, axis, positions, elements);
   const DType dtype = x.dtype();
   if (dtype == DType::boolean) {
-    const Value y = scatter_reduced(cast(x, DType::i64), axis, positions, cast(elements, DType::i64), how, include_self);
+    const Value y =
+        scatter_reduced(cast(x, DType::i64), axis, positions, cast(elements, DType::i64), how, include_self);
     return cast(y, dtype);
   }
   x = widen(x);

@@ -4,7 +4,6 @@
 #include "import/aten/movement.h"
 #include "ops/create.h"
 #include "ops/index.h"
-#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace ptec {
@@ -125,8 +124,10 @@ Value reinterpreted(Call& c) {
   const int64_t bits = std::min(from, to), count = std::max(from, to) / bits;
   const Value shifts = iota(c.graph(), count) * bits, ones = size_value(c.graph(), (int64_t{1} << bits) - 1);
   if (from > to) return flatten(binary(Binary::shift_right, unsqueeze(wide, -1), shifts) & ones, -2);
-  return sum(binary(Binary::shift_left, unflatten(wide & ones, -1, {c.result().size(-1), count}), shifts), {x.rank()},
-             false);
+  const Value pieces = binary(Binary::shift_left, unflatten(wide & ones, -1, {c.result().size(-1), count}), shifts);
+  Value joined = select(pieces, -1, 0);
+  for (int64_t k = 1; k < count; ++k) joined = joined | select(pieces, -1, k);
+  return joined;
 }
 
 const Importers rows{

@@ -134,7 +134,7 @@ const Importers rows{
     {"expand expand_as broadcast_to", expanded, view},
     {"permute", permuted, view},
     {"swapaxes", [](Call& c) { return transposed(c, c.integer("axis0"), c.integer("axis1")); }, view},
-{"transpose swapdims", [](Call& c) { return transposed(c, c.integer("dim0"), c.integer("dim1")); }, view},
+    {"transpose swapdims", [](Call& c) { return transposed(c, c.integer("dim0"), c.integer("dim1")); }, view},
     {"t mT mH adjoint matrix_H", [](Call& c) { return transposed(c, -2, -1); }, view},
     {"slice narrow.default", sliced, view},
     {"narrow.Tensor", narrowed_at_tensor, view},
