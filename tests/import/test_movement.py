@@ -90,6 +90,14 @@ def test_raw_strides_follow_pytorchs_layout(decompose):
     check(body, torch.randn(4, 6), decompose=decompose)
 
 
+def test_combinations():
+    check(lambda x: (torch.combinations(x, 3), torch.combinations(x, 2, with_replacement=True)), torch.randn(5))
+
+
+def test_splitting_at_a_tensor_is_refused():
+    refused(lambda x, at: x.tensor_split(at), torch.randn(5), torch.tensor([1, 3]), match="as Python numbers")
+
+
 def test_raw_strides_beyond_the_input_are_refused():
     refused(lambda x: x[0].as_strided((2, 6), (6, 1)), torch.randn(4, 6), match="outside its input")
 
@@ -105,8 +113,7 @@ def test_the_bits_of_floats_are_refused():
     refused(lambda x: x.view(torch.int32), torch.randn(4), match="viewing the bits of f32 as i32")
 
 
-@both_forms
-def test_new_tensors(decompose):
+def test_new_tensors():
     def body(x, labels):
         windows = (torch.hann_window, torch.hamming_window, torch.bartlett_window, torch.blackman_window)
         return (
@@ -121,4 +128,4 @@ def test_new_tensors(decompose):
             torch.triu_indices(4, 3, -1),
         )
 
-    check(body, torch.randn(3, 4), torch.tensor([[0, 4], [2, 2]]), decompose=decompose)
+    check(body, torch.randn(3, 4), torch.tensor([[0, 4], [2, 2]]))

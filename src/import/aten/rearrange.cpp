@@ -53,6 +53,19 @@ Value cartesian_product(Call& c) {
   return reshape(stack(columns, -1), c.result().shape);
 }
 
+Value combinations(Call& c) {
+  const Value x = c.self();
+  const int64_t count = x.size(0).value(), r = c.integer("r", 2), gap = !c.flag("with_replacement", false);
+  if (c.result().count() == 0 || r <= 0) return full(c.graph(), c.result(), 0);
+  Ints all, picks(r);
+  for (int64_t moved = 0; moved >= 0;) {
+    for (int64_t k = moved + 1; k < r; ++k) picks[k] = picks[k - 1] + gap;
+    all.insert(all.end(), picks.begin(), picks.end());
+    for (moved = r - 1; moved >= 0 && ++picks[moved] + (r - 1 - moved) * gap >= count;) --moved;
+  }
+  return take(x, 0, reshape(constant(c.graph(), all), {std::ssize(all) / r, r}));
+}
+
 // A number that is to fill a border. For the imaginary parts of a tensor it is 0.
 double fill_value(Call& c, Call::Name name) {
   const std::optional<double> known = c.has(name) ? c.tensor(name).uniform() : 0;
@@ -224,6 +237,7 @@ const Importers rows{
     {"hstack vstack row_stack dstack column_stack", stacked, Importer::linear},
     {"block_diag", block_diagonal, Importer::linear},
     {"cartesian_prod", cartesian_product, Importer::linear},
+    {"combinations", combinations, Importer::linear},
     {"pad_sequence", padded_sequences, Importer::linear},
     {"pad constant_pad_nd _pad_circular reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
      "replication_pad2d replication_pad3d",

@@ -55,6 +55,8 @@ Value transposed(Call& c, int64_t a, int64_t b) { return c.self().rank() < 2 ? c
 
 // Pieces between positions, which need not ascend.
 Values cut(Call& c) {
+  if (c.is_tensor("tensor_indices_or_sections"))
+    throw Error("it cannot split at positions that a tensor gives").help("give the positions as Python numbers");
   const Value x = c.self();
   const int64_t axis = c.name() == "tensor_split" ? c.axis("dim", x.rank(), 0)
                        : c.name() == "dsplit"     ? 2
