@@ -119,6 +119,8 @@ def test_embedding_bags(decompose):
             (
                 F.embedding_bag(indices, weight, offsets, mode=mode),
                 F.embedding_bag(indices, weight, offsets, mode=mode, include_last_offset=True, padding_idx=2),
+                F.embedding_bag(indices, weight, offsets[:2], mode=mode, include_last_offset=True),
+                F.embedding_bag(indices, weight.double(), offsets[:2], mode=mode, include_last_offset=True),
                 F.embedding_bag(indices.view(2, 4), weight, mode=mode),
             )
             for mode in ("sum", "mean", "max")

@@ -86,16 +86,18 @@ Value embedding_bag(Call& c) {
   const Size bags = c.result().size(0);
   Value rows = widen(take(weight, 0, indices));
   if (c.has("per_sample_weights")) rows = rows * unsqueeze(c.tensor("per_sample_weights", rows.dtype()), 1);
-  // What belongs to no bag goes to a spare one.
-  Value bag = marks_passed(c.tensor("offsets"), indices.size(0)) - 1;
-  const int64_t padding = c.integer("padding_idx", -1);
-  if (padding >= 0 || (c.name() == "embedding_bag" && c.has("padding_idx")))
-    bag = where(equal(indices, size_value(graph, from_start(padding, weight.size(0)))), size_value(graph, bags), bag);
+  enum Mode : uint8_t { sum, mean, largest };
+  const int64_t mode = c.integer("mode", sum), padding = c.integer("padding_idx", -1);
+  const bool padded = padding >= 0 || (c.name() == "embedding_bag" && c.has("padding_idx"));
+  // What belongs to no bag goes to a spare one. PyTorch counts indices past a closing offset as the last bag's, and
+  // adds their rows to it too, except in its quick kernel for plain sums.
+  const Value spare = size_value(graph, bags), marked = marks_passed(c.tensor("offsets"), indices.size(0)) - 1;
+  Value counted = minimum(marked, size_value(graph, max(bags - 1, 0)));
+  if (padded) counted = where(equal(indices, size_value(graph, from_start(padding, weight.size(0)))), spare, counted);
+  const Value bag = padded || mode == largest || weight.dtype() == DType::f64 ? counted : marked;
   const Value zeros = full(graph, rows.type().with_size(0, bags + 1), 0);
-  enum Mode : uint8_t { sum, mean, max };
-  const int64_t mode = c.integer("mode", sum);
-  Value y = mode == max ? slices_reduced(zeros, 0, bag, rows, "amax", false) : put(zeros, 0, bag, rows, true);
-  if (mode == mean) y = y / maximum(put(full(graph, {y.dtype(), {bags + 1, 1}}, 0), 0, bag, scalar(y, 1), true), 1);
+  Value y = mode == largest ? slices_reduced(zeros, 0, bag, rows, "amax", false) : put(zeros, 0, bag, rows, true);
+  if (mode == mean) y = y / maximum(put(full(graph, {y.dtype(), {bags + 1, 1}}, 0), 0, counted, scalar(y, 1), true), 1);
   return slice(y, 0, 0, bags);
 }
 
