@@ -3,9 +3,11 @@
 
 #include "backends/portable/builders.h"
 #include "ops/conv.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/pool.h"
+#include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/shape.h"
 
@@ -26,10 +28,19 @@ Kernel build(const Node& n, const MatMul& op) {
   return {a.rank() == 2 ? "aten::mm.out" : "aten::bmm.out", {a, b, out}};
 }
 
+bool is_centered(Value x) {
+  if (!x.from<Binary>() || x.from<Binary>()->fn != Binary::sub) return false;
+  const Value whole = x.producer().input(0), average = x.producer().input(1);
+  const auto* op = average.from<Reduce>();
+  return op && op->fn == Reduce::mean && op->axes == Ints{x.rank() - 1} && average.producer().input() == whole;
+}
+
 Kernel build(const Node& n, const Norm& op) {
   const Value x = n.input();
   require(op.centered, "there is no kernel for RMS norm");
-  need_full_precision(x);
+  require(x.dtype() == DType::f32, "its kernel works in f32");
+  // It takes the variance as a difference of squares, which cancels to noise unless the mean is small.
+  require(is_centered(x), "its kernel is inexact on rows that are not centered");
   const auto parameter = [&](size_t k) { return k < n.inputs().size() ? n.input(k) : Value(); };
   const Kernel::Scratch statistic{x.type().with_size(-1, 1)};
   return {"aten::native_layer_norm.out",

@@ -3,8 +3,11 @@
 
 #include "backends/portable/portable.h"
 #include "ops/conv.h"
+#include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
+#include "ops/norm.h"
+#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace ptec::portable {
@@ -38,6 +41,14 @@ Value even_padding(const Node& node, const Conv& op) {
   return add_op(Conv{op.window.unpadded(), op.groups}, inputs);
 }
 
+Value centered_first(const Node& node, const Norm& op) {
+  Values inputs = node.inputs();
+  if (!op.centered || inputs[0].dtype() != DType::f32 || inputs[0].size(-1) == 1 || inputs[0].type().count() == 0)
+    return {};
+  inputs[0] = inputs[0] - mean(inputs[0], {-1});
+  return add_op(op, inputs);
+}
+
 Values wider(Node& node) {
   const DType dtype = node.inputs().empty() ? DType::f32 : node.input().dtype();
   if (node.op().has(moves_data) || dtype == DType::f32 || dtype == DType::f64 || dtype == DType::i64) return {};
@@ -47,8 +58,8 @@ Values wider(Node& node) {
 }  // namespace
 
 std::vector<Rule> lowerings() {
-  return {rule(flat_positions), rule(plain_batches), [](Node& node) { return in_layout(node, false); },
-          rule(even_padding), wider};
+  return {rule(flat_positions), rule(plain_batches),  [](Node& node) { return in_layout(node, false); },
+          rule(even_padding),   rule(centered_first), wider};
 }
 
 }  // namespace ptec::portable
