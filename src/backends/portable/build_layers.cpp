@@ -68,6 +68,7 @@ Kernel build(const Node& n, const Pool& op) {
   need_numbers(n.input());
   require(2 * w.before[0] <= op.size[0] && 2 * w.before[1] <= op.size[1], "its kernel pads by at most half the window");
   const Shape size = shape_of(op.size), stride = shape_of(w.stride), padding = shape_of(w.before);
+  require(op.average || !is_float(n.input().dtype()), "its kernel skips NaNs");
   if (!op.average)
     return {"aten::max_pool2d_with_indices.out",
             {n.input(), size, stride, padding, shape_of(w.dilation), false, out,

@@ -3,10 +3,12 @@
 
 #include "backends/portable/portable.h"
 #include "ops/conv.h"
+#include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
+#include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
@@ -41,6 +43,22 @@ Value even_padding(const Node& node, const Conv& op) {
   return add_op(Conv{op.window.unpadded(), op.groups}, inputs);
 }
 
+// One axis at a time, by kernels that keep NaNs.
+Value largest_of_taps(const Node& node, const Pool& op) {
+  if (op.average || !is_float(node.input().dtype())) return {};
+  Graph& graph = node.graph();
+  const Window& w = op.window;
+  Value x = w.pad(node.input(), -INFINITY);
+  for (int64_t k = 0; k < w.rank(); ++k) {
+    const int64_t axis = w.spatial_axis(k);
+    if (op.size[k] == 1 && w.stride[k] == 1) continue;
+    const Value starts = iota(graph, node.output().size(axis)) * size_value(graph, w.stride[k]);
+    const Value taps = unsqueeze(starts, 1) + iota(graph, op.size[k]) * size_value(graph, w.dilation[k]);
+    x = reduce(Reduce::max, take(x, axis, taps), {axis + 1}, false);
+  }
+  return x;
+}
+
 Value centered_first(const Node& node, const Norm& op) {
   Values inputs = node.inputs();
   if (!op.centered || inputs[0].dtype() != DType::f32 || inputs[0].size(-1) == 1 || inputs[0].type().count() == 0)
@@ -58,8 +76,13 @@ Values wider(Node& node) {
 }  // namespace
 
 std::vector<Rule> lowerings() {
-  return {rule(flat_positions), rule(plain_batches),  [](Node& node) { return in_layout(node, false); },
-          rule(even_padding),   rule(centered_first), wider};
+  return {rule(flat_positions),
+          rule(plain_batches),
+          rule(largest_of_taps),
+          [](Node& node) { return in_layout(node, false); },
+          rule(even_padding),
+          rule(centered_first),
+          wider};
 }
 
 }  // namespace ptec::portable

@@ -3,6 +3,7 @@
 
 #include "backends/xnnpack/builders.h"
 #include "ops/conv.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/resize.h"
@@ -53,8 +54,13 @@ void build(Plan& p, const Node& n, const Conv& op) {
     node.kind = Kind::depthwise_conv;
     filter = Constant::derive(Permute{{3, 1, 2, 0}}, {filter});
   }
-  node.inputs.push_back(p.constant(filter, true));
-  if (n.inputs().size() == 3) node.inputs.push_back(p.weight(n.input(2)));
+  // A transposed convolution takes f32 weights only, and narrows them itself.
+  const auto packed = [&](const Constant& data) {
+    const bool widens = op.transposed && data.type().dtype == DType::f16;
+    return p.constant(widens ? Constant::derive(Cast{DType::f32}, {data}) : data, true);
+  };
+  node.inputs.push_back(packed(filter));
+  if (n.inputs().size() == 3) node.inputs.push_back(packed(*n.input(2).constant()));
   p.add(node);
 }
 
