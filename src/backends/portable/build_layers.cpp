@@ -23,6 +23,7 @@ Kernel build(const Node& n, const MatMul& op) {
   const Value a = n.input(0), b = n.input(1);
   need_numbers(a);
   need_full_precision(a);
+  require(a.size(-1) != 0, "its kernels write nothing for an empty sum");
   require(!op.transpose_b && a.rank() == b.rank() && (a.rank() == 2 || (a.rank() == 3 && a.size(0) == b.size(0))),
           "its kernels take two matrices, or two equal batches of them");
   return {a.rank() == 2 ? "aten::mm.out" : "aten::bmm.out", {a, b, out}};

@@ -23,9 +23,14 @@ Value flat_positions(const Node& node, const Take& op) {
 Value plain_batches(const Node& node, const MatMul& op) {
   const Value a = node.input(0), b = op.transpose_b ? transpose(node.input(1), -1, -2) : node.input(1);
   const Shape& shape = node.output().shape();
+  if (a.size(-1) == 0) return full(node.graph(), node.output().type(), 0);
   if (!op.transpose_b && a.rank() == b.rank() && (a.rank() == 2 || (a.rank() == 3 && a.size(0) == b.size(0))))
     return {};
   if (product(b.shape(), 0, b.rank() - 2) == 1) return reshape(matmul(flatten(a, 0, -2), flatten(b, 0, -2)), shape);
+  if (product(a.shape(), 0, a.rank() - 2) == 1) {
+    const Value turned = matmul(flatten(transpose(b, -1, -2), 0, -2), transpose(flatten(a, 0, -2), 0, 1));
+    return reshape(transpose(unflatten(turned, 0, {product(b.shape(), 0, b.rank() - 2), b.size(-1)}), 1, 2), shape);
+  }
   const auto batched = [&](Value x) {
     Shape whole = shape;
     std::copy(x.shape().end() - 2, x.shape().end(), whole.end() - 2);
