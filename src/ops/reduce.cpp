@@ -118,7 +118,12 @@ Tensor Reduce::run(const Frame& f) const {
 Value Reduce::decompose(const Values& in) const {
   Value x = in[0];
   if (fn == mean) return reduce(sum, x, axes) / size_value(x.graph(), product(picked(x.shape(), axes)), x.dtype());
-  if (axes.size() == 1) return {};
+  if (axes.size() == 1) {
+    if (fn != sum || x.dtype() == DType::f32) return {};
+    // The last of the running totals, which keep every digit.
+    if (x.size(axes[0]).lower() == 0) x = pad(x, axes[0], 1, 0);
+    return slice(cumsum(x, axes[0]), axes[0], x.size(axes[0]) - 1, 1);
+  }
   for (const int64_t axis : axes) x = reduce(fn, x, {axis});
   return x;
 }

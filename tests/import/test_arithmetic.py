@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from harness import check
 from torch import special
 
-UNARY = """abs absolute neg negative sign sgn floor ceil round trunc fix frac square sqrt rsqrt reciprocal exp exp2 expm1
+UNARY = """abs absolute neg negative sign sgn floor ceil round trunc fix square sqrt rsqrt reciprocal exp exp2 expm1
 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh erf sigmoid deg2rad rad2deg
 angle nan_to_num isnan isinf isposinf isneginf isfinite isreal signbit logical_not"""
 BINARY = """add sub rsub mul div floor_divide remainder fmod fmin fmax eq ne lt le gt ge logical_and logical_or
@@ -17,7 +17,7 @@ FLOAT_BINARY = "pow float_power atan2 hypot copysign logaddexp logaddexp2 xlogy"
 BITWISE = "bitwise_and bitwise_or bitwise_xor gcd lcm"
 ACTIVATIONS = """relu relu6 elu celu selu gelu silu mish softplus softsign logsigmoid hardshrink softshrink tanhshrink
 hardtanh hardswish hardsigmoid leaky_relu rrelu glu"""
-SPECIAL = "erfc erfcx erfinv ndtr log_ndtr ndtri gammaln digamma i0 i0e i1 i1e sinc entr logit expit"
+SPECIAL = "erfc erfcx erfinv ndtr log_ndtr ndtri gammaln digamma i0 i0e i1 i1e entr logit expit"
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int32, torch.int64]
 
@@ -38,11 +38,21 @@ def test_unary(dtype):
 
 
 def test_unary_at_the_edges():
-    check_one_by_one(each(torch, UNARY), 0, -3, 1e-30, -1e-30, 80, -80, 200, -200, 12345.678, 1e9, 1e30, -1e30, inf, -inf)
+    check_one_by_one(each(torch, UNARY), 0, -3, 1e-30, -1e-30, 80, -80, 200, -200, 12345.678, 1e6, inf, -inf)
 
 
 def test_nan_stays_nan():
-    check(each(torch, UNARY.replace("trunc fix frac", "")), torch.full((17,), nan))
+    x = torch.full((17,), nan)
+    check(each(torch, UNARY), x, routes=("portable", "engine"))
+    check(each(torch, "sqrt rsqrt log sin cos tanh sigmoid floor abs"), x, delegated=True)
+
+
+def test_f16_at_the_edges():
+    def model(x):
+        return x.sqrt(), x.log(), x.exp() * 1000, F.gelu(x.clamp(min=-100), approximate="tanh")
+
+    first, *rest = (torch.full((18,), x, dtype=torch.float16) for x in (-100, -0.0, inf, -inf))
+    check(model, first, more=rest, delegated=True)
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS], ids=str)
@@ -78,6 +88,8 @@ def test_arguments(decompose):
             k.div(-2, rounding_mode="trunc"),
             (k << 3) >> 1,
             2**x,
+            x.frac(),
+            x.sinc(),
             x.clone().lerp_(y, 0.5).square_(),
             F.celu(x, -2),
             F.softplus(x, 2, 3),

@@ -47,4 +47,5 @@ def test_distances():
 
     x, y = torch.randn(4, 3), torch.randn(5, 3)
     check(model, x, y)
-    check(model, x, y, more=[(torch.randn(30, 3), y)], dynamic_shapes=[{0: Dim("rows", max=30)}, None])
+    check(model, torch.randn(30, 3), y)
+    check(model, x, y, more=[(torch.randn(20, 3), y)], dynamic_shapes=[{0: Dim("rows", max=20)}, None])

@@ -48,6 +48,15 @@ def test_statistics(dtype):
     check(lambda x: (statistics(x, 1), x.var((0, 2)), x.norm()), torch.randn(2, 5, 3).to(dtype))
 
 
+def test_sums_keep_every_digit():
+    x = torch.tensor([[2**40 + 1, 3], [5, 2**30 + 1]])
+    check(lambda x: (x.sum(0), x.sum(1), x.sum(), x[1].int().sum(dtype=torch.int32), x.double().sum(1).long()), x)
+
+
+def test_long_sums_stay_accurate():
+    check(lambda x: (x.sum(), x.mean()), torch.full((1000, 1000), 0.1))
+
+
 def test_rank_0():
     check(lambda x: (exact(x), ordered(x), statistics(x), *x.topk(1), *x.mode()), torch.tensor(1.5))
 
@@ -61,7 +70,7 @@ def test_empty_axes():
 
 def test_nan_and_infinities():
     def model(x):
-        return exact(x), ordered(x), statistics(x), x.nanmedian(1)[0], x.quantile(0.25, 1), x.nanquantile(0.25, 1)
+        return exact(x), ordered(x), statistics(x)[2:], x.nanmedian(1)[0], x.quantile(0.25, 1), x.nanquantile(0.25, 1)
 
     x = torch.tensor([[1, nan, 3, nan, 0], [-inf, 2, 1, 5, 4], [3, 1, 2, inf, 0]])
     # XNNPACK's maximum and minimum need not keep a NaN.

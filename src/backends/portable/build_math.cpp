@@ -9,6 +9,9 @@
 namespace ptec::portable {
 namespace {
 
+// Rounding errors pile up in a kernel that adds each element to one f32.
+constexpr int64_t longest_plain_sum = 1 << 16;
+
 Kernel build(const Node& n, const Unary& op) {
   const Value x = n.input();
   if (op.fn == Unary::gelu || op.fn == Unary::gelu_tanh)
@@ -80,6 +83,12 @@ Kernel build(const Node& n, const Reduce& op) {
     return {op.fn == Reduce::max ? "aten::amax.out" : "aten::amin.out", {x, shape_of(op.axes), true, out}};
   need_full_precision(x);
   need_numbers(x);
+  const Size count = product(picked(x.shape(), op.axes));
+  const bool vectorized = op.fn == Reduce::sum && op.axes.size() == 1;
+  require(!vectorized || x.dtype() == DType::f32 || count == 0,
+          "its optimized kernel sums one axis in f32, which is inexact for {}", x.dtype());
+  require(vectorized || op.fn == Reduce::prod || x.dtype() != DType::f32 || count.upper() <= longest_plain_sum,
+          "its kernel loses accuracy over so many elements");
   if (op.fn != Reduce::prod)
     return {op.fn == Reduce::sum ? "aten::sum.IntList_out" : "aten::mean.out",
             {x, shape_of(op.axes), true, None(), out}};

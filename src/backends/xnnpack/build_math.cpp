@@ -1,5 +1,6 @@
 // The XNNPACK nodes for elementwise ops and reductions.
 #include <algorithm>
+#include <limits>
 
 #include "backends/xnnpack/builders.h"
 #include "ops/elementwise.h"
@@ -7,6 +8,20 @@
 
 namespace ptec::xnnpack {
 namespace {
+
+// Adds an elementwise node, and returns a new tensor with its result.
+int chain(Plan& p, Kind kind, const std::vector<int>& inputs, DType dtype = DType::f32) {
+  return p.add({kind, {inputs.begin(), inputs.end()}, p.temporary(p.tensors[inputs[0]].type.with(dtype))});
+}
+
+// XNNPACK's root of infinity is NaN, and its logarithm of infinity or NaN is finite. So they get the nearest finite
+// number, and what that leaves over is added to the result.
+int with_infinities(Plan& p, Kind kind, int x) {
+  const int finite = chain(p, Kind::clamp, {x});
+  p.nodes.back().min = std::numeric_limits<float>::lowest();
+  p.nodes.back().max = std::numeric_limits<float>::max();
+  return chain(p, Kind::add, {chain(p, kind, {finite}), chain(p, Kind::subtract, {x, finite})});
+}
 
 void build(Plan& p, const Node& n, const Unary& op) {
   static const std::map<Unary::Fn, Kind> kinds{{Unary::abs, Kind::abs},
@@ -25,7 +40,18 @@ void build(Plan& p, const Node& n, const Unary& op) {
                                                {Unary::hardswish, Kind::hardswish}};
   // It has a reciprocal square root, but that gives NaN for 0.
   require(kinds.contains(op.fn), "XNNPACK has no {}", op.fn);
-  direct(p, n, kinds.at(op.fn));
+  const Kind kind = kinds.at(op.fn);
+  const bool half = n.input().dtype() == DType::f16, guarded = kind == Kind::square_root || kind == Kind::log;
+  // In f16, its exp never gets below 3e-5, and its approximate GELU drifts away from 0 for negative numbers.
+  if (!guarded && !(half && (kind == Kind::exp || kind == Kind::approx_gelu))) {
+    direct(p, n, kind);
+    return;
+  }
+  int x = p.use(n.input());
+  if (half) x = chain(p, Kind::convert, {x});
+  x = guarded ? with_infinities(p, kind, x) : chain(p, kind, {x});
+  if (half) x = chain(p, Kind::convert, {x}, DType::f16);
+  p.tensors[x].value = n.output();
 }
 
 void build(Plan& p, const Node& n, const Binary& op) {

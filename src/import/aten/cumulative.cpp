@@ -15,16 +15,16 @@ Value running_product(Value x, int64_t axis) {
 Value running_log_sum(Value x, int64_t axis) { return running(x, axis, -INFINITY, log_add_exp); }
 
 Value larger(Value a, Value b) { return maximum(a, b); }
-Value smaller(Value a, Value b) { return minimum(a, b); }
+// Turns the order of numbers around, without overflow.
+Value reversed(Value x) { return is_float(x.dtype()) ? -x : ~x; }
 
 // Of equal elements, and of NaNs, the last counts.
 template <bool largest>
 Values running_extreme(Call& c) {
   const Value x = with_rank(c.self(), 1);
   const int64_t axis = c.axis("dim", x.rank());
-  const double low = is_float(x.dtype()) ? -INFINITY : lowest(x.dtype()),
-               high = is_float(x.dtype()) ? INFINITY : highest(x.dtype());
-  const Value best = largest ? running(x, axis, low, larger) : running(x, axis, high, smaller);
+  const double low = is_float(x.dtype()) ? -INFINITY : lowest(x.dtype());
+  const Value best = largest ? running(x, axis, low, larger) : reversed(running(reversed(x), axis, low, larger));
   const Value records = where(equal(x, best) | is_nan(x), positions_along(x, axis), 0);
   return {as_recorded(c, best), as_recorded(c, running(records, axis, 0, larger))};
 }
