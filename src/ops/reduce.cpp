@@ -117,8 +117,8 @@ Tensor Reduce::run(const Frame& f) const {
 }
 Value Reduce::decompose(const Values& in) const {
   Value x = in[0];
-  if (fn == mean) return reduce(sum, x, axes) / size_value(x.graph(), product(picked(x.shape(), axes)), x.dtype());
   if (axes.size() == 1) {
+    if (fn == mean) return reduce(sum, x, axes) / size_value(x.graph(), x.size(axes[0]), x.dtype());
     if (fn != sum || x.dtype() == DType::f32) return {};
     // The last of the running totals, which keep every digit.
     if (x.size(axes[0]).lower() == 0) x = pad(x, axes[0], 1, 0);

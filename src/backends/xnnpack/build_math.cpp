@@ -9,6 +9,9 @@
 namespace ptec::xnnpack {
 namespace {
 
+// Its pooling adds each element to one f32, in which rounding errors pile up.
+constexpr int64_t longest_average = 1 << 16;
+
 // Adds an elementwise node, and returns a new tensor with its result.
 int chain(Plan& p, Kind kind, const std::vector<int>& inputs, DType dtype = DType::f32) {
   return p.add({kind, {inputs.begin(), inputs.end()}, p.temporary(p.tensors[inputs[0]].type.with(dtype))});
@@ -100,6 +103,8 @@ void build(Plan& p, const Node& n, const Reduce& op) {
   const Value x = n.input();
   require(op.fn == Reduce::sum || op.fn == Reduce::mean, "XNNPACK cannot reduce by {}", op.fn);
   require(x.dtype() == DType::f32, "XNNPACK sums accurately in f32 only, not in {}", x.dtype());
+  require(product(picked(x.shape(), op.axes)).upper() <= longest_average,
+          "XNNPACK loses accuracy over so many elements");
   const int input = p.use(x), output = p.use(n.output());
   const int64_t first = op.axes[0], last = op.axes.back();
   if (op.fn == Reduce::mean && op.axes == Ints{x.rank() - 3, x.rank() - 2}) {
