@@ -5,8 +5,9 @@ from math import inf, nan
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import check
 from torch import special
+
+from harness import check
 
 UNARY = """abs absolute neg negative sign sgn floor ceil round trunc fix square sqrt rsqrt reciprocal exp exp2 expm1
 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh erf sigmoid deg2rad rad2deg

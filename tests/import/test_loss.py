@@ -5,8 +5,9 @@ from math import inf
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import check
 from torch.export import Dim
+
+from harness import check
 
 
 @pytest.mark.parametrize(("reduction", "decompose"), [("none", False), ("mean", False), ("sum", False), ("mean", True)])

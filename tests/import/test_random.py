@@ -1,6 +1,7 @@
 """Random numbers cannot equal PyTorch's, so each model says whether its own draws fit their distribution."""
 
 import torch
+
 from harness import check
 
 COUNT = 20000

@@ -4,9 +4,10 @@ from math import inf, nan
 
 import pytest
 import torch
-from harness import check, refused
 from torch import linalg
 from torch.export import Dim
+
+from harness import check, refused
 
 
 def exact(x, dim=-1):

@@ -83,7 +83,8 @@ Value rounded(Call& c) {
 Value interpolated(Call& c) {
   const Value a = floats(c), b = floats(c, "end"), weight = floats(c, "weight");
   // Starting from the nearer end makes both ends exact.
-  if (c.is_literal("weight")) return std::abs(c.real("weight")) < 0.5 ? a + weight * (b - a) : b - (b - a) * (1 - weight);
+  if (c.is_literal("weight"))
+    return std::abs(c.real("weight")) < 0.5 ? a + weight * (b - a) : b - (b - a) * (1 - weight);
   return where(less(abs(weight), 0.5), a + weight * (b - a), b - (b - a) * (1 - weight));
 }
 

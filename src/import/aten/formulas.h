@@ -25,7 +25,9 @@ inline Value sign_bit(Value x) { return is_float(x.dtype()) ? less(x + 1 / x, 0)
 inline Value log_sigmoid(Value x) { return minimum(x, 0) - log1p(exp(-abs(x))); }
 inline Value log_add_exp(Value a, Value b) { return maximum(a, b) + log1p(exp(where(equal(a, b), 0, -abs(a - b)))); }
 // x * factor, but 0 where x is 0 and y is a number.
-inline Value times_unless_zero(Value x, Value factor, Value y) { return where(equal(x, 0) & ~is_nan(y), 0, x * factor); }
+inline Value times_unless_zero(Value x, Value factor, Value y) {
+  return where(equal(x, 0) & ~is_nan(y), 0, x * factor);
+}
 
 // 0, 1, ... along one axis of `x`, ready to broadcast.
 inline Value positions_along(Value x, int64_t axis) { return along(iota(x.graph(), x.size(axis)), axis, x.rank()); }

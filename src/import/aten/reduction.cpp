@@ -31,7 +31,7 @@ Value extreme_position(Call& c) {
 
 template <Reduce::Fn fn>
 Values extreme_and_position(Call& c) {
-  return {reduced<fn>(c), extreme_position<fn == Reduce::max>(c)};
+  return {reduced<fn>(c), extreme_position < fn == Reduce::max > (c)};
 }
 
 // The variance or standard deviation, and the mean.
@@ -121,8 +121,7 @@ const Importers rows{
     {"linalg_vector_norm", [](Call& c) { return normed(c, c.real("ord", 2)); }},
     {"linalg_matrix_norm", matrix_norm},
     {"linalg_norm", either_norm},
-    {"linalg__powsum",
-     [](Call& c) { return reduce_dims(c, Reduce::sum, power(abs(floats(c)), c.real("ord", 2))); }},
+    {"linalg__powsum", [](Call& c) { return reduce_dims(c, Reduce::sum, power(abs(floats(c)), c.real("ord", 2))); }},
     {"sum_to_size", summed_to_size, Importer::linear},
     {"trace", trace, Importer::linear},
 };

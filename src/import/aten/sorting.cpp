@@ -147,7 +147,8 @@ Value tally(Value bins, Value weights, const Size& count) {
 
 Value bin_count(Call& c) {
   const Value x = c.tensor("self", DType::i64);
-  const Value needed = reduce(Reduce::max, concat({x + 1, flatten(c.tensor("minlength", DType::i64, 0))}, 0), {0}, false);
+  const Value needed =
+      reduce(Reduce::max, concat({x + 1, flatten(c.tensor("minlength", DType::i64, 0))}, 0), {0}, false);
   const Size count = c.data_size(Size::unbounded, 0, 0);
   c.graph().add_node(DefineSize{count}, {needed});
   return tally(x, c.tensor("weights", c.dtype(), 1), count);
