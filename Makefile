@@ -10,8 +10,8 @@ BENCH ?=
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
-                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev
-CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
+                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev libpthreadpool-dev
+CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 MINUTES ?= 10
 
 export PTEC := $(CURDIR)/$(BUILD)/ptec

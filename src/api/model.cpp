@@ -114,8 +114,8 @@ struct Model::Instance {
   Engine engine;
 };
 
-Model::Model(const std::string& path, const LoadOptions& options)
-    : instance_(new Instance{Engine(load_method(path, options))}) {}
+Model::Model(const std::string& path, const LoadOptions& options, int threads)
+    : instance_(new Instance{Engine(load_method(path, options), threads)}) {}
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;

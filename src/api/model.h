@@ -26,7 +26,8 @@ std::string to_string(const Array& array);
 // An export, loaded on ptec's own engine. State carries over from one call to the next.
 class Model {
  public:
-  explicit Model(const std::string& path, const LoadOptions& options = {});
+  // 0 threads means every CPU. The results do not depend on it.
+  explicit Model(const std::string& path, const LoadOptions& options = {}, int threads = 0);
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
   ~Model();

@@ -92,7 +92,7 @@ void compile(const Arguments& arguments) {
 }
 
 void run(const Arguments& arguments) {
-  Model model(arguments.model, load_options(arguments));
+  Model model(arguments.model, load_options(arguments), arguments.threads);
   for (size_t call = 0; call < std::max<size_t>(arguments.inputs.size(), 1); ++call) {
     const bool example = arguments.inputs.empty();
     const Arrays inputs = example ? model.example_inputs() : read_npz(arguments.inputs[call]);

@@ -15,6 +15,7 @@ struct Arguments {
   std::vector<std::string> models, inputs;
   std::vector<std::string> bounds, shapes, constants;
   CompileOptions options;
+  int threads = 0;
   bool graph = false, json = false;
 };
 

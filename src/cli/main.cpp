@@ -72,6 +72,9 @@ void add_run(CLI::App& app, Arguments& a) {
   command.add_option("inputs", a.inputs, "One file for each call; the default is the export's example")
       ->type_name("INPUTS.npz");
   command.add_option("-o,--output", a.output, "Write the outputs of call K to DIR/K.npz")->type_name("DIR");
+  command.add_option("--threads", a.threads, "The most to use; the default, 0, is one for each CPU")
+      ->check(CLI::Range(0, 4096))
+      ->type_name("N");
 }
 
 void add_inspect(CLI::App& app, Arguments& a) {

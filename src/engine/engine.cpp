@@ -4,14 +4,23 @@
 #include "passes/passes.h"
 
 namespace ptec {
+namespace {
 
-Engine::Engine(Method method) : method_(std::move(method)) { optimize(*method_.graph); }
+const Graph& optimized(Graph& graph) {
+  optimize(graph);
+  return graph;
+}
+
+}  // namespace
+
+Engine::Engine(Method method, int threads)
+    : method_(std::move(method)), executor_(optimized(*method_.graph), threads) {}
 
 Tensors Engine::run(const Tensors& inputs) {
   std::vector<std::string> names;
   for (const Port* port : tensor_ports(method_.inputs)) names.push_back(port->name);
   session_.sizes = bind_sizes(types_of(method_.graph->inputs()), inputs, names);
-  return interpret(*method_.graph, inputs, session_);
+  return executor_.run(inputs, session_);
 }
 
 }  // namespace ptec
