@@ -6,13 +6,17 @@ PRESET ?= release
 # Extra arguments for pytest and the benchmark: make test PYTEST='-k conv', make bench BENCH='resnet18 vit'.
 PYTEST ?=
 BENCH ?=
+# How long `make fuzz` runs.
+MINUTES ?= 10
 
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
                   libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev libpthreadpool-dev
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.inc')
-MINUTES ?= 10
+
+DIGITS := examples/digits
+INT8 := --quantize int8 --calibrate $(DIGITS)/calibration.npz
 
 export PTEC := $(CURDIR)/$(BUILD)/ptec
 # Without cached bytecode, every import of PyTorch takes several times as long.
@@ -27,9 +31,11 @@ build: configure
 demo: build
 	@command -v python3 >/dev/null || scripts/install-packages.sh python3
 	@mkdir -p build/demo
-	$(BUILD)/ptec compile examples/digits/model.pt2 -o build/demo/digits.pte
-	$(BUILD)/ptec run examples/digits/model.pt2 examples/digits/images.npz -o build/demo
-	@python3 examples/digits/score.py build/demo/0.npz
+	$(BUILD)/ptec compile $(DIGITS)/model.pt2 -o build/demo/float.pte
+	$(BUILD)/ptec run $(DIGITS)/model.pt2 $(DIGITS)/images.npz -o build/demo/float
+	$(BUILD)/ptec compile $(DIGITS)/model.pt2 -o build/demo/int8.pte $(INT8)
+	$(BUILD)/ptec run $(DIGITS)/model.pt2 $(DIGITS)/images.npz -o build/demo/int8 $(INT8)
+	@python3 $(DIGITS)/score.py build/demo/float build/demo/int8
 
 test: build venv
 	cmake --build $(BUILD) --parallel $(JOBS) --target unit_tests

@@ -85,13 +85,23 @@ def census(pte):
 
 
 def check(
-    model, *inputs, more=(), kwargs=None, dynamic_shapes=None, flags=(), routes=ROUTES, decompose=False, delegated=None
+    model,
+    *inputs,
+    more=(),
+    kwargs=None,
+    dynamic_shapes=None,
+    flags=(),
+    routes=ROUTES,
+    decompose=False,
+    delegated=None,
+    floor_db=None,
 ):
     """Asserts that every route gives what eager PyTorch gives, with mutated inputs ahead of the outputs.
 
     `more` holds the inputs of later calls on the same instance, and `kwargs` goes to every call. `dynamic_shapes` has
     one entry for each input, keyword ones last. `flags` go to `ptec compile`. `delegated` says whether the xnnpack
-    program must be one delegate call and nothing else (True), or must call a kernel (False).
+    program must be one delegate call and nothing else (True), or must call a kernel (False). `floor_db` is for
+    quantized graphs, which each backend rounds in its own way.
     """
     __tracebackhide__ = True
     assert delegated is None or "xnnpack" in routes, "`delegated` speaks of the xnnpack route"
@@ -109,7 +119,7 @@ def check(
                 else:
                     _succeed("compile", pt2, "-o", pte := pt2.with_name(f"{route}.pte"), "--backend", route, *flags)
                     actual = run_on_stock_runtime(pte, flat_calls)
-                _compare_calls(actual, expected, widened=route == "engine")
+                _compare_calls(actual, expected, route == "engine", floor_db)
                 if route == "xnnpack" and delegated is not None:
                     _check_delegation(census(pte), delegated)
             except AssertionError as failure:
@@ -229,12 +239,14 @@ def _succeed(*args):
         raise AssertionError(f"ptec {args[0]} {_ending(done.returncode)}:\n{done.stderr}")
 
 
-def _compare_calls(actual_calls, expected_calls, widened):
+def _compare_calls(actual_calls, expected_calls, widened, floor_db):
     for k, (actuals, expecteds) in enumerate(zip(actual_calls, expected_calls, strict=True)):
         if len(actuals) != len(expecteds):
             raise AssertionError(f"call {k} gave {len(actuals)} outputs, not {len(expecteds)}")
         for i, (actual, expected) in enumerate(zip(actuals, expecteds, strict=True)):
-            if fault := mismatch(actual, _widen(expected) if widened else expected, FLOOR_DB.get(expected.dtype)):
+            if fault := mismatch(
+                actual, _widen(expected) if widened else expected, floor_db or FLOOR_DB.get(expected.dtype)
+            ):
                 got, wanted = actual.flatten()[:12], expected.flatten()[:12]
                 raise AssertionError(f"call {k}, output {i} {fault}\n  got      {got}\n  expected {wanted}")
 

@@ -1,4 +1,4 @@
-"""score.py OUTPUTS.npz: prints the accuracy of the scores that `ptec run` wrote. Needs only the standard library."""
+"""score.py RUN ...: prints the accuracy of RUN/0.npz and the size of RUN.pte. Needs only the standard library."""
 
 import ast
 import struct
@@ -20,14 +20,17 @@ def read_scores(path: str) -> list[tuple[float, ...]]:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
     labels = Path(__file__).with_name("labels.txt").read_text().strip()
-    rows = read_scores(sys.argv[1])
-    if len(rows) != len(labels):
-        sys.exit(f"{sys.argv[1]} has scores for {len(rows)} images, not {len(labels)}")
-    right = sum(row.index(max(row)) == int(label) for row, label in zip(rows, labels, strict=True))
-    print(f"Accuracy on images that the model was not trained on: {right / len(labels):.1%} ({right} of {len(labels)})")
+    print("Accuracy on images that the model was not trained on, on ptec's engine:")
+    for run in map(Path, sys.argv[1:]):
+        rows = read_scores(f"{run}/0.npz")
+        if len(rows) != len(labels):
+            sys.exit(f"{run} has scores for {len(rows)} images, not {len(labels)}")
+        right = sum(row.index(max(row)) == int(label) for row, label in zip(rows, labels, strict=True))
+        size = run.with_suffix(".pte").stat().st_size / 1000
+        print(f"  {run.name:6} {right / len(labels):.1%} ({right} of {len(labels)}), in a program of {size:.1f} kB")
 
 
 if __name__ == "__main__":

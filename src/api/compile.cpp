@@ -1,10 +1,12 @@
 #include "api/compile.h"
 
+#include <algorithm>
 #include <chrono>
 #include <set>
 
 #include "api/load.h"
 #include "api/lower.h"
+#include "api/quantize.h"
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "backends/xnnpack/verify_payload.h"
@@ -34,13 +36,28 @@ void check_names(const std::vector<Source>& sources, const std::string& output, 
   };
   for (const Source& source : sources) claim(source.method);
   for (const ConstantMethod& constant : options.constants) claim(constant.name);
-  for (const std::string& path : {output, options.weights, options.report}) {
+  for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics}) {
     if (!path.empty() && !written.insert(path).second)
       throw Error("two outputs are called {}", path).help("give each its own name");
     for (const Source& source : sources)
       if (same_file(source.path, path))
         throw Error("{} is both the model and an output", path).help("choose another name for the output");
   }
+}
+
+std::vector<std::string> samples_for(const Source& source, const std::vector<Source>& sources,
+                                     const QuantizeOptions& options) {
+  if (sources.size() > 1 && !(options.statistics + options.save_statistics).empty())
+    throw Error("a file of statistics is for one method, and there are {}", sources.size())
+        .help("use --calibrate METHOD=SAMPLES for each");
+  std::vector<std::string> paths;
+  for (const Source& samples : options.samples) {
+    if (sources.size() > 1 && std::ranges::find(sources, samples.method, &Source::method) == sources.end())
+      throw Error("the samples {} are for no method", samples.path)
+          .help("write --calibrate {}={}", source.method, samples.path);
+    if (sources.size() == 1 || samples.method == source.method) paths.push_back(samples.path);
+  }
+  return paths;
 }
 
 pte::Method constant_method(const ConstantMethod& constant) {
@@ -61,7 +78,8 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   for (const Source& source : sources) paths.push_back(source.path);
   std::vector<Method> methods = load_methods(paths, options.load);
   OutputFile file(output);
-  std::optional<OutputFile> weights_file, report_file;
+  std::optional<OutputFile> weights_file, report_file, statistics_file;
+  if (!options.quantize.save_statistics.empty()) statistics_file.emplace(options.quantize.save_statistics);
   if (!options.weights.empty()) weights_file.emplace(options.weights);
   if (!options.report.empty()) report_file.emplace(options.report);
 
@@ -70,7 +88,13 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   std::vector<pte::Blob>& blobs = builder.program.blobs;
   for (size_t k = 0; k < sources.size(); ++k) {
     const size_t earlier = blobs.size();
-    report.methods.push_back(within(paths[k], [&] { return lower(methods[k], sources[k].method, options, builder); }));
+    within(paths[k], [&] {
+      QuantizationReport cost;
+      if (!options.quantize.scheme.empty())
+        cost = quantize_method(methods[k], samples_for(sources[k], sources, options.quantize), options,
+                               statistics_file ? &*statistics_file : nullptr);
+      report.methods.emplace_back(lower(methods[k], sources[k].method, options, builder)).quantization = cost;
+    });
     // A weight's checksum is checked when it is first read, which is mostly as it is written.
     for (pte::Blob& blob : std::span(blobs).subspan(earlier))
       blob.load = [path = &paths[k], load = blob.load] { return within(*path, load); };
@@ -91,6 +115,7 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   if (weights_file) weights_file->commit();
   file.commit();
   if (report_file) report_file->commit();
+  if (statistics_file) statistics_file->commit();
   return report;
 }
 

@@ -20,6 +20,23 @@ struct ConstantMethod {
   std::vector<std::variant<bool, int64_t, double, std::string>> values;
 };
 
+struct QuantizeOptions {
+  std::string scheme;  // One of quantize_choices().schemes. Empty leaves the model as it is.
+  // .npz files, or folders of them. With several sources, each is for the method that it names.
+  std::vector<Source> samples;
+  int64_t group_size = 32;  // For 4-bit weights.
+  // A pattern of module paths, in which * is any text, and the scheme for those layers. The last that matches counts.
+  std::vector<std::pair<std::string, std::string>> layer_schemes;
+  std::optional<double> min_snr;  // Raises layers in precision until every output reaches this many dB.
+  std::string ranges = "least-error";
+  std::vector<std::string> without;         // Techniques to leave out.
+  std::string statistics, save_statistics;  // A file to read in place of calibrating, and one to write.
+};
+struct QuantizeChoices {
+  std::vector<std::string> schemes, ranges, techniques;
+};
+QuantizeChoices quantize_choices();
+
 struct CompileOptions {
   std::string backend = "xnnpack";  // One of backend_names().
   bool require_full = false;        // Refuse a model unless all of it goes to that backend.
@@ -28,7 +45,9 @@ struct CompileOptions {
   std::string weights;  // A .ptd file to hold the weights, if they are to be apart.
   std::string report;   // Where to write Report::json(), if anywhere.
   LoadOptions load;     // With several sources, a bound or shape applies to those that have such an input.
+  QuantizeOptions quantize;
   DebugOptions debug;
+  std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
 };
 
 std::vector<std::string> backend_names();

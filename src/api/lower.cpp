@@ -6,6 +6,7 @@
 #include "backends/legalize.h"
 #include "backends/partition.h"
 #include "backends/portable/portable.h"
+#include "backends/quantized.h"
 #include "backends/xnnpack/xnnpack.h"
 #include "ops/control.h"
 #include "passes/memory_plan.h"
@@ -58,7 +59,7 @@ void check_pass_names(const DebugOptions& debug) {
         throw Error("there is no pass called {} to {}", name, verb).help("choose from {}", join(names));
   };
   check(debug.skip, "skip");
-  names.insert(names.end(), {"legalize", "partition", "legalize-portable", "all"});
+  names.insert(names.end(), {"split-lookups", "legalize", "fuse-quantized", "partition", "legalize-portable", "all"});
   check(debug.dump, "dump after");
 }
 
@@ -67,13 +68,18 @@ void run_backend_passes(Graph& top, const Backend& backend, const PassOptions& o
   std::vector<Pass> last{{"legalize-portable",
                           {{"partition", "what is left by then is the kernels' to run"}},
                           [&](Graph& graph) { return legalize_fully(graph, fallback); }}};
+  bool split = false;
+  run_passes(top, {{"split-lookups", {}, [&](Graph& graph) { return split |= split_quantized_lookups(graph); }}},
+             options);
   if (&backend != &fallback) {
-    bool split = false;
     run_passes(top, {{"legalize", {}, [&](Graph& graph) { return split |= legalize_for(graph, backend, fallback); }}},
                options);
     // Each op was split alone, so its permutes are not yet cancelled, nor its masks shared.
     if (split) optimize(top, options);
-    last.push_back({"partition", {}, [&](Graph& graph) { return partition(graph, backend); }});
+    last.push_back({"fuse-quantized", {}, [&](Graph& graph) { return fuse_quantized(graph, backend); }});
+    last.push_back({"partition", {{"fuse-quantized", "it decides what runs in integers"}}, [&](Graph& graph) {
+                      return partition(graph, backend);
+                    }});
   }
   run_passes(top, last, options);
 }
@@ -155,7 +161,9 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
                         Error("{}", reason).help("drop --require-full to let the runtime's own kernels run them"));
     throw summarize(left, fmt::format("{} does not take", backend.name));
   }
+  builder.expanded_bytes = 0;
   emit(method, name, {portable::plan, backends()}, builder);
+  report.expanded_bytes = builder.expanded_bytes;
   report.arena_bytes = builder.program.methods.back().arena_size;
   return report;
 }

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "api/options.h"
+#include "api/compile.h"
 #include "base/bytes.h"
 #include "base/dtype.h"
 
@@ -28,6 +28,8 @@ class Model {
  public:
   // 0 threads means every CPU. The results do not depend on it.
   explicit Model(const std::string& path, const LoadOptions& options = {}, int threads = 0);
+  // The model as compile() would quantize it. The engine rounds where the program does, and computes in float.
+  static Model quantized(const std::string& path, const CompileOptions& options, int threads = 0);
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
   ~Model();
@@ -40,6 +42,7 @@ class Model {
 
  private:
   struct Instance;
+  explicit Model(Instance* instance);
   std::unique_ptr<Instance> instance_;
 };
 

@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/text.h"
@@ -34,7 +35,59 @@ std::string json_fields(const Layer& layer) {
                      json_string(layer.source));
 }
 
+std::string quantization_lines(const QuantizationReport& q) {
+  constexpr size_t most_shown = 3;
+  if (q.scheme.empty()) return {};
+  std::vector<QuantizationReport::Entry> rounded = q.layers;
+  std::erase_if(rounded, [](const auto& entry) { return entry.precision == "float"; });
+  std::string text =
+      fmt::format("  quantized {} of {} to {}, calibrated on {}\n", rounded.size(),
+                  counted(std::ssize(q.layers), "layer"), q.scheme, counted(q.calibration_samples, "sample"));
+  for (const auto& [name, snr] : q.outputs)
+    text += fmt::format("    output {}: {:.1f} dB signal to noise against float, on {}\n", printable(name), snr,
+                        counted(q.measured_samples, "sample"));
+  std::ranges::stable_sort(rounded, {}, &QuantizationReport::Entry::snr);
+  std::vector<std::string> worst;
+  for (const auto& entry : std::span(rounded).first(std::min(rounded.size(), most_shown)))
+    worst.push_back(
+        fmt::format("{} ({:.1f} dB)", entry.layer.module.empty() ? entry.layer.op : entry.layer.module, entry.snr));
+  return worst.empty() ? text : text + "    worst layers: " + printable(join(worst)) + '\n';
+}
+
+std::string quantization_json(const QuantizationReport& q) {
+  if (q.scheme.empty()) return "null";
+  // JSON has no infinities.
+  const auto number = [](double snr) {
+    return snr == INFINITY ? "null" : fmt::format("{:.2f}", snr > -999 ? snr : -999);
+  };
+  const auto output = [&](const QuantizationReport::Output& o) {
+    return fmt::format(R"({{"name": {}, "snr_db": {}}})", json_string(o.name), number(o.snr));
+  };
+  const auto layer = [&](const QuantizationReport::Entry& e) {
+    return fmt::format(R"({{{}, "precision": {}, "reason": {}, "snr_db": {}}})", json_fields(e.layer),
+                       json_string(e.precision), json_string(e.reason), number(e.snr));
+  };
+  return fmt::format(
+      R"({{"scheme": {}, "calibration_samples": {}, "measured_samples": {}, "outputs": {}, "layers": {}, )"
+      R"("warnings": {}}})",
+      json_string(q.scheme), q.calibration_samples, q.measured_samples, json_list(q.outputs, output),
+      json_list(q.layers, layer), json_list(q.warnings, json_string));
+}
+
 }  // namespace
+
+std::string Report::warnings() const {
+  std::string text;
+  for (const MethodReport& method : methods) {
+    const std::string lead = methods.size() > 1 ? fmt::format("warning: {}: ", printable(method.name)) : "warning: ";
+    for (const std::string& warning : method.quantization.warnings) text += lead + warning + '\n';
+    if (method.expanded_bytes > 0)
+      text += fmt::format(
+          "{}{} of quantized weights are stored as floats, because {} has no integer form of their layers\n", lead,
+          human_bytes(method.expanded_bytes), backend);
+  }
+  return text;
+}
 
 std::string Report::summary() const {
   std::string text;
@@ -45,7 +98,7 @@ std::string Report::summary() const {
                           counted(method.delegate_calls, "call"));
     if (backend == "portable" || method.kernel_ops > 0)
       text += fmt::format("  portable  {}\n", counted(method.kernel_ops, "op"));
-    text += fallback_lines(method.fallbacks);
+    text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization);
     text += fmt::format("  memory    {} planned", human_bytes(method.arena_bytes));
     text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
                                                  human_bytes(method.workspace_bytes), backend)
@@ -63,9 +116,10 @@ std::string Report::json() const {
       return fmt::format(R"({{{}, "reason": {}}})", json_fields(f.layer), json_string(f.reason));
     };
     return fmt::format(
-        R"({{"name": {}, "delegated_ops": {}, "delegate_calls": {}, "kernel_ops": {}, "arena_bytes": {}, "workspace_bytes": {}, "fallbacks": {}}})",
+        R"({{"name": {}, "delegated_ops": {}, "delegate_calls": {}, "kernel_ops": {}, "arena_bytes": {}, "workspace_bytes": {}, "fallbacks": {}, )"
+        R"("expanded_bytes": {}, "quantization": {}}})",
         json_string(m.name), m.delegated_ops, m.delegate_calls, m.kernel_ops, m.arena_bytes, m.workspace_bytes,
-        json_list(m.fallbacks, fallback_json));
+        json_list(m.fallbacks, fallback_json), m.expanded_bytes, quantization_json(m.quantization));
   };
   return fmt::format(
       R"({{"version": 1, "output": {}, "backend": {}, "oldest_runtime": {}, "file_bytes": {}, "weights_bytes": {}, )"

@@ -11,6 +11,25 @@ struct Layer {
   std::string module, op, source;
 };
 
+// What quantizing cost. Signal-to-noise ratios are against the float model, in dB, and infinite where nothing changed.
+struct QuantizationReport {
+  struct Output {
+    std::string name;
+    double snr;
+  };
+  struct Entry {
+    Layer layer;
+    std::string precision;
+    std::string reason;  // Why it has not the scheme's precision.
+    double snr;          // Of this layer alone, on the first sample.
+  };
+  std::string scheme;  // Empty if ptec did not quantize the method.
+  uint64_t calibration_samples = 0, measured_samples = 0;
+  std::vector<Output> outputs;
+  std::vector<Entry> layers;
+  std::vector<std::string> warnings;
+};
+
 struct MethodReport {
   struct Fallback {
     Layer layer;
@@ -21,6 +40,8 @@ struct MethodReport {
   std::vector<Fallback> fallbacks;  // What the chosen backend left to the runtime's own kernels.
   uint64_t arena_bytes = 0;         // Planned memory, state included.
   uint64_t workspace_bytes = 0;     // An estimate of what the largest delegate needs for its intermediates.
+  uint64_t expanded_bytes = 0;      // Quantized weights that had to be stored as floats.
+  QuantizationReport quantization;
 };
 
 // What a compile did.
@@ -35,6 +56,7 @@ struct Report {
 
   // A few lines for a terminal.
   std::string summary() const;
+  std::string warnings() const;
   std::string json() const;
 };
 

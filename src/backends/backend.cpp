@@ -5,6 +5,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "ops/shape.h"
 
 namespace ptec {
@@ -21,6 +22,7 @@ double elements(Value x) {
 int ProgramBuilder::blob(const Constant& constant) {
   for (auto [at, end] = blobs_.equal_range(constant.hash()); at != end; ++at)
     if (at->second.first == constant) return at->second.second;
+  if (quantized_source(constant) && constant.type().rank() > 1) expanded_bytes += constant.type().largest_bytes();
   const int index = static_cast<int>(program.blobs.size());
   program.blobs.push_back(
       {constant.type().largest_bytes(), [constant] { return constant.load().bytes(); }, constant.hash()});
@@ -53,7 +55,7 @@ double work(const Node& node) {
 
 bool is_alias(const Node& node) {
   const Slice* cut = node.as<Slice>();
-  if (!cut && !node.as<Reshape>()) return false;
+  if (!cut && !node.as<Reshape>() && !node.as<Encode>()) return false;
   if (!node.input().type().is_static() || !node.op().is_static() || node.input().constant()) return false;
   return !cut || (cut->step == 1 && product(node.input().shape(), 0, cut->axis) == 1);
 }

@@ -5,6 +5,7 @@
 
 #include "formats/pte.h"
 #include "ir/pass.h"
+#include "quant/rules.h"
 
 namespace ptec {
 
@@ -21,6 +22,7 @@ class ProgramBuilder {
   uint32_t debug_handle(const Node& node);
 
   pte::Program program;
+  uint64_t expanded_bytes = 0;  // Of the blobs that are quantized weights, as floats.
   Runtime oldest_runtime = Runtime::v1_5;
   std::vector<Origin> layers;  // By debug handle, less one.
 
@@ -36,6 +38,8 @@ struct Backend {
   std::vector<Rule> lowerings;
   // The delegate that runs a partition's body. Null for the backend whose nodes are kernel calls.
   pte::Delegate (*emit)(const Graph& body, ProgramBuilder&) = nullptr;
+  // Null for a backend that gains nothing from quantization.
+  const EncodingRules* encodings = nullptr;
 
   std::optional<Error> refusal(const Node& node) const;
   bool takes(const Node& node) const { return !refusal(node); }

@@ -6,6 +6,7 @@
 #include "backends/assembler.h"
 #include "ops/control.h"
 #include "ops/create.h"
+#include "ops/quantize.h"
 #include "ops/shape.h"
 #include "ops/state.h"
 
@@ -18,6 +19,8 @@ struct Overloads : Functions... {
 };
 template <class... Functions>
 Overloads(Functions...) -> Overloads<Functions...>;
+
+bool may_alias(const Node& node) { return node.as<Reshape>() || node.as<Slice>() || node.as<Encode>(); }
 
 struct Assignment {
   int source, target;
@@ -86,7 +89,9 @@ class GraphEmitter {
 
   void emit(const Node& node) {
     if (node.as<Constant>()) return;
-    if (node.as<Reshape>() || (is_alias(node) && out_.has_offset(index(node.input())))) {
+    if (node.as<Encode>()) {
+      indices_[node.output().id()] = index(node.input());
+    } else if (node.as<Reshape>() || (is_alias(node) && out_.has_offset(index(node.input())))) {
       const Slice* cut = node.as<Slice>();
       const int64_t skipped = cut ? (cut->start * product(node.input().shape(), cut->axis + 1)).value() : 0;
       indices_[node.output().id()] =
@@ -117,12 +122,11 @@ class GraphEmitter {
 
   // Whether `x` has memory of its own that nothing reads after `node`.
   bool dies_at(Value x, const Node& node) const {
-    if (x.constant() || x.from<Reshape>() || x.from<Slice>()) return false;
+    if (x.constant() || may_alias(x.producer())) return false;
     if (graph_.is_input(x) && std::ranges::find(disposable_, x) == disposable_.end()) return false;
     return std::ranges::all_of(x.uses(), [&](const Use& use) {
       const Node& user = *use.node;
-      return &user == &node ? use.input == 0
-                            : done_[user.id()] && !user.as<Reshape>() && !user.as<Slice>() && !user.as<WriteState>();
+      return &user == &node ? use.input == 0 : done_[user.id()] && !may_alias(user) && !user.as<WriteState>();
     });
   }
 
@@ -205,8 +209,8 @@ int add_literal(Assembler& out, const Literal& literal) {
 }  // namespace
 
 bool is_structural(const Node& node) {
-  return node.as<Reshape>() || node.as<ReadState>() || node.as<WriteState>() || node.as<DefineSize>() ||
-         node.as<Partition>() || node.as<If>() || node.as<Loop>();
+  return node.as<Reshape>() || node.as<Encode>() || node.as<ReadState>() || node.as<WriteState>() ||
+         node.as<DefineSize>() || node.as<Partition>() || node.as<If>() || node.as<Loop>();
 }
 
 void expose_input_layouts(Method& method) {

@@ -30,7 +30,7 @@ class Legalizer {
   bool run(Graph& graph, int depth = 0) const {
     bool changed = false;
     for (Node* node : graph.nodes()) {
-      if (node->erased() || node->op().has(opaque) || backend_.takes(*node)) continue;
+      if (node->erased() || node->op().has(fallback_ ? opaque | kept_whole : opaque) || backend_.takes(*node)) continue;
       const Body pieces = depth < deepest ? best_form(*node, depth) : nullptr;
       if (!pieces) continue;
       graph.insert_before(*node);

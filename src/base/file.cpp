@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <filesystem>
@@ -57,6 +58,18 @@ void make_folder(const std::string& path) {
   std::error_code failure;
   fs::create_directories(path, failure);
   if (failure) throw Error("cannot make the folder {}: {}", path, failure.message()).help("choose another with -o");
+}
+
+std::optional<std::vector<std::string>> list_folder(const std::string& path, std::string_view suffix) {
+  std::error_code failure;
+  if (!fs::is_directory(path, failure)) return std::nullopt;
+  std::vector<std::string> paths;
+  for (fs::directory_iterator at(path, failure), end; at != end; at.increment(failure))
+    if (const std::string name = at->path().filename(); name.ends_with(suffix) && !name.starts_with('.'))
+      paths.push_back(at->path());
+  if (failure) throw Error("cannot list {}: {}", path, failure.message());
+  std::ranges::sort(paths, {}, [](const std::string& each) { return std::pair(each.size(), each); });
+  return paths;
 }
 
 bool same_file(const std::string& a, const std::string& b) {

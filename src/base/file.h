@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -10,6 +12,8 @@ namespace ptec {
 Bytes map_file(const std::string& path);
 // Makes a folder and its parents, unless they exist.
 void make_folder(const std::string& path);
+// The paths in a folder that end in `suffix`, shortest names first and then by name. Nothing if it is no folder.
+std::optional<std::vector<std::string>> list_folder(const std::string& path, std::string_view suffix);
 // Whether both paths exist and lead to one file.
 bool same_file(const std::string& a, const std::string& b);
 

@@ -1,5 +1,7 @@
 #include "base/process.h"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #ifdef __GLIBC__
@@ -18,5 +20,7 @@ void prepare_process() {
   mallopt(M_ARENA_MAX, 1);
 #endif
 }
+
+bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }
 
 }  // namespace ptec

@@ -8,6 +8,7 @@
 #include "api/ops.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "base/process.h"
 
 namespace ptec::cli {
 namespace {
@@ -74,25 +75,57 @@ std::string default_output(const std::string& model) {
          ".pte";
 }
 
+void draw_progress(std::string_view task, size_t done, size_t total) {
+  constexpr size_t width = 30;
+  const std::string bar =
+      fmt::format("{} [{:{}}] {} of {}", task, std::string(width * done / total, '#'), width, done, total);
+  fmt::print(stderr, "\r\x1b[K{}", done < total ? bar : "");
+}
+
+QuantizeOptions quantize_options(const Arguments& arguments) {
+  QuantizeOptions options = arguments.options.quantize;
+  for (const std::string& samples : arguments.samples) options.samples.push_back(source_of(samples));
+  for (const std::string& text : arguments.layer_schemes) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos)
+      throw UsageError{fmt::format("--layer {} is not of the form --layer 'head.*=int8-weights'", text)};
+    options.layer_schemes.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+  }
+  for (const std::string& pattern : arguments.kept_float) options.layer_schemes.emplace_back(pattern, "float");
+  return options;
+}
+
+CompileOptions compile_options(const Arguments& arguments) {
+  CompileOptions options = arguments.options;
+  options.load = load_options(arguments);
+  options.quantize = quantize_options(arguments);
+  for (const std::string& constant : arguments.constants) options.constants.push_back(constant_of(constant));
+  options.debug.log = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
+  if (stderr_is_terminal()) options.progress = draw_progress;
+  return options;
+}
+
 void show(const std::string& text) { std::fputs(text.c_str(), stdout); }
 
 }  // namespace
 
 void compile(const Arguments& arguments) {
-  CompileOptions options = arguments.options;
-  options.load = load_options(arguments);
-  options.debug.log = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
+  const CompileOptions options = compile_options(arguments);
   if (!options.report.empty() && !options.report.ends_with(".json"))
     throw UsageError{"--report takes a file name that ends in .json"};
-  for (const std::string& constant : arguments.constants) options.constants.push_back(constant_of(constant));
   std::vector<Source> sources;
   for (const std::string& model : arguments.models) sources.push_back(source_of(model));
-  show(ptec::compile(sources, arguments.output.empty() ? default_output(sources[0].path) : arguments.output, options)
-           .summary());
+  const Report report =
+      ptec::compile(sources, arguments.output.empty() ? default_output(sources[0].path) : arguments.output, options);
+  show(report.summary());
+  std::fflush(stdout);
+  std::fputs(report.warnings().c_str(), stderr);
 }
 
 void run(const Arguments& arguments) {
-  Model model(arguments.model, load_options(arguments), arguments.threads);
+  const CompileOptions options = compile_options(arguments);
+  Model model = options.quantize.scheme.empty() ? Model(arguments.model, options.load, arguments.threads)
+                                                : Model::quantized(arguments.model, options, arguments.threads);
   for (size_t call = 0; call < std::max<size_t>(arguments.inputs.size(), 1); ++call) {
     const bool example = arguments.inputs.empty();
     const Arrays inputs = example ? model.example_inputs() : read_npz(arguments.inputs[call]);

@@ -13,7 +13,7 @@ struct UsageError {
 struct Arguments {
   std::string model, output;
   std::vector<std::string> models, inputs;
-  std::vector<std::string> bounds, shapes, constants;
+  std::vector<std::string> bounds, shapes, constants, samples, kept_float, layer_schemes;
   CompileOptions options;
   int threads = 0;
   bool graph = false, json = false;

@@ -41,6 +41,40 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* about, void (
   return command;
 }
 
+void add_quantization(CLI::App& command, Arguments& a) {
+  QuantizeOptions& q = a.options.quantize;
+  const QuantizeChoices choices = quantize_choices();
+  CLI::Option* scheme = command.add_option("--quantize", q.scheme, "Quantize a float model")
+                            ->check(CLI::IsMember(choices.schemes))
+                            ->group("Quantization");
+  const auto add = [&](const char* name, auto& target, const char* about, const char* type) {
+    return command.add_option(name, target, about)
+        ->type_name(type)
+        ->allow_extra_args(false)
+        ->needs(scheme)
+        ->group("Quantization");
+  };
+  add("--calibrate", a.samples, "Sample inputs: .npz files, or folders of them", "[METHOD=]SAMPLES")
+      ->allow_extra_args();
+  add("--group-size", q.group_size, "How many 4-bit weights share a scale; the default is 32", "N")
+      ->check(CLI::PositiveNumber);
+  add("--keep-float", a.kept_float, "Leave these modules in float; * is any text", "PATTERN");
+  add("--layer", a.layer_schemes, "Give these modules another scheme", "PATTERN=SCHEME");
+  command
+      .add_option_function<double>(
+          "--min-snr", [&q](double snr) { q.min_snr = snr; },
+          "Raise layers in precision until every output has this signal-to-noise ratio")
+      ->type_name("DB")
+      ->needs(scheme)
+      ->group("Quantization");
+  add("--ranges", q.ranges, "How activations' ranges are chosen; the default is least-error", "")
+      ->check(CLI::IsMember(choices.ranges));
+  add("--without", q.without, "Leave a technique out", "")->check(CLI::IsMember(choices.techniques));
+  if (command.get_name() == "compile")
+    add("--save-statistics", q.save_statistics, "Keep what calibration learned", "FILE");
+  add("--statistics", q.statistics, "Use that in place of calibrating; samples then only measure the cost", "FILE");
+}
+
 void add_compile(CLI::App& app, Arguments& a) {
   CLI::App& command = add_command(app, "compile", "Write an ExecuTorch program", compile, a);
   command.add_option("-o,--output", a.output, "The default is the model's name with .pte")->type_name("OUT.pte");
@@ -53,6 +87,7 @@ void add_compile(CLI::App& app, Arguments& a) {
       ->type_name("METHOD=VALUE,...")
       ->allow_extra_args(false);
   command.add_option("--report", a.options.report, "Write what was done, in full")->type_name("FILE.json");
+  add_quantization(command, a);
   DebugOptions& debug = a.options.debug;
   const std::string group = "Debugging";
   command.add_option("--dump-after", debug.dump, "Print the graph after a pass, or after all")
@@ -72,6 +107,7 @@ void add_run(CLI::App& app, Arguments& a) {
   command.add_option("inputs", a.inputs, "One file for each call; the default is the export's example")
       ->type_name("INPUTS.npz");
   command.add_option("-o,--output", a.output, "Write the outputs of call K to DIR/K.npz")->type_name("DIR");
+  add_quantization(command, a);
   command.add_option("--threads", a.threads, "The most to use; the default, 0, is one for each CPU")
       ->check(CLI::Range(0, 4096))
       ->type_name("N");

@@ -22,6 +22,7 @@ class Symbols {
   // The size that an op is about to define from its data, which cannot be above `most`. `expr` is the export's
   // name for it; null makes a symbol that the export does not have.
   Size define(const pt2::Expr* expr, int64_t most);
+  void forget_bound(const pt2::Expr& symbol) { ranges_[symbol.name].upper = Size::unbounded; }
   // Binds the symbol in `expr` to the one element of `x`.
   void define_item(const pt2::Expr& expr, Value x);
   // Refuses bounds that named no symbol.

@@ -75,7 +75,9 @@ struct Constant::Recipe {
 
   Tensor run(const Tensors& in, const Types& out) const {
     Session session;
-    return op->run({in, out, session})[output];
+    Types in_types;
+    for (const Constant& input : inputs) in_types.push_back(input.type());
+    return op->run({in, out, session, in_types})[output];
   }
 
   Type type;
@@ -111,9 +113,12 @@ Constant Constant::derive(const Op& op, const std::vector<Constant>& inputs, int
   Constant result(types[output], hash, nullptr);
   const bool by_rows = result.type().largest_bytes() > chunk_bytes && op.keeps_rows(input_types);
   *result.recipe_ = {types[output], hash, nullptr, op, inputs, types, output, steps, by_rows};
+  if (op.has(kept_whole)) return result;
   if (steps <= most_steps && std::max(bytes, result.type().largest_bytes()) > eager_bytes) return result;
   result = Constant(result.load());
   result.recipe_->type = types[output];
+  if (types[output].encoding)
+    result.recipe_->hash = mix_hash(result.hash(), hash_bytes(bytes_of(to_string(types[output]))));
   return result;
 }
 
@@ -139,6 +144,10 @@ std::optional<double> Constant::uniform() const {
 }
 
 bool Constant::is_derived() const { return recipe_->op.has_value(); }
+
+const Constant* Constant::operand_of(const OpInfo& op) const {
+  return recipe_->op && &recipe_->op->info() == &op ? recipe_->inputs.data() : nullptr;
+}
 
 bool Constant::same_recipe(const Constant& other) const {
   const Recipe &a = *recipe_, &b = *other.recipe_;

@@ -32,6 +32,8 @@ class Constant {
   // Whether they can be seen to be equal without loading anything large.
   bool same_recipe(const Constant& other) const;
   bool is_derived() const;
+  // What this was derived from, if by that op. Only for an op that is kept whole is that sure to be known.
+  const Constant* operand_of(const OpInfo& op) const;
 
   void fields(Fields& f) { f("value", *this); }
   Type infer(const Types& in) const;

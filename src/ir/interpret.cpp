@@ -6,7 +6,8 @@ namespace ptec {
 
 Tensors run_reference(const Node& node, const Tensors& inputs, Session& session) {
   try {
-    return node.op().run({inputs, types_of(node.outputs()), session});
+    const bool encoded = std::ranges::any_of(node.inputs(), [](Value x) { return x.type().encoding != nullptr; });
+    return node.op().run({inputs, types_of(node.outputs()), session, encoded ? types_of(node.inputs()) : Types{}});
   } catch (const Error& error) {
     throw error.within(to_string(node.origin()));
   }
@@ -32,6 +33,15 @@ Tensors interpret(const Graph& graph, const Tensors& inputs, Session& session) {
   for (const Node* node : graph.nodes())
     if (!node->as<Constant>()) store(node->outputs(), run_reference(*node, take(node->inputs()), session));
   return take(graph.outputs());
+}
+
+Tensors run_decomposed(const Op& op, const Frame& frame) {
+  Graph graph;
+  for (size_t k = 0; k < frame.in.size(); ++k)
+    graph.add_input({frame.in[k].dtype(), shape_of(frame.in[k].sizes()),
+                     frame.in_types.empty() ? nullptr : frame.in_types[k].encoding});
+  graph.set_outputs(op.decompose(graph.inputs()));
+  return interpret(graph, frame.in, frame.session);
 }
 
 Tensors run_body(const Graph& body, const Tensors& inputs, Session& session) {

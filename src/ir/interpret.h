@@ -8,6 +8,8 @@ namespace ptec {
 Tensors interpret(const Graph& graph, const Tensors& inputs, Session& session);
 // Runs one node's reference kernel. A refusal names the node's layer.
 Tensors run_reference(const Node& node, const Tensors& inputs, Session& session);
+// The reference kernel of an op that its decomposition defines.
+Tensors run_decomposed(const Op& op, const Frame& frame);
 // Runs the body of a loop or branch, on the session's runner if it has one.
 Tensors run_body(const Graph& body, const Tensors& inputs, Session& session);
 

@@ -66,6 +66,7 @@ struct Frame {
   const Tensors& in;
   const Types& out;
   Session& session;
+  Types in_types = {};  // Set if an input has an encoding.
 
   int64_t operator()(const Size& size) const { return size.evaluate(session.sizes); }
   Ints sizes(int output = 0) const { return evaluate(out[output].shape, session.sizes); }
@@ -77,6 +78,7 @@ enum Trait : uint8_t {
   elementwise = 2,  // Each result depends on the same position of its broadcast inputs alone.
   opaque = 4,       // Its result is not a function of its inputs that we know: never folded or merged.
   ordered = 8,      // It has an effect: never removed, and nothing moves across it.
+  kept_whole = 16,  // Backends look for it, so it is not split, nor its constant worked out, before they have.
 };
 
 struct OpInfo {

@@ -211,6 +211,7 @@ class Parser final : Fields {
   }
   void operator()(const char* name, std::string& value) override {
     if (!wants(name)) return;
+    value.clear();
     for (expect("\""); !rest_.empty() && rest_[0] != '"'; rest_.remove_prefix(1)) {
       if (rest_[0] == '\\' && rest_.size() > 1) rest_.remove_prefix(1);
       value += rest_[0];

@@ -1,11 +1,13 @@
-// Folds a constant factor or addend for each channel, such as a batch norm, into the convolution or linear layer
-// before it.
+// Folds a constant factor or addend for each channel, such as a batch norm, into the convolution, linear layer or
+// norm before it.
 #include <algorithm>
 
 #include "ops/conv.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/norm.h"
+#include "ops/quantize.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/rules.h"
@@ -24,7 +26,8 @@ Value fold_into(Value y, Binary::Fn fn, const Constant& factors) {
     const Value folded = fold_into(layer.input(), fn, Constant::derive(Reshape{}, {factors}));
     return folded ? remake(layer, {folded}) : Value();
   }
-  if (!y.from<Conv>() && !y.from<Linear>()) return {};
+  const bool has_gain = y.from<Norm>() && layer.inputs().size() > 1;
+  if (!y.from<Conv>() && !y.from<Linear>() && !has_gain) return {};
   const int64_t axis = y.from<Conv>() ? y.from<Conv>()->window.channel_axis() : y.rank() - 1;
   const Value operand = with_rank(y.graph().add(factors), y.rank());
   if (operand.type().count() != operand.size(axis) || (operand.size(axis) != 1 && operand.size(axis) != y.size(axis)))
@@ -37,7 +40,9 @@ Value fold_into(Value y, Binary::Fn fn, const Constant& factors) {
     // An infinite factor inside the sum would meet its own negative.
     if (!std::ranges::all_of(factors.load().values<double>(), [](double factor) { return std::isfinite(factor); }))
       return {};
-    if (!weight.constant() || (!used_once(weight) && weight.type().largest_bytes() > largest_duplicated)) return {};
+    if (!weight.constant() || quantized_source(weight) ||
+        (!used_once(weight) && weight.type().largest_bytes() > largest_duplicated))
+      return {};
     weight = weight * along(channels, 0, weight.rank());
     if (inputs.size() == 3) inputs[2] = inputs[2] * channels;
   } else {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/quantize.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/rules.h"
@@ -31,9 +32,8 @@ Values fold(Node& node, uint64_t growth) {
     node.graph().insert_before(node);
   }
   std::vector<Constant> inputs;
-  for (const Value input : node.inputs())
-    inputs.push_back(input.constant() ? *input.constant()
-                                      : Constant::derive(input.producer().op(), {*unexpanded(input).constant()}));
+  for (const Value input : node.inputs()) inputs.push_back(*as_constant(input));
+  if (inputs.size() == 1 && node.outputs().size() == 1) return {node.graph().add(derive_weight(node.op(), inputs[0]))};
   Values results;
   for (int k = 0; k < node.outputs().size(); ++k)
     results.push_back(node.graph().add(Constant::derive(node.op(), inputs, k)));

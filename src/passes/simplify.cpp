@@ -5,10 +5,14 @@
 namespace ptec {
 
 Value unexpanded(Value x) { return x.from<Expand>() ? x.producer().input() : x; }
+std::optional<Constant> as_constant(Value x) {
+  if (!unexpanded(x).constant() || !x.type().is_static()) return std::nullopt;
+  return x.constant() ? *x.constant() : Constant::derive(x.producer().op(), {*unexpanded(x).constant()});
+}
 Value remake(const Node& node, const Values& inputs) { return node.graph().add(node.op(), inputs); }
 
 bool rewrite_and_simplify(Graph& graph, std::vector<Rule> rules) {
-  for (const std::vector<Rule>& group : {movement_rules(), arithmetic_rules()})
+  for (const std::vector<Rule>& group : {movement_rules(), arithmetic_rules(), quantization_rules()})
     rules.insert(rules.end(), group.begin(), group.end());
   // Last, so that what is folded is as small as the others can make it.
   rules.emplace_back(fold_constants);

@@ -4,6 +4,7 @@
 #include "ops/attention.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "passes/rules.h"
@@ -37,7 +38,7 @@ Value shrink_mask(const Node& node, const Attention& op) {
 // f(reshape(x)) -> reshape(f(x)), which brings an activation next to the layer before it, and reshapes together.
 Values reshape_late(Node& node) {
   if (!node.op().has(elementwise) || node.inputs().size() != 1 || !node.input().from<Reshape>() ||
-      !used_once(node.input()))
+      node.as<Dequantize>() || !used_once(node.input()))
     return {};
   return {reshape(remake(node, {node.input().producer().input()}), node.output().shape())};
 }

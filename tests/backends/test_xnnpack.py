@@ -105,3 +105,8 @@ def test_large_depthwise_filters_are_split_for_the_fast_kernels(tmp_path, size, 
 def test_half_attention_with_a_constant_mask_works_in_f32():
     inputs = (torch.randn(3, 1, 2, 4, 8) * torch.tensor([300, 300, 1]).view(3, 1, 1, 1, 1)).half().unbind()
     check(Fn(F.scaled_dot_product_attention, attn_mask=torch.ones(4, 4).tril().bool()), *inputs)
+
+
+def test_an_f32_mask_on_half_attention_is_not_narrowed():
+    mask = torch.tensor([[0.0] * 3, [-1e9] * 3, [0, -1e9, 0]])
+    check(F.scaled_dot_product_attention, *torch.randn(3, 1, 2, 3, 4).half().unbind(), mask)

@@ -128,3 +128,7 @@ def test_embedding_bags(decompose):
 
     indices, offsets = torch.tensor([1, 2, 4, 5, 4, 3, 2, 9]), torch.tensor([0, 3, 3, 7, 8])
     check(body, torch.randn(10, 3), indices, offsets, decompose=decompose)
+
+
+def test_masked_select_with_a_mask_larger_than_its_input():
+    check(torch.masked_select, torch.randn(3), torch.ones(4, 3, dtype=torch.bool))

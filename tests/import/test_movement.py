@@ -113,7 +113,8 @@ def test_the_bits_of_floats_are_refused():
     refused(lambda x: x.view(torch.int32), torch.randn(4), match="viewing the bits of f32 as i32")
 
 
-def test_new_tensors():
+@both_forms
+def test_new_tensors(decompose):
     def body(x, labels):
         windows = (torch.hann_window, torch.hamming_window, torch.bartlett_window, torch.blackman_window)
         return (
@@ -128,4 +129,4 @@ def test_new_tensors():
             torch.triu_indices(4, 3, -1),
         )
 
-    check(body, torch.randn(3, 4), torch.tensor([[0, 4], [2, 2]]))
+    check(body, torch.randn(3, 4), torch.tensor([[0, 4], [2, 2]]), decompose=decompose)

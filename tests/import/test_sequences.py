@@ -46,14 +46,15 @@ def test_cells():
     check(model, torch.randn(2, 3))
 
 
-def test_transformer():
+@pytest.mark.parametrize("decompose", [False, True])
+def test_transformer(decompose):
     def function(x, hidden, net, attention):
         causal = nn.Transformer.generate_square_subsequent_mask(4)
         return net(x, x, tgt_mask=causal, tgt_is_causal=True), attention(x, x + 1, x, key_padding_mask=hidden)
 
     net, attention = nn.Transformer(8, 2, 1, 1, 16), nn.MultiheadAttention(8, 2, add_bias_kv=True, batch_first=True)
     hidden = torch.tensor([[False, True, False]] * 4)
-    check(Fn(function, net=net, attention=attention), torch.randn(4, 3, 8), hidden)
+    check(Fn(function, net=net, attention=attention), torch.randn(4, 3, 8), hidden, decompose=decompose)
 
 
 def test_fused_layers():

@@ -9,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
@@ -74,7 +75,9 @@ Value centered_first(const Node& node, const Norm& op) {
 
 Values wider(Node& node) {
   const DType dtype = node.inputs().empty() ? DType::f32 : node.input().dtype();
-  if (node.op().has(moves_data) || dtype == DType::f32 || dtype == DType::f64 || dtype == DType::i64) return {};
+  if (node.op().has(moves_data) || node.as<Dequantize>() || dtype == DType::f32 || dtype == DType::f64 ||
+      dtype == DType::i64)
+    return {};
   return in_dtype(node, dtype, is_half(dtype) ? DType::f32 : DType::i64);
 }
 

@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "ops/resize.h"
 #include "ops/shape.h"
 
@@ -49,10 +50,11 @@ void build(Plan& p, const Node& n, const Conv& op) {
       w.adjustment[k] = static_cast<int>(op.extra[k]);
     }
   } else if (w.group_inputs == 1 && w.groups > 1) {
-    require(w.group_outputs > 1 || sizes[1] * sizes[2] <= most_depthwise_taps,
+    // Bands of a quantized filter could not be summed in integers.
+    require(w.group_outputs > 1 || quantized_source(filter) || sizes[1] * sizes[2] <= most_depthwise_taps,
             "XNNPACK's depthwise kernels have at most {} taps", most_depthwise_taps);
     node.kind = Kind::depthwise_conv;
-    filter = Constant::derive(Permute{{3, 1, 2, 0}}, {filter});
+    filter = derive_weight(Permute{{3, 1, 2, 0}}, filter);
   }
   // A transposed convolution takes f32 weights only, and narrows them itself.
   const auto packed = [&](const Constant& data) {

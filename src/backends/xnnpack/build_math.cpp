@@ -89,7 +89,7 @@ void build(Plan& p, const Node& n, const Cast& op) {
   }
   // Bools enter as bytes with a scale of 1.
   require(op.to == DType::f32 && x.rank() <= highest_rank && x.type().count() != 0, "XNNPACK casts bools to f32 only");
-  p.tensors.push_back({x.type(), x});
+  p.tensors.push_back({.type = x.type(), .value = x, .format = {xnn::Datatype::quint8}});
   p.add({Kind::convert, {0}, p.use(n.output())});
 }
 

@@ -20,5 +20,11 @@ Constant filled(DType dtype, const Ints& sizes, double value);
 bool plan_math(Plan& plan, const Node& node);
 bool plan_movement(Plan& plan, const Node& node);
 bool plan_layers(Plan& plan, const Node& node);
+bool plan_quantized(Plan& plan, const Node& node);
+inline bool plan_float(Plan& plan, const Node& node) {
+  return plan_math(plan, node) || plan_movement(plan, node) || plan_layers(plan, node);
+}
+// Lets a float linear layer's weight stay in 8 or 4 bits, if it is quantized in a way that XNNPACK can use.
+void keep_weights_quantized(Plan& plan);
 
 }  // namespace ptec::xnnpack

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/xnnpack/builders.h"
+#include "ops/quantize.h"
 
 namespace ptec::xnnpack {
 
@@ -24,11 +25,26 @@ int reshaped(Plan& p, int input, int output) {
 
 int Plan::add(Tensor tensor) {
   const Type& type = tensor.type;
-  require(type.dtype == DType::f32 || type.dtype == DType::f16, "XNNPACK does not compute in {}", type.dtype);
+  if (const Encoding* e = type.encoding.get();
+      e && byte_size(type.dtype) == 1 && e->block.empty() && std::isnormal(e->scales[0])) {
+    tensor.format = {.datatype = type.dtype == DType::i8 ? xnn::Datatype::qint8 : xnn::Datatype::quint8,
+                     .scale = e->scales[0],
+                     .zero_point = e->zero_points[0]};
+  } else {
+    require(type.dtype == DType::f32 || type.dtype == DType::f16, "XNNPACK does not compute in {}", type.dtype);
+    tensor.format = {type.dtype == DType::f32 ? xnn::Datatype::f32 : xnn::Datatype::f16};
+  }
   require(type.rank() <= highest_rank, "XNNPACK takes at most {} axes, not {}", highest_rank, type.rank());
   require(type.count() != 0, "XNNPACK does not take empty tensors");
   tensors.push_back(std::move(tensor));
   return static_cast<int>(tensors.size()) - 1;
+}
+
+bool can_clamp(Kind kind) {
+  constexpr Kind kinds[] = {
+      Kind::add,  Kind::subtract,       Kind::multiply,       Kind::divide,   Kind::fully_connected,
+      Kind::conv, Kind::depthwise_conv, Kind::conv_transpose, Kind::max_pool, Kind::avg_pool};
+  return std::ranges::find(kinds, kind) != std::end(kinds);
 }
 
 Runtime Plan::oldest_runtime() const {
@@ -37,7 +53,8 @@ Runtime Plan::oldest_runtime() const {
 
 Plan plan(const Node& node) {
   Plan result;
-  const bool known = plan_math(result, node) || plan_movement(result, node) || plan_layers(result, node);
+  const bool known = plan_float(result, node) || plan_quantized(result, node);
+  if (!node.as<Quantized>()) keep_weights_quantized(result);
   require(known, "XNNPACK has no {}", node.op().info().name);
   require(!std::ranges::all_of(node.inputs(), &Value::constant),
           "its operands are all constant, but its result is too large to store");

@@ -17,6 +17,8 @@ struct Plan {
     Value value;  // Null for a temporary, or for data that the plan made.
     std::optional<Constant> data;
     bool packed = false;  // XNNPACK copies it at load and frees it, so no other node may share it.
+    xnn::Value format;    // Its datatype and quantization. With qdint8, it is `value` after dynamic rounding.
+    std::optional<Constant> scales;
   };
 
   // Each refuses a type that XNNPACK has no tensor for.
@@ -32,6 +34,9 @@ struct Plan {
   std::vector<Tensor> tensors;
   std::vector<xnn::Node> nodes;
 };
+
+// Whether the node has limits for its result.
+bool can_clamp(xnn::Kind kind);
 
 // Throws the reason if XNNPACK cannot do the node as it is.
 Plan plan(const Node& node);

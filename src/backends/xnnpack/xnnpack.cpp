@@ -60,8 +60,8 @@ void check(const Node& node) {
 const Backend& backend(Runtime runtime) {
   static const std::vector<Rule> lowerings{[](Node& node) { return in_layout(node, true); }, rule(softmax_last),
                                            rule(depthwise_in_bands), in_f32};
-  static const Backend older{"xnnpack", check<Runtime::v1_5>, lowerings, emit_delegate},
-      newest{"xnnpack", check<Runtime::v1_6>, lowerings, emit_delegate};
+  static const Backend older{"xnnpack", check<Runtime::v1_5>, lowerings, emit_delegate, &encoding_rules},
+      newest{"xnnpack", check<Runtime::v1_6>, lowerings, emit_delegate, &encoding_rules};
   return runtime == Runtime::v1_5 ? older : newest;
 }
 

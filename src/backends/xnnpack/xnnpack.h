@@ -5,5 +5,6 @@
 namespace ptec::xnnpack {
 
 const Backend& backend(Runtime runtime = Runtime::v1_6);
+extern const EncodingRules encoding_rules;
 
 }  // namespace ptec::xnnpack

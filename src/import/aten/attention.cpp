@@ -18,16 +18,19 @@ Value attention(Call& c) {
   if (c.real("dropout_p", 0) > 0) throw training_mode_error();
   c.ignore({"enable_gqa"});
   Values inputs{c.tensor("query"), c.tensor("key"), c.tensor("value")};
-  if (const Value mask = c.optional("attn_mask"))
-    inputs.push_back(with_rank(mask.dtype() == DType::boolean ? mask : cast(mask, c.dtype()), 2));
+  if (const Value mask = c.optional("attn_mask")) inputs.push_back(with_rank(mask, 2));
+  // An f32 mask may hold numbers that half queries cannot.
+  const DType dtype = promote(c.dtype(), inputs.back().dtype());
+  for (Value& x : inputs)
+    if (is_float(x.dtype())) x = cast(x, dtype);
   Attention op{.causal = c.flag("is_causal", false)};
   const Size depth = inputs[0].size(-1);
   if (c.is_literal("scale"))
     op.scale = c.real("scale");
   else if (c.has("scale"))
-    inputs[0] = inputs[0] * c.tensor("scale", c.dtype());
+    inputs[0] = inputs[0] * c.tensor("scale", dtype);
   else if (!depth.is_static())
-    inputs[0] = inputs[0] / sqrt(size_value(c.graph(), depth, c.dtype()));
+    inputs[0] = inputs[0] / sqrt(size_value(c.graph(), depth, dtype));
   else if (depth != 0)
     op.scale = 1 / std::sqrt(depth.value());
   return add_op(op, inputs);

@@ -152,6 +152,8 @@ Value put_flat(Call& c) {
 Value masked_select(Call& c) {
   const Shape shape = broadcast(c.self().shape(), c.tensor("mask").shape());
   const Value mask = expand(c.tensor("mask"), shape);
+  // PyTorch bounds the count by the input's size, even when the mask broadcasts that.
+  if (shape != c.self().shape()) c.scope.state.symbols.forget_bound(c.scope.meta(c.result_names().at(0)).sizes.at(0));
   return take(flatten(expand(c.self(), shape)), 0, true_positions(mask, c.data_size(most_elements(mask), 0, 0)));
 }
 

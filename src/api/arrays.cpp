@@ -1,0 +1,145 @@
+#include "api/arrays.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/load.h"
+#include "base/file.h"
+#include "formats/npz.h"
+#include "import/import.h"
+
+namespace ptec {
+namespace {
+
+Tensor tensor_of(const Array& array) {
+  require(!is_complex(array.dtype), "the array {} is complex", array.name);
+  return {array.dtype, array.sizes, array.data};
+}
+Array array_of(std::string name, const Tensor& tensor) {
+  return {std::move(name), tensor.dtype(), tensor.sizes(), tensor.bytes()};
+}
+
+// Nothing for None and for strings.
+std::optional<Tensor> number_of(const Literal& literal) {
+  if (const auto* flag = std::get_if<bool>(&literal)) return Tensor::of(DType::boolean, {}, Ints{*flag});
+  if (const auto* integer = std::get_if<int64_t>(&literal)) return Tensor::of(DType::i64, {}, Ints{*integer});
+  if (const auto* real = std::get_if<double>(&literal)) return Tensor::of(DType::f64, {}, std::vector{*real});
+  return std::nullopt;
+}
+
+// Floats may be rounded to a narrower float, but no other change of value is silent.
+Tensor converted(const Tensor& x, DType dtype, const std::string& name) {
+  if (x.dtype() == dtype) return x;
+  Tensor result = x.cast(dtype);
+  const bool rounds = is_float(x.dtype()) && is_float(dtype);
+  const auto survives = [&](double before, double after) {
+    return rounds ? std::isfinite(before) == std::isfinite(after) : before == after;
+  };
+  if ((is_float(dtype) && !is_float(x.dtype())) ||
+      !std::ranges::equal(x.values<double>(), result.values<double>(), survives))
+    throw Error("input {} is {}, but the model takes {}", name, x.dtype(), dtype).help("convert it before saving it");
+  return result;
+}
+
+// The array for each input. Those that the export fixed may be left out, and are then null.
+std::vector<const Array*> match(const std::vector<Port>& ports, const Arrays& arrays) {
+  std::vector<const Array*> matched(ports.size());
+  std::vector<std::string> names;
+  for (const Port* port : tensor_ports(ports)) names.push_back(port->name);
+  const auto misfit = [&](Error error) {
+    return std::move(error).help("the model takes {}", names.empty() ? "no arrays" : join(names));
+  };
+  bool in_order = true;
+  for (size_t k = 0; k < arrays.size(); ++k)
+    in_order &= arrays[k].name.empty() || arrays[k].name == fmt::format("arr_{}", k);
+  if (in_order) {
+    size_t next = 0;
+    for (size_t k = 0; k < ports.size(); ++k)
+      if ((!ports[k].literal || (arrays.size() > names.size() && number_of(*ports[k].literal))) &&
+          next++ < arrays.size())
+        matched[k] = &arrays[next - 1];
+    if (next != arrays.size()) throw misfit(Error("it has {}, not {}", counted(std::ssize(arrays), "array"), next));
+    return matched;
+  }
+  for (const Array& array : arrays) {
+    const auto port = std::ranges::find(ports, array.name, &Port::name);
+    if (port == ports.end()) throw misfit(Error("the model has no input called {}", array.name));
+    matched[port - ports.begin()] = &array;
+  }
+  for (size_t k = 0; k < ports.size(); ++k)
+    if (!matched[k] && !ports[k].literal) throw misfit(Error("the input {} is missing", ports[k].name));
+  return matched;
+}
+
+}  // namespace
+
+Arrays read_npz(const std::string& path) {
+  const Bytes file = map_file(path);
+  try {
+    Arrays arrays;
+    for (const auto& [name, stored] : npz::read(file)) {
+      require(!is_complex(stored.dtype), "the array {} is complex", name);
+      arrays.push_back(array_of(name, stored_constant(stored).load()));
+    }
+    return arrays;
+  } catch (const Error& error) {
+    throw error.within(path);
+  }
+}
+
+void write_npz(const std::string& path, const Arrays& arrays) {
+  Tensors tensors;
+  std::vector<npz::Array> views;
+  for (const Array& array : arrays) {
+    const Tensor& x =
+        tensors.emplace_back(tensor_of(array).cast(array.dtype == DType::bf16 ? DType::f32 : array.dtype));
+    views.push_back({x.dtype(), x.sizes(), x.bytes().span()});
+  }
+  npz::write(path, views);
+}
+
+std::string to_string(const Array& array) {
+  constexpr int64_t shown = 8;
+  const Tensor x = tensor_of(array);
+  std::vector<double> first(std::min(x.count(), shown));
+  x.read<double>(0, 1, first);
+  std::string text = fmt::format("{}: {}", printable(array.name), Type{x.dtype(), shape_of(x.sizes())});
+  for (const double value : first)
+    text += is_float(x.dtype()) ? fmt::format(" {:.5g}", value) : fmt::format(" {:.0f}", value);
+  return x.count() > shown ? text + " ..." : text;
+}
+
+Tensors graph_inputs(const Method& method, const Arrays& arrays) {
+  const std::vector<const Array*> matched = match(method.inputs, arrays);
+  Tensors tensors;
+  for (size_t k = 0; k < matched.size(); ++k) {
+    const Port& port = method.inputs[k];
+    if (!port.literal) {
+      tensors.push_back(converted(tensor_of(*matched[k]), method.graph->inputs()[tensors.size()].dtype(), port.name));
+    } else if (const std::optional<Tensor> number = number_of(*port.literal);
+               matched[k] && number && tensor_of(*matched[k]).values<double>() != number->values<double>()) {
+      throw Error("the export fixed input {} to {}", port.name, number->values<double>()[0])
+          .help("pass that value, or export with a tensor in its place");
+    }
+  }
+  return tensors;
+}
+
+Arrays output_arrays(const Method& method, const Tensors& results) {
+  Arrays outputs;
+  auto next = results.begin();
+  for (const Port& port : method.outputs)
+    if (const std::optional<Tensor> x = port.literal ? number_of(*port.literal) : *next++)
+      outputs.push_back(array_of(port.name, *x));
+  return outputs;
+}
+
+Arrays example_arrays(const Method& method) {
+  if (method.example_inputs.size() != method.graph->inputs().size())
+    throw Error("the export holds no example inputs").help("pass an .npz file of inputs");
+  Arrays arrays;
+  for (const Constant& example : method.example_inputs) arrays.push_back(array_of("", example.load()));
+  return arrays;
+}
+
+}  // namespace ptec

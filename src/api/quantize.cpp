@@ -1,0 +1,118 @@
+#include "api/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/arrays.h"
+#include "api/load.h"
+#include "api/lower.h"
+#include "ir/interpret.h"
+#include "passes/passes.h"
+#include "quant/quantizer.h"
+
+namespace ptec {
+namespace {
+
+// Below this, a classifier's top answer or an embedding's direction is commonly lost.
+constexpr double useless_snr = 10;
+constexpr std::string_view range_names[] = {"min-max", "percentile", "least-error"};
+constexpr std::pair<std::string_view, bool Techniques::*> technique_switches[] = {
+    {"equalization", &Techniques::equalization},
+    {"smoothing", &Techniques::smoothing},
+    {"bias-correction", &Techniques::bias_correction},
+    {"error-compensation", &Techniques::error_compensation}};
+
+QuantizerOptions quantizer_options(const QuantizeOptions& given) {
+  QuantizerOptions options{given.scheme, given.group_size, given.layer_schemes, given.min_snr};
+  const auto* ranges = std::ranges::find(range_names, given.ranges);
+  if (ranges == std::end(range_names))
+    throw Error("there is no range method called {}", given.ranges).help("choose one of {}", join(range_names));
+  options.techniques.ranges = static_cast<RangeMethod>(ranges - range_names);
+  for (const std::string& name : given.without) {
+    const auto* found =
+        std::ranges::find_if(technique_switches, [&](const auto& entry) { return entry.first == name; });
+    if (found == std::end(technique_switches))
+      throw Error("there is no technique called {}", name).help("choose from {}", join(quantize_choices().techniques));
+    options.techniques.*found->second = false;
+  }
+  return options;
+}
+
+Tensors checked_sample(const Method& method, const Arrays& arrays) {
+  Tensors tensors = graph_inputs(method, arrays);
+  std::vector<std::string> names;
+  for (const Port* port : tensor_ports(method.inputs)) names.push_back(port->name);
+  bind_sizes(types_of(method.graph->inputs()), tensors, names);
+  for (size_t k = 0; k < tensors.size(); ++k)
+    if (is_float(tensors[k].dtype()) &&
+        std::ranges::any_of(tensors[k].values<float>(), [](float x) { return std::isnan(x); }))
+      throw Error("input {} holds a NaN", names[k]).help("leave that sample out");
+  return tensors;
+}
+
+Samples samples_of(const Method& method, const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    const std::optional<std::vector<std::string>> inside = list_folder(path, ".npz");
+    if (inside && inside->empty())
+      throw Error("the folder {} holds no .npz files", path).help("save each sample's inputs with numpy.savez");
+    for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
+  }
+  if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
+  return {files.size(), [&method, files](size_t k) {
+            const Arrays arrays = read_npz(files[k]);
+            return within(files[k], [&] { return checked_sample(method, arrays); });
+          }};
+}
+
+}  // namespace
+
+QuantizeChoices quantize_choices() {
+  QuantizeChoices choices{scheme_names(), {std::begin(range_names), std::end(range_names)}};
+  for (const auto& [name, member] : technique_switches) choices.techniques.emplace_back(name);
+  return choices;
+}
+
+QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
+                                   const CompileOptions& options, OutputFile* statistics_file) {
+  const QuantizeOptions& given = options.quantize;
+  const EncodingRules* rules = find_backend(options).encodings;
+  if (!rules)
+    throw Error("the {} backend has no integer layers, so quantizing would only lose accuracy", options.backend)
+        .help("use --backend xnnpack");
+  const QuantizerOptions quantizer = quantizer_options(given);
+  if (sample_paths.empty() && method.example_inputs.size() != method.graph->inputs().size())
+    throw Error("it holds no example inputs to calibrate and measure on")
+        .help("add --calibrate with some .npz files of inputs");
+  Samples samples = samples_of(method, sample_paths);
+  samples.progress = options.progress;
+  const Graph& graph = *method.graph;
+  optimize(*method.graph);
+
+  const Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
+  const Bytes saved = given.statistics.empty() ? Bytes() : map_file(given.statistics);
+  const Statistics statistics =
+      given.statistics.empty() ? calibrate(graph, samples, wanted)
+                               : within(given.statistics, [&] { return Statistics::read(saved, graph_hash(graph)); });
+  if (statistics_file) statistics.write(*statistics_file);
+  const QuantizerResult result = quantize(graph, statistics, samples, *rules, quantizer);
+
+  QuantizationReport report{given.scheme, statistics.samples, result.measured_samples};
+  const std::vector<const Port*> ports = tensor_ports(method.outputs);
+  for (size_t k = 0; k < ports.size(); ++k) report.outputs.push_back({ports[k]->name, result.output_snr[k]});
+  for (const auto& [origin, precision, reason, snr] : result.layers)
+    report.layers.push_back({{origin.module, origin.op, origin.source}, to_string(precision), reason, snr});
+  if (sample_paths.empty() && given.statistics.empty())
+    report.warnings.emplace_back(
+        "it was calibrated and measured on the export's one example input; add --calibrate with real samples");
+  if (std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
+    report.warnings.emplace_back("no layer was quantized; --report says why for each");
+  if (std::ranges::any_of(result.output_snr, [](double snr) { return !(snr >= useless_snr); }))
+    report.warnings.push_back(
+        fmt::format("under {} dB the result is likely useless; try --min-snr 20, or --keep-float on the worst layers",
+                    useless_snr));
+  method.graph = result.graph;
+  return report;
+}
+
+}  // namespace ptec

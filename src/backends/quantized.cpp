@@ -1,0 +1,113 @@
+#include "backends/quantized.h"
+
+#include <algorithm>
+
+#include "ops/create.h"
+#include "ops/index.h"
+#include "ops/quantize.h"
+#include "ops/shape.h"
+
+namespace ptec {
+namespace {
+
+// Bytes as floats, in a way that delegates can do.
+Value as_floats(Value bytes) {
+  const Type unit = encoded(
+      bytes.dtype(),
+      {static_cast<int64_t>(lowest(bytes.dtype())), static_cast<int64_t>(highest(bytes.dtype())), {}, {1}, {0}});
+  return add_op(Dequantize{}, {add_op(Encode{unit}, {bytes})});
+}
+
+Value split_lookup(const Node& node, const Take& op) {
+  const Constant* table = quantized_source(node.input());
+  if (!table || op.axis != 0 || table->type().rank() != 2) return {};
+  Graph& graph = node.graph();
+  const Encoding& e = *table->type().encoding;
+  if (e.block.empty())
+    return cast(add_op(Dequantize{}, {take(graph.add(*table), 0, node.input(1))}), node.output().dtype());
+  if (e.block[0] != 1) return {};
+  const auto rows = [&](const Constant& matrix) { return take(graph.add(matrix), 0, node.input(1)); };
+  const int64_t width = table->type().size(1).value();
+  Value levels;
+  if (is_4_bit(table->type()) && width % 2 == 0) {
+    const Value pairs = as_floats(rows(pack_nibbles(*table, 1, width / 2))), high = floor(pairs * (1.0 / 16));
+    levels = concat({pairs - high * 16, high}, -1) - 8;
+  } else {
+    levels = as_floats(rows(Constant::derive(Encode{{table->type().dtype}}, {*table})));
+  }
+  const Ints counts = block_counts(table->type());
+  const auto per_block = [&](const auto& numbers) {
+    return unsqueeze(
+        rows(Constant(Tensor(DType::f32, counts).assign(std::vector<float>(numbers.begin(), numbers.end())))), -1);
+  };
+  levels = unflatten(levels, -1, {counts[1], e.block[1]});
+  if (std::ranges::any_of(e.zero_points, [](int32_t zero) { return zero != 0; }))
+    levels = levels - per_block(e.zero_points);
+  return cast(reshape(levels * per_block(e.scales), node.output().shape()), node.output().dtype());
+}
+
+// The fused form of what ends at `last`, or null.
+Value fused(const Node& last) {
+  Graph& graph = last.graph();
+  if (last.inputs().empty() || last.as<Quantized>()) return {};
+  if (const auto* rounding = last.input().from<RoundDynamic>(); rounding && last.inputs().size() > 1) {
+    Values inputs = last.inputs();
+    inputs[0] = inputs[0].producer().input();
+    return graph.add(Quantized{.inner = last.op(), .dynamic = rounding->axes}, inputs);
+  }
+  if (!last.as<Quantize>()) return {};
+  Quantized op{.to = last.as<Quantize>()->to};
+  Value y = last.input();
+  if (y.from<Clamp>() && y.uses().size() == 1) {
+    op.limits = *y.from<Clamp>();
+    y = y.producer().input();
+  }
+  Values inputs{y};
+  if (!y.from<Dequantize>()) {
+    if (y.uses().size() != 1 || y.producer().outputs().size() != 1 || y.producer().op().has(opaque) ||
+        y.from<Quantized>())
+      return {};
+    op.inner = y.producer().op();
+    inputs = y.producer().inputs();
+    graph.set_origin(y.producer());
+  }
+  for (Value& x : inputs)
+    if (x.from<Dequantize>() && x.dtype() == DType::f32)
+      x = x.producer().input();
+    else if (!x.constant())
+      return {};
+  return inputs.empty() ? Value() : graph.add(op, inputs);
+}
+
+}  // namespace
+
+bool split_quantized_lookups(Graph& graph) { return rewrite(graph, {rule(split_lookup)}); }
+
+bool fuse_quantized(Graph& graph, const Backend& backend) {
+  return rewrite(graph, {[&](Node& node) {
+                   const Value y = node.op().has(opaque) || node.outputs().size() != 1 ? Value() : fused(node);
+                   return y && backend.takes(y.producer()) ? Values{y} : Values{};
+                 }});
+}
+
+Constant pack_nibbles(const Constant& matrix, int64_t step, int64_t gap) {
+  const int64_t rows = matrix.type().size(0).value(), pairs = matrix.type().size(1).value() / 2;
+  return {{DType::u8, {rows, pairs}}, mix_hash(matrix.hash(), gap), [=] {
+            const Tensor levels = matrix.load();
+            Tensor packed(DType::u8, {rows, pairs});
+            for (int64_t row = 0; row < rows; ++row) {
+              const int8_t* from = levels.data<int8_t>() + row * pairs * 2;
+              int outside = 0;
+              for (int64_t k = 0; k < pairs; ++k) {
+                const int low = from[k * step] + 8, high = from[k * step + gap] + 8;
+                outside |= (low | high) & ~15;
+                packed.data<uint8_t>()[row * pairs + k] = low | high << 4;
+              }
+              require(outside == 0, "a weight that is declared to be 4-bit has values outside -8 to 7");
+            }
+            levels.bytes().release();
+            return packed;
+          }};
+}
+
+}  // namespace ptec

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "quant/statistics.h"
+
+namespace ptec {
+
+// The inputs of successive calls, read one at a time.
+struct Samples {
+  size_t count = 0;
+  std::function<Tensors(size_t)> load;  // They have been checked against the graph's inputs.
+  std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
+};
+
+// Whether the node is a convolution, linear layer or table lookup with constant f32 weights; and those weights.
+bool is_layer(const Node& node);
+Value weight_of(const Node& layer);
+// The axis of a convolution's or linear layer's input that its weights run along.
+int64_t input_axis(const Node& layer);
+
+struct Wanted {
+  bool histograms = false, products = false;
+};
+Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted);
+
+// The graph's outputs for each of the first `count` samples.
+std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, size_t count);
+// A session whose sizes are those of `inputs`.
+void bind(Session& session, const Graph& graph, const Tensors& inputs);
+
+}  // namespace ptec

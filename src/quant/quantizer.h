@@ -1,0 +1,39 @@
+#pragma once
+
+#include "quant/apply.h"
+#include "quant/calibrate.h"
+
+namespace ptec {
+
+// "int8", "int8-dynamic" and so on. "float" leaves a layer alone.
+std::vector<std::string> scheme_names();
+
+struct QuantizerOptions {
+  std::string scheme;
+  int64_t group = 32;
+  // A pattern of module paths, and the scheme for those layers. The last that matches counts.
+  std::vector<std::pair<std::string, std::string>> exceptions;
+  std::optional<double> least_snr;
+  Techniques techniques;
+};
+
+struct QuantizerResult {
+  struct Layer {
+    Origin origin;
+    Precision precision;
+    std::string reason;  // Why it has not the precision that the scheme gives.
+    double snr = 0;  // Of its own result, given its float input, on the first sample. Infinite if it is not rounded.
+  };
+  Body graph;
+  std::vector<Layer> layers;
+  std::vector<double> output_snr;  // In dB, over the measured samples together.
+  size_t measured_samples = 0;
+};
+
+// What a calibration for these options must record.
+Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options);
+// `graph` is simplified, and in PyTorch's layouts. There is at least one sample.
+QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,
+                         const EncodingRules& rules, const QuantizerOptions& options);
+
+}  // namespace ptec

@@ -1,0 +1,126 @@
+#include "quant/schemes.h"
+
+#include <algorithm>
+
+#include "ops/conv.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/quantize.h"
+
+namespace ptec {
+namespace {
+
+struct Scheme {
+  std::string_view name;
+  Precision precision;  // A group of 1 stands for the user's size.
+};
+constexpr Scheme schemes[] = {
+    {"int8", {Precision::calibrated, 8}},      {"int8-dynamic", {Precision::dynamic, 8}},
+    {"8da4w", {Precision::dynamic, 4, 1}},     {"int8-weights", {Precision::real, 8}},
+    {"int4-weights", {Precision::real, 4, 1}}, {"float", {}},
+};
+
+bool matches(std::string_view pattern, std::string_view text) {
+  const std::vector<std::string_view> pieces = split(pattern, '*');
+  if (pieces.size() == 1 || !text.starts_with(pieces[0])) return pattern == text;
+  text.remove_prefix(pieces[0].size());
+  for (const std::string_view piece : std::span(pieces).subspan(1, pieces.size() - 2)) {
+    const size_t at = text.find(piece);
+    if (at == text.npos) return false;
+    text.remove_prefix(at + piece.size());
+  }
+  return text.ends_with(pieces.back());
+}
+
+// The nearest thing to `wanted` that the backend takes, and why it is not `wanted` itself.
+std::pair<Precision, std::string> settle(const Node& layer, Precision wanted, const EncodingRules& rules) {
+  if (layer.as<Take>()) wanted.activations = Precision::real;
+  // A linear layer mostly sits between float ops, so its input is rounded at each call anyway. Taking the range of
+  // each row then costs little, and it is what keeps a transformer from collapsing.
+  if (const Precision dynamic{Precision::dynamic, 8};
+      layer.as<Linear>() && wanted.activations == Precision::calibrated && !rules.refusal(layer, dynamic))
+    wanted = dynamic;
+  const int64_t row = weight_of(layer).size(1).value();
+  std::string reason;
+  if (wanted.group >= row) wanted.group = 0;
+  if (wanted.group && row % wanted.group != 0) {
+    reason = fmt::format("its {} inputs are not a multiple of the group size", row);
+    wanted = {wanted.activations, 8};
+  }
+  // Groups are a refinement: a scheme's weights-only form may do without them.
+  if (wanted.group && wanted.activations == Precision::real && rules.refusal(layer, wanted)) wanted.group = 0;
+  for (const Precision& tried : {wanted, Precision{wanted.activations, 8}}) {
+    const std::optional<std::string> refusal = rules.refusal(layer, tried);
+    if (!refusal) return {tried, reason};
+    reason = *refusal;
+  }
+  return {{}, reason};
+}
+
+}  // namespace
+
+std::string to_string(const Precision& precision) {
+  if (precision.weight_bits == 32) return "float";
+  constexpr std::string_view activations[] = {"float", "dynamic int8", "calibrated int8"};
+  return fmt::format("{}-bit weights{}, {} activations", precision.weight_bits,
+                     precision.group ? fmt::format(" in groups of {}", precision.group) : "",
+                     activations[precision.activations]);
+}
+
+std::vector<std::string> scheme_names() {
+  std::vector<std::string> names;
+  for (const Scheme& scheme : schemes) names.emplace_back(scheme.name);
+  return names;
+}
+
+bool matches_module(std::string_view pattern, std::string_view module) {
+  return matches(pattern, module) || matches(std::string(pattern) + ".*", module);
+}
+
+std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(const Graph& graph,
+                                                                              const EncodingRules& rules,
+                                                                              const QuantizerOptions& options) {
+  const auto precision_of = [&](const std::string& name) {
+    const Scheme* scheme = std::ranges::find(schemes, name, &Scheme::name);
+    if (scheme == std::end(schemes))
+      throw Error("there is no scheme called {}", name).help("choose one of {}", join(scheme_names()));
+    return Precision{scheme->precision.activations, scheme->precision.weight_bits,
+                     scheme->precision.group * options.group};
+  };
+  require(options.group > 0, "the group size must be positive");
+  std::vector<std::pair<const Node*, QuantizerResult::Layer>> layers;
+  std::vector<bool> matched(options.exceptions.size());
+  for (const Node* node : graph.nodes()) {
+    if (node->op().has(ordered) && !node->op().bodies().empty())
+      layers.push_back({node, {node->origin(), {}, "layers inside branches and loops are not quantized"}});
+    if (!is_layer(*node) && !node->as<Conv>() && !node->as<Linear>() && !node->as<MatMul>()) continue;
+    QuantizerResult::Layer& layer = layers.emplace_back(node, QuantizerResult::Layer{node->origin()}).second;
+    Precision wanted = precision_of(options.scheme);
+    for (size_t k = 0; k < matched.size(); ++k)
+      if (matches_module(options.exceptions[k].first, node->origin().module)) {
+        matched[k] = true;
+        wanted = precision_of(options.exceptions[k].second);
+      }
+    if (!is_layer(*node))
+      layer.reason = "it has no constant f32 weights";
+    else if (quantized_source(weight_of(*node)))
+      layer.reason = "it was quantized before export";
+    else if (wanted == Precision{})
+      layer.reason = "it was asked to stay in float";
+    else
+      std::tie(layer.precision, layer.reason) = settle(*node, wanted, rules);
+  }
+  if (const auto missed = std::ranges::find(matched, false); missed != matched.end())
+    throw Error("no layer with weights matches {}", options.exceptions[missed - matched.begin()].first)
+        .help("give a module's path{}; * stands for any text",
+              layers.empty() ? "" : ", such as " + layers.back().second.origin.module);
+  return layers;
+}
+
+Precision raised(const Node& layer, const Precision& precision, const EncodingRules& rules) {
+  for (const Precision& next : {Precision{precision.activations, 8}, Precision{Precision::real, 8}})
+    if (precision.weight_bits != 32 && next != precision && !rules.refusal(layer, next)) return next;
+  return {};
+}
+
+}  // namespace ptec

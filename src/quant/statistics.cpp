@@ -1,0 +1,188 @@
+#include "quant/statistics.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ir/text.h"
+
+namespace ptec {
+namespace {
+
+// Sign, exponent and five bits of mantissa: bins are 3% wide at most.
+constexpr int dropped_bits = 18;
+constexpr uint32_t bins = 1U << (32 - dropped_bits);
+constexpr double percentile_tail = 1e-5;
+constexpr std::string_view magic = "ptecstat";
+constexpr uint32_t version = 1;
+
+using Points = std::vector<std::pair<double, double>>;  // Value and count, by value.
+
+double squared_error(const Points& points, Range range, int levels) {
+  const double step = (static_cast<double>(range.high) - range.low) / (levels - 1);
+  double total = 0;
+  for (const auto& [x, count] : points) {
+    const double clipped = x - std::clamp<double>(x, range.low, range.high);
+    total += count * (clipped != 0 ? clipped * clipped : std::min(x * x, step * step / 12));
+  }
+  return total;
+}
+
+// The file is a header, then each map as a count and its entries, then a hash of all that. Lists are led by their
+// length, and a histogram's counts are (bin, count) pairs.
+struct Writer {
+  template <class T>
+  void operator()(const T& number) {
+    text.append(reinterpret_cast<const char*>(&number), sizeof(T));
+  }
+  template <class T>
+  void operator()(const std::vector<T>& list) {
+    (*this)(uint64_t{list.size()});
+    for (const T& item : list) (*this)(item);
+  }
+  std::string text;
+};
+
+struct Reader {
+  template <class T>
+  T next() {
+    at += sizeof(T);
+    return file.read<T>(at - sizeof(T));
+  }
+  template <class T>
+  std::vector<T> list() {
+    std::vector<T> items;
+    for (auto left = next<uint64_t>(); left > 0; --left) items.push_back(next<T>());
+    return items;
+  }
+  const Bytes& file;
+  uint64_t at;
+};
+
+}  // namespace
+
+void Histogram::add(std::span<const float> values) {
+  counts.resize(bins);
+  auto [low, high] = extremes;
+  for (const float x : values) {
+    if (!std::isfinite(x)) continue;
+    ++counts[std::bit_cast<uint32_t>(x) >> dropped_bits];
+    low = std::min(low, x);
+    high = std::max(high, x);
+  }
+  extremes = {low, high};
+}
+
+void Histogram::add(const Histogram& other) {
+  counts.resize(bins);
+  for (size_t bin = 0; bin < other.counts.size(); ++bin) counts[bin] += other.counts[bin];
+  extremes = {std::min(extremes.low, other.extremes.low), std::max(extremes.high, other.extremes.high)};
+}
+
+Range Histogram::choose(RangeMethod method, int levels) const {
+  Points points;
+  double total = 0;
+  for (uint32_t bin = 0; bin < counts.size(); ++bin) {
+    if (counts[bin] == 0) continue;
+    const auto middle = std::bit_cast<float>(bin << dropped_bits | 1U << (dropped_bits - 1));
+    total += points.emplace_back(std::clamp(middle, extremes.low, extremes.high), counts[bin]).second;
+  }
+  std::ranges::sort(points);
+  Range range = extremes;
+  if (method == RangeMethod::percentile) {
+    double below = 0;
+    for (const auto& [x, count] : points) {
+      if (below <= total * percentile_tail) range.low = std::min(static_cast<float>(x), 0.0F);
+      if (below < total * (1 - percentile_tail)) range.high = std::max(static_cast<float>(x), 0.0F);
+      below += count;
+    }
+  }
+  if (method != RangeMethod::least_error) return range;
+  double least = squared_error(points, range, levels);
+  for (float Range::* end : {&Range::high, &Range::low, &Range::high})
+    for (int step = 1; step < 100; ++step) {
+      Range tried = range;
+      tried.*end = extremes.*end * std::pow(0.97F, static_cast<float>(step));
+      if (const double error = squared_error(points, tried, levels); error < least) least = error, range = tried;
+    }
+  return range;
+}
+
+void Channels::add(const Tensor& x, int64_t axis) {
+  const Lanes lanes(x.sizes(), axis);
+  low.resize(lanes.size);
+  high.resize(lanes.size);
+  sums.resize(lanes.size);
+  count += lanes.count();
+  const float* at = x.data<float>();
+  for (int64_t outer = 0; outer < lanes.outer; ++outer)
+    for (int64_t channel = 0; channel < lanes.size; ++channel, at += lanes.inner) {
+      float least = low[channel], most = high[channel], sum = 0;
+      for (int64_t k = 0; k < lanes.inner; ++k)
+        least = std::min(least, at[k]), most = std::max(most, at[k]), sum += at[k];
+      low[channel] = least;
+      high[channel] = most;
+      sums[channel] += sum;
+    }
+}
+
+void Statistics::write(OutputFile& file) const {
+  Writer out{std::string(magic)};
+  out(version);
+  for (const uint64_t number : {graph_hash, samples, uint64_t{histograms.size()}}) out(number);
+  for (const auto& [place, histogram] : histograms) {
+    std::vector<uint64_t> pairs;
+    for (uint64_t bin = 0; bin < histogram.counts.size(); ++bin)
+      if (histogram.counts[bin] != 0) pairs.insert(pairs.end(), {bin, histogram.counts[bin]});
+    out(place), out(histogram.extremes), out(pairs);
+  }
+  out(uint64_t{channels.size()});
+  for (const auto& [place, each] : channels)
+    out(place), out(each.count), out(each.low), out(each.high), out(each.sums), out(each.products);
+  out(hash_bytes(bytes_of(out.text)));
+  file.write_at(0, bytes_of(out.text));
+}
+
+Statistics Statistics::read(const Bytes& file, uint64_t graph_hash) {
+  const auto refusal = [](std::string_view why) {
+    return Error("{}", why).help("calibrate again, with --calibrate and --save-statistics");
+  };
+  if (!file.text().starts_with(magic) || file.size() < magic.size() + 12)
+    throw refusal("it is not a file of ptec's statistics");
+  Reader in{file, magic.size()};
+  if (const auto found = in.next<uint32_t>(); found != version)
+    throw refusal(fmt::format("it is of version {}, which a newer ptec wrote", found));
+  if (hash_bytes(file.span().first(file.size() - 8)) != file.read<uint64_t>(file.size() - 8))
+    throw refusal("it is damaged");
+  Statistics all{in.next<uint64_t>(), in.next<uint64_t>()};
+  if (all.graph_hash != graph_hash) throw refusal("it was recorded on another model, or with other sizes");
+  for (auto left = in.next<uint64_t>(); left > 0; --left) {
+    Histogram& histogram = all.histograms[in.next<uint32_t>()];
+    histogram = {in.next<Range>(), std::vector<uint64_t>(bins)};
+    const std::vector<uint64_t> pairs = in.list<uint64_t>();
+    if (!(histogram.extremes.low <= 0 && histogram.extremes.high >= 0)) throw refusal("it is damaged");
+    for (size_t k = 0; k + 1 < pairs.size(); k += 2) histogram.counts[pairs[k] % bins] = pairs[k + 1];
+  }
+  for (auto left = in.next<uint64_t>(); left > 0; --left) {
+    Channels& each = all.channels[in.next<uint32_t>()];
+    each = {in.next<uint64_t>(), in.list<float>(), in.list<float>(), in.list<double>(), in.list<float>()};
+    const size_t size = each.sums.size();
+    if (each.low.size() != size || each.high.size() != size ||
+        (!each.products.empty() && each.products.size() != size * Channels::block))
+      throw refusal("it is damaged");
+  }
+  return all;
+}
+
+std::vector<uint32_t> places(const Graph& graph) {
+  std::vector<uint32_t> numbers(graph.value_limit());
+  uint32_t next = 0;
+  for (const Value x : graph.inputs()) numbers[x.id()] = next++;
+  for (const Node* node : graph.nodes())
+    for (const Value x : node->outputs()) numbers[x.id()] = next++;
+  return numbers;
+}
+
+uint64_t graph_hash(const Graph& graph) { return hash_bytes(bytes_of(print(graph))); }
+
+}  // namespace ptec
