@@ -1,7 +1,7 @@
 """Runs clang-tidy on every source file that the build knows, at a fraction of the usual cost.
 
-Most of clang-tidy's time goes on library headers. So neighbouring files are read as one translation unit, but for
-those whose private names clash, which wait for another. A unit that has passed is not checked again until it changes.
+Most of clang-tidy's time goes on library headers. So neighbouring files are read as one translation unit, with private
+names that clash renamed. A unit that has passed is not checked again until it changes.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -54,18 +55,29 @@ def neighbours(build: Path) -> list[tuple[list[Path], Flags]]:
     return sorted(batches, key=lambda batch: -sum(file.stat().st_size for file in batch[0]))
 
 
-def write_unit(unit: Path, files: list[Path]) -> None:
-    unit.write_text("".join(f'#include "{file}"\n' for file in files))
+def write_unit(unit: Path, files: list[Path], clashing: Collection[str] = ()) -> None:
+    """Each file gets its own spelling of the clashing names. Headers come first, so that they keep theirs."""
+    lines = [
+        line for file in files for line in re.findall(r'^#include (?:<.+>|".+\.h")', file.read_text(), re.MULTILINE)
+    ]
+    for k, file in enumerate(files):
+        lines += [*(f"#define {name} {name}_{k}" for name in clashing), f'#include "{file}"']
+        lines += [f"#undef {name}" for name in clashing]
+    unit.write_text("\n".join(lines) + "\n")
 
 
 def findings(files: list[Path], flags: Flags, unit: Path) -> str:
     """What clang-tidy has against these files; empty if nothing. `unit` is a scratch file."""
-    if len(files) > 1:
-        write_unit(unit, files)
-        if (parsed := run(CLANG, "-fsyntax-only", "-ferror-limit=0", *flags, unit)).returncode:
-            blamed = set(re.findall(r"^(.+?):\d+:\d+: error:", parsed.stdout, re.MULTILINE))
-            apart = [file for file in files[1:] if str(file) in blamed] or files[len(files) // 2 :]
-            return findings([file for file in files if file not in apart], flags, unit) + findings(apart, flags, unit)
+    clashing: set[str] = set()
+    while len(files) > 1:
+        write_unit(unit, files, sorted(clashing))
+        if not (parsed := run(CLANG, "-fsyntax-only", "-ferror-limit=0", *flags, unit)).returncode:
+            break
+        if not clashing and (clashing := set(re.findall(r"error: redefinition of '(\w+)'", parsed.stdout))):
+            continue
+        blamed = set(re.findall(r"^(.+?):\d+:\d+: error:", parsed.stdout, re.MULTILINE))
+        apart = [file for file in files[1:] if str(file) in blamed] or files[len(files) // 2 :]
+        return findings([file for file in files if file not in apart], flags, unit) + findings(apart, flags, unit)
     done = run(TIDY, "--quiet", f"--config-file={CONFIG}", unit if len(files) > 1 else files[0], "--", *flags)
     return (done.stdout or f"{TIDY} failed on {files[0]}\n") if done.returncode else ""
 

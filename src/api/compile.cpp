@@ -28,7 +28,7 @@ std::vector<std::string> kernels_of(const pte::Program& program) {
 
 void check_names(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
   require(!sources.empty(), "there is no model to compile");
-  std::set<std::string> methods, written;
+  std::set<std::string> methods;
   const auto claim = [&](const std::string& name) {
     if (name.empty() || !methods.insert(name).second)
       throw Error("there cannot be {}", name.empty() ? "a method with no name" : "two methods called " + name)
@@ -36,12 +36,13 @@ void check_names(const std::vector<Source>& sources, const std::string& output, 
   };
   for (const Source& source : sources) claim(source.method);
   for (const ConstantMethod& constant : options.constants) claim(constant.name);
+  std::vector<std::string> paths{options.quantize.statistics};
+  for (const std::vector<Source>* list : {&sources, &options.quantize.samples})
+    for (const Source& source : *list) paths.push_back(source.path);
   for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics}) {
-    if (!path.empty() && !written.insert(path).second)
-      throw Error("two outputs are called {}", path).help("give each its own name");
-    for (const Source& source : sources)
-      if (same_file(source.path, path))
-        throw Error("{} is both the model and an output", path).help("choose another name for the output");
+    if (std::ranges::any_of(paths, [&](const std::string& other) { return same_file(path, other); }))
+      throw Error("the output {} is also an input, or another output", path).help("choose another name for it");
+    paths.push_back(path);
   }
 }
 

@@ -18,6 +18,14 @@ bool concerns(const pt2::Program& program, const std::string& key) {
          std::ranges::any_of(program.ranges, [&](const pt2::Range& range) { return range.of.name == name; });
 }
 
+bool is_f16_already(const pt2::Program& program) {
+  return std::ranges::none_of(program.graph.inputs, [&](const pt2::Argument& input) {
+    const auto meta =
+        input.as<pt2::Ref>() ? program.graph.tensors.find(input.as<pt2::Ref>()->name) : program.graph.tensors.end();
+    return meta != program.graph.tensors.end() && meta->second.dtype > DType::f16;
+  });
+}
+
 }  // namespace
 
 std::vector<Method> load_methods(const std::vector<std::string>& paths, const LoadOptions& options) {
@@ -29,7 +37,8 @@ std::vector<Method> load_methods(const std::vector<std::string>& paths, const Lo
     const Bytes file = map_file(path);
     within(path, [&] {
       const pt2::Program program = pt2::read(file);
-      ImportOptions own{options.bounds, options.shapes, options.custom_ops, !options.dtype.empty()};
+      const bool narrows = options.dtype == "f16" && !is_f16_already(program);
+      ImportOptions own{options.bounds, options.shapes, options.custom_ops, narrows || options.dtype == "f32"};
       // The last model keeps the keys that none has used, and refuses them.
       const auto foreign = [&](const auto& entry) {
         const bool concerned = concerns(program, entry.first);
@@ -39,7 +48,7 @@ std::vector<Method> load_methods(const std::vector<std::string>& paths, const Lo
       std::erase_if(own.bounds, foreign);
       std::erase_if(own.shapes, foreign);
       methods.push_back(import_program(program, own));
-      if (options.dtype != "f16") return;
+      if (!narrows) return;
       // Batch norms and the like are folded first, while there is precision to spare.
       optimize(*methods.back().graph);
       methods.back().graph = to_f16(*methods.back().graph);

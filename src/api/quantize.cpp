@@ -88,6 +88,12 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   samples.progress = options.progress;
   const Graph& graph = *method.graph;
   optimize(*method.graph);
+  const auto is_half_weight = [](const Node* node) {
+    return node->as<Constant>() && node->output().rank() > 1 && is_half(node->output().dtype());
+  };
+  if (std::ranges::any_of(graph.nodes(), is_half_weight) &&
+      std::ranges::none_of(graph.nodes(), [](const Node* node) { return is_layer(*node); }))
+    throw Error("its weights are 16-bit floats, and only f32 layers can be quantized").help("use --dtype f32");
 
   const Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
   const Bytes saved = given.statistics.empty() ? Bytes() : map_file(given.statistics);
@@ -102,6 +108,8 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   for (size_t k = 0; k < ports.size(); ++k) report.outputs.push_back({ports[k]->name, result.output_snr[k]});
   for (const auto& [origin, precision, reason, snr] : result.layers)
     report.layers.push_back({{origin.module, origin.op, origin.source}, to_string(precision), reason, snr});
+  for (const auto& [origin, reason] : result.float_ops)
+    report.float_ops.push_back({{origin.module, origin.op, origin.source}, "float", reason, INFINITY});
   if (sample_paths.empty() && given.statistics.empty())
     report.warnings.emplace_back(
         "it was calibrated and measured on the export's one example input; add --calibrate with real samples");

@@ -41,11 +41,13 @@ std::string quantization_lines(const QuantizationReport& q) {
   std::vector<QuantizationReport::Entry> rounded = q.layers;
   std::erase_if(rounded, [](const auto& entry) { return entry.precision == "float"; });
   std::string text =
-      fmt::format("  quantized {} of {} to {}, calibrated on {}\n", rounded.size(),
-                  counted(std::ssize(q.layers), "layer"), q.scheme, counted(q.calibration_samples, "sample"));
+      fmt::format("  quantized as {}, calibrated on {}\n", q.scheme, counted(q.calibration_samples, "sample"));
+  std::map<std::string, int> counts;
+  for (const QuantizationReport::Entry& entry : q.layers) ++counts[entry.precision];
+  for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);
   for (const auto& [name, snr] : q.outputs)
-    text += fmt::format("    output {}: {:.1f} dB signal to noise against float, on {}\n", printable(name), snr,
-                        counted(q.measured_samples, "sample"));
+    text += fmt::format("    output {}: {:.1f} dB signal to noise against float, on {} of the samples\n",
+                        printable(name), snr, q.measured_samples);
   std::ranges::stable_sort(rounded, {}, &QuantizationReport::Entry::snr);
   std::vector<std::string> worst;
   for (const auto& entry : std::span(rounded).first(std::min(rounded.size(), most_shown)))
@@ -69,9 +71,9 @@ std::string quantization_json(const QuantizationReport& q) {
   };
   return fmt::format(
       R"({{"scheme": {}, "calibration_samples": {}, "measured_samples": {}, "outputs": {}, "layers": {}, )"
-      R"("warnings": {}}})",
+      R"("float_ops": {}, "warnings": {}}})",
       json_string(q.scheme), q.calibration_samples, q.measured_samples, json_list(q.outputs, output),
-      json_list(q.layers, layer), json_list(q.warnings, json_string));
+      json_list(q.layers, layer), json_list(q.float_ops, layer), json_list(q.warnings, json_string));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ struct QuantizationReport {
   std::string scheme;  // Empty if ptec did not quantize the method.
   uint64_t calibration_samples = 0, measured_samples = 0;
   std::vector<Output> outputs;
-  std::vector<Entry> layers;
+  std::vector<Entry> layers, float_ops;  // The second has the ops without weights that are not done in integers.
   std::vector<std::string> warnings;
 };
 

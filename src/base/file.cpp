@@ -72,9 +72,14 @@ std::optional<std::vector<std::string>> list_folder(const std::string& path, std
   return paths;
 }
 
+bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
 bool same_file(const std::string& a, const std::string& b) {
   std::error_code missing;
-  return fs::equivalent(a, b, missing);
+  const auto canonical = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, missing), missing);
+  };
+  return !a.empty() && !b.empty() && (fs::equivalent(a, b, missing) || (canonical(a) == canonical(b) && !missing));
 }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {

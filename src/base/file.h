@@ -14,7 +14,8 @@ Bytes map_file(const std::string& path);
 void make_folder(const std::string& path);
 // The paths in a folder that end in `suffix`, shortest names first and then by name. Nothing if it is no folder.
 std::optional<std::vector<std::string>> list_folder(const std::string& path, std::string_view suffix);
-// Whether both paths exist and lead to one file.
+bool file_exists(const std::string& path);
+// Whether both paths lead to one file, or would if it existed.
 bool same_file(const std::string& a, const std::string& b);
 
 // A file that appears under its name only when it is complete. Until commit(), an exception, a signal or a kill

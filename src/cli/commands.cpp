@@ -43,7 +43,7 @@ LoadOptions load_options(const Arguments& arguments) {
 // "[METHOD=]PATH". A file whose own name has an equals sign wins.
 Source source_of(const std::string& text) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos || text.find('/') < equals || same_file(text, text)) return {text};
+  if (equals == std::string::npos || text.find('/') < equals || file_exists(text)) return {text};
   return {text.substr(equals + 1), text.substr(0, equals)};
 }
 

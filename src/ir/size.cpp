@@ -194,7 +194,7 @@ Size Size::divide_by_number(int64_t divisor) const {
     common = std::gcd(common, term.coefficient % divisor);
   }
   for (Term& term : rest_terms) term.coefficient /= common;
-  const Size whole(floor_div(constant_, divisor), std::move(whole_terms));
+  Size whole(floor_div(constant_, divisor), std::move(whole_terms));
   const Size rest(floor_mod(constant_, divisor) / common, std::move(rest_terms));
   divisor /= common;
   if (rest.is_static()) return whole;

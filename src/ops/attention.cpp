@@ -65,7 +65,7 @@ Type Attention::infer(const Types& in) const {
 }
 
 Tensor Attention::run(const Frame& f) const {
-  const Tensor out = f.allocate();
+  Tensor out = f.allocate();
   if (out.count() == 0) return out;
   const int64_t rank = out.rank(), depth = f.in[0].size(-1), keys = f.in[1].size(-2), width = out.size(-1);
   std::vector<std::vector<double>> data;

@@ -1,5 +1,5 @@
-// Two kinds of work stay in f32, as they do in a PyTorch model after half(): arithmetic on positions, which
-// f16 could not count, and arithmetic with a number that f16 cannot hold.
+// Three kinds of work stay in f32, as they do in a well-made half model: arithmetic on positions, which f16 could not
+// count; sums of squares, which overflow it; and arithmetic with a number that it cannot hold.
 #include "passes/to_f16.h"
 
 #include <algorithm>
@@ -7,6 +7,8 @@
 #include "ops/control.h"
 #include "ops/custom.h"
 #include "ops/elementwise.h"
+#include "ops/quantize.h"
+#include "ops/reduce.h"
 #include "ops/state.h"
 
 namespace ptec {
@@ -21,6 +23,11 @@ bool out_of_range(Value x) {
   const std::vector<double> values = x.constant()->load().values<double>();
   const bool tiny = values.size() == 1 && values[0] != 0 && std::abs(values[0]) < 0x1p-14;
   return tiny || std::ranges::any_of(values, [&](double v) { return std::isfinite(v) && std::abs(v) > highest(half); });
+}
+
+bool is_summed_square(const Node& node) {
+  return node.as<Binary>() && node.as<Binary>()->fn == Binary::mul && node.input(0) == node.input(1) &&
+         std::ranges::any_of(node.output().uses(), [](const Use& use) { return use.node->as<Reduce>(); });
 }
 
 Op converted(const Node& node) {
@@ -46,6 +53,10 @@ Body to_f16(const Graph& graph) {
   for (const Node* node : graph.nodes()) {
     result->set_origin(*node);
     const Values& inputs = node->inputs();
+    if (node->as<Quantize>() || node->as<Dequantize>() || node->as<RoundDynamic>() ||
+        quantized_source(node->outputs().empty() ? inputs[0] : node->output()))
+      throw Error("{}: the model is quantized, so it cannot be converted to f16", node->origin())
+          .help("leave out --dtype");
     if (node->as<Cast>() && is_float(node->input().dtype()) && is_float(node->output().dtype())) {
       copies[node->output().id()] = copies[node->input().id()];
       continue;
@@ -53,7 +64,7 @@ Body to_f16(const Graph& graph) {
     const auto is_data = [&](Value x) {
       return is_float(x.dtype()) && (x.constant() ? !node->op().has(elementwise) : copies[x.id()].dtype() == half);
     };
-    const bool narrow = node->op().has(ordered) || std::ranges::any_of(inputs, is_data);
+    const bool narrow = node->op().has(ordered) || (std::ranges::any_of(inputs, is_data) && !is_summed_square(*node));
     const bool detour =
         narrow && node->op().has(elementwise) && std::ranges::any_of(inputs, [&](Value x) { return out_of_range(x); });
     Values operands = copies_as(inputs, narrow && !detour ? half : DType::f32);

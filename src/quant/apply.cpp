@@ -18,6 +18,9 @@ const Node* sole_clamp(Value x) {
   return x.uses().size() == 1 && x.uses()[0].node->as<Clamp>() ? x.uses()[0].node : nullptr;
 }
 
+// A shared weight is rounded once, so nothing that depends on one use may change it.
+bool shares_weight(const Node& layer) { return weight_of(layer).uses().size() > 1; }
+
 Value rounded(Value x, const Type& encoding) { return add_op(Dequantize{}, {add_op(Quantize{encoding}, {x})}); }
 
 }  // namespace
@@ -31,7 +34,7 @@ struct Applier::Activations {
 
 const Channels* Applier::channels(const Node& layer) const {
   const auto found = statistics_.channels.find(places_[layer.output().id()]);
-  const bool fits = found != statistics_.channels.end() && !layer.as<Take>() &&
+  const bool fits = found != statistics_.channels.end() && !layer.as<Take>() && !shares_weight(layer) &&
                     layer.input().size(input_axis(layer)) == std::ssize(found->second.sums);
   return fits ? &found->second : nullptr;
 }
@@ -122,7 +125,7 @@ Applier::Activations Applier::plan_activations(const Assignment& assignment) {
     const Value before =
         relu && relu->min == 0 && relu->max == INFINITY && fused_away(x.producer().input()) ? x.producer().input() : x;
     if (techniques_.equalization && calibrated(*node) && node->as<Conv>() && x.uses().size() == 1 &&
-        before.from<Conv>() && calibrated(before.producer()))
+        before.from<Conv>() && calibrated(before.producer()) && !shares_weight(before.producer()))
       plan.equalized[x.id()] = !divisors(x).empty();
   }
   std::map<int, Values> groups;
@@ -138,15 +141,14 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
                          Value divided_output) {
   Graph& graph = x.graph();
   if (precision.activations == Precision::dynamic) {
-    divided_input =
-        techniques_.smoothing && precision.weight_bits == 8 && layer.as<Linear>() && !divisors(layer.input()).empty();
+    divided_input = techniques_.smoothing && precision.weight_bits == 8 && layer.as<Linear>() && channels(layer) &&
+                    !divisors(layer.input()).empty();
     if (divided_input)
       x = x * (1 / constant(graph, Tensor(DType::f32, {x.size(-1).value()}).assign(divisors(layer.input()))));
     x = add_op(RoundDynamic{layer.as<Conv>() ? x.rank() - 1 : 1}, {x});
   }
-  // Layers that share a table share its rounding.
-  const std::tuple key{layer.as<Take>() ? weight_of(layer).producer().id() : layer.id(), precision, divided_input,
-                       static_cast<bool>(divided_output)};
+  const std::tuple key{weight_of(layer).id(), Precision{Precision::real, precision.weight_bits, precision.group},
+                       divided_input, static_cast<bool>(divided_output)};
   if (!weights_.contains(key)) {
     LayerRequest request{precision, channels(layer)};
     if (divided_input) request.input_divisors = divisors(layer.input());
@@ -157,7 +159,9 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
       throw error.within(to_string(layer.origin()));
     }
   }
-  const auto& [weight, bias] = weights_.at(key);
+  auto [weight, bias] = weights_.at(key);
+  if (shares_weight(layer))
+    bias = layer.inputs().size() == 3 ? std::optional(*layer.input(2).constant()) : std::nullopt;
   if (layer.as<Take>()) return add_op(layer.op(), {graph.add(weight), x});
   return add_op(layer.op(), bias ? Values{x, graph.add(weight), graph.add(*bias)} : Values{x, graph.add(weight)});
 }
@@ -197,6 +201,22 @@ Body Applier::apply(const Assignment& assignment) {
   result->set_outputs(copies_of(graph_.outputs(), false));
   for (Node* node : result->nodes()) result->erase_if_dead(*node);
   return result;
+}
+
+std::vector<std::pair<Origin, std::string>> Applier::float_ops(const Assignment& assignment) {
+  const std::vector<bool> integer = plan_activations(assignment).integer;
+  const bool calibrated = std::ranges::find(integer, true) != integer.end();
+  std::vector<std::pair<Origin, std::string>> ops;
+  for (const Node* node : graph_.nodes()) {
+    const bool computes = !node->inputs().empty() && !node->outputs().empty() && is_float(node->output().dtype()) &&
+                          !node->op().has(moves_data | opaque);
+    if (!computes || integer[node->id()] || node->as<Conv>() || node->as<Linear>() || node->as<MatMul>()) continue;
+    ops.emplace_back(node->origin(), !calibrated ? "it has no weights, and no activations are calibrated"
+                                     : rules_.role(*node) == EncodingRules::real_only
+                                         ? "the backend has no int8 form of it"
+                                         : "it is not between calibrated layers");
+  }
+  return ops;
 }
 
 Body Applier::apply_alone(const Node& layer, const Precision& precision) {

@@ -16,6 +16,8 @@ class Applier {
       : graph_(graph), statistics_(statistics), rules_(rules), techniques_(techniques), places_(places(graph)) {}
 
   Body apply(const Assignment& assignment);
+  // The ops other than layers that stay in float, and why.
+  std::vector<std::pair<Origin, std::string>> float_ops(const Assignment& assignment);
   // A graph of that one layer, from its float input to its float result.
   Body apply_alone(const Node& layer, const Precision& precision);
 

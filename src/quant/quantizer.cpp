@@ -15,14 +15,22 @@ namespace {
 // The float outputs of these are held in memory.
 constexpr size_t most_measured = 16;
 
+// A number this large, and untouched by rounding, is a mask. It would drown the rest of the signal.
+constexpr double least_mask = 1e8;
+
 struct Noise {
   void add(const Tensor& exact, const Tensor& rounded) {
     const std::vector<double> a = exact.values<double>(), b = rounded.values<double>();
     if (a.size() != b.size()) noise = INFINITY;
     for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
-      if (!std::isfinite(a[k])) continue;
-      signal += a[k] * a[k];
-      noise += std::isfinite(b[k]) ? (a[k] - b[k]) * (a[k] - b[k]) : INFINITY;
+      if (!is_float(exact.dtype())) {
+        // Indices and flags are right or wrong.
+        signal += 1;
+        noise += a[k] != b[k];
+      } else if (std::isfinite(a[k]) && (std::abs(a[k]) < least_mask || a[k] != b[k])) {
+        signal += a[k] * a[k];
+        noise += std::isfinite(b[k]) ? (a[k] - b[k]) * (a[k] - b[k]) : INFINITY;
+      }
     }
   }
   double decibels() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
@@ -47,7 +55,10 @@ class Quantizer {
     std::vector<double> snr = measure(assignment, exact_.size());
     while (least_snr && worst(snr) < *least_snr && !assignment.empty()) assignment = raise(assignment, *least_snr, snr);
 
-    QuantizerResult result{.graph = applier_.apply(assignment), .output_snr = snr, .measured_samples = exact_.size()};
+    QuantizerResult result{.graph = applier_.apply(assignment),
+                           .float_ops = applier_.float_ops(assignment),
+                           .output_snr = snr,
+                           .measured_samples = exact_.size()};
     const std::map<int, double> local = measure_layers(assignment);
     for (auto [node, layer] : layers_) {
       const Precision final = assignment.contains(node->id()) ? assignment[node->id()] : Precision{};
@@ -152,7 +163,8 @@ Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
            std::ranges::any_of(options.exceptions, [&](const auto& exception) { return exception.second == scheme; });
   };
   const bool convolves = std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->as<Conv>(); });
-  return {uses("int8") && convolves, options.techniques.error_compensation && (uses("8da4w") || uses("int4-weights"))};
+  return {uses("int8-static") || (uses("int8") && convolves),
+          options.techniques.error_compensation && (uses("8da4w") || uses("int4-weights"))};
 }
 
 QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,

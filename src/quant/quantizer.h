@@ -26,6 +26,7 @@ struct QuantizerResult {
   };
   Body graph;
   std::vector<Layer> layers;
+  std::vector<std::pair<Origin, std::string>> float_ops;
   std::vector<double> output_snr;  // In dB, over the measured samples together.
   size_t measured_samples = 0;
 };

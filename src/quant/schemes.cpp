@@ -13,11 +13,16 @@ namespace {
 struct Scheme {
   std::string_view name;
   Precision precision;  // A group of 1 stands for the user's size.
+  bool prefers_dynamic_linear = false;
 };
 constexpr Scheme schemes[] = {
-    {"int8", {Precision::calibrated, 8}},      {"int8-dynamic", {Precision::dynamic, 8}},
-    {"8da4w", {Precision::dynamic, 4, 1}},     {"int8-weights", {Precision::real, 8}},
-    {"int4-weights", {Precision::real, 4, 1}}, {"float", {}},
+    {"int8", {Precision::calibrated, 8}, true},
+    {"int8-static", {Precision::calibrated, 8}},
+    {"int8-dynamic", {Precision::dynamic, 8}},
+    {"8da4w", {Precision::dynamic, 4, 1}},
+    {"int8-weights", {Precision::real, 8}},
+    {"int4-weights", {Precision::real, 4, 1}},
+    {"float", {}},
 };
 
 bool matches(std::string_view pattern, std::string_view text) {
@@ -33,12 +38,15 @@ bool matches(std::string_view pattern, std::string_view text) {
 }
 
 // The nearest thing to `wanted` that the backend takes, and why it is not `wanted` itself.
-std::pair<Precision, std::string> settle(const Node& layer, Precision wanted, const EncodingRules& rules) {
+std::pair<Precision, std::string> settle(const Node& layer, const Scheme& scheme, int64_t group,
+                                         const EncodingRules& rules) {
+  Precision wanted = scheme.precision;
+  wanted.group *= group;
   if (layer.as<Take>()) wanted.activations = Precision::real;
   // A linear layer mostly sits between float ops, so its input is rounded at each call anyway. Taking the range of
   // each row then costs little, and it is what keeps a transformer from collapsing.
   if (const Precision dynamic{Precision::dynamic, 8};
-      layer.as<Linear>() && wanted.activations == Precision::calibrated && !rules.refusal(layer, dynamic))
+      layer.as<Linear>() && scheme.prefers_dynamic_linear && !rules.refusal(layer, dynamic))
     wanted = dynamic;
   const int64_t row = weight_of(layer).size(1).value();
   std::string reason;
@@ -48,7 +56,11 @@ std::pair<Precision, std::string> settle(const Node& layer, Precision wanted, co
     wanted = {wanted.activations, 8};
   }
   // Groups are a refinement: a scheme's weights-only form may do without them.
-  if (wanted.group && wanted.activations == Precision::real && rules.refusal(layer, wanted)) wanted.group = 0;
+  if (const auto refusal = rules.refusal(layer, wanted);
+      refusal && wanted.group && wanted.activations == Precision::real) {
+    reason = *refusal;
+    wanted.group = 0;
+  }
   for (const Precision& tried : {wanted, Precision{wanted.activations, 8}}) {
     const std::optional<std::string> refusal = rules.refusal(layer, tried);
     if (!refusal) return {tried, reason};
@@ -80,12 +92,11 @@ bool matches_module(std::string_view pattern, std::string_view module) {
 std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(const Graph& graph,
                                                                               const EncodingRules& rules,
                                                                               const QuantizerOptions& options) {
-  const auto precision_of = [&](const std::string& name) {
+  const auto scheme_of = [&](const std::string& name) {
     const Scheme* scheme = std::ranges::find(schemes, name, &Scheme::name);
     if (scheme == std::end(schemes))
       throw Error("there is no scheme called {}", name).help("choose one of {}", join(scheme_names()));
-    return Precision{scheme->precision.activations, scheme->precision.weight_bits,
-                     scheme->precision.group * options.group};
+    return scheme;
   };
   require(options.group > 0, "the group size must be positive");
   std::vector<std::pair<const Node*, QuantizerResult::Layer>> layers;
@@ -95,20 +106,20 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
       layers.push_back({node, {node->origin(), {}, "layers inside branches and loops are not quantized"}});
     if (!is_layer(*node) && !node->as<Conv>() && !node->as<Linear>() && !node->as<MatMul>()) continue;
     QuantizerResult::Layer& layer = layers.emplace_back(node, QuantizerResult::Layer{node->origin()}).second;
-    Precision wanted = precision_of(options.scheme);
+    const Scheme* wanted = scheme_of(options.scheme);
     for (size_t k = 0; k < matched.size(); ++k)
       if (matches_module(options.exceptions[k].first, node->origin().module)) {
         matched[k] = true;
-        wanted = precision_of(options.exceptions[k].second);
+        wanted = scheme_of(options.exceptions[k].second);
       }
     if (!is_layer(*node))
       layer.reason = "it has no constant f32 weights";
     else if (quantized_source(weight_of(*node)))
       layer.reason = "it was quantized before export";
-    else if (wanted == Precision{})
+    else if (wanted->precision == Precision{})
       layer.reason = "it was asked to stay in float";
     else
-      std::tie(layer.precision, layer.reason) = settle(*node, wanted, rules);
+      std::tie(layer.precision, layer.reason) = settle(*node, *wanted, options.group, rules);
   }
   if (const auto missed = std::ranges::find(matched, false); missed != matched.end())
     throw Error("no layer with weights matches {}", options.exceptions[missed - matched.begin()].first)

@@ -87,3 +87,20 @@ def test_a_custom_op_passes_through_once_it_is_named(tmp_path):
 def test_a_custom_op_without_defaults_needs_only_its_name():
     flags = ["--custom-op", "llama::fast_hadamard_transform"]
     check(lambda x: torch.ops.llama.fast_hadamard_transform(x), torch.randn(2, 16), flags=flags, routes=["xnnpack"])
+
+
+@pytest.mark.parametrize("saved", [torch.float32, torch.float16])
+def test_f16_keeps_a_sum_of_squares_wide(tmp_path, saved):
+    def rms_norm(x):
+        return (x.float() * torch.rsqrt(x.float().pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype)
+
+    x = (torch.randn(4, 64) * 150).half()
+    assert ptec("compile", export_to(tmp_path / "m.pt2", rms_norm, x.to(saved)), "--dtype", "f16").returncode == 0
+    assert mismatch(run_on_stock_runtime(tmp_path / "m.pte", [[x]])[0][0], rms_norm(x)) is None
+
+
+def test_two_spellings_of_one_output_are_refused(tmp_path):
+    model = export_to(tmp_path / "m.pt2", nn.Linear(2, 2), torch.ones(2))
+    done = ptec("compile", model, "-o", "a.pte", "--weights", "./a.pte", cwd=tmp_path)
+    assert done.returncode == 1
+    assert list(tmp_path.iterdir()) == [model]

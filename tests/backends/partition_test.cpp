@@ -44,7 +44,7 @@ TEST(Partition, LeavesAliasesAndTinyMovesOutside) {
 
 TEST(Legalize, SplitsAnOpOnlyIfThatPays) {
   EXPECT_EQ(after(legalizing, "graph(%x: f32[9]): %a = unary(%x, fn=silu) return %a"), "unary binary");
-  EXPECT_EQ(after(legalizing, "graph(%x: f32[4,9]): %a = softmax(%x, axis=1, log=true) return %a"), "softmax");
+  EXPECT_EQ(after(legalizing, "graph(%x: f64[9]): %a = unary(%x, fn=gelu) return %a"), "unary");
 }
 
 TEST(Legalize, MakesA1dConvolution2dAndChannelsLast) {

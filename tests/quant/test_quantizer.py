@@ -172,3 +172,35 @@ def test_a_bad_sample_is_refused_by_file_and_input(images, sample, message):
     assert done.returncode == 1
     assert f"bad.npz: {message}" in done.stderr
     assert not (images.folder / "m.pte").exists()
+
+
+def test_a_relu_after_a_max_pool(tmp_path):
+    layers = nn.Conv2d(1, 6, 3), nn.MaxPool2d(2), nn.ReLU(), nn.Conv2d(6, 8, 3), nn.MaxPool2d(2), nn.ReLU6()
+    net = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32, 16), nn.ReLU(), nn.Linear(16, 10))
+    subject = Subject(net, list(torch.randn(4, 4, 1, 14, 14)), tmp_path).save()
+    assert subject.quantize("int8") > 30
+    assert subject.quantize("int8-static") > 30
+    assert subject.precisions()["9"] == "8-bit weights, calibrated int8 activations"
+
+
+def test_a_shared_weight_is_rounded_once(tmp_path):
+    def body(x, w, biases):
+        for bias in biases:
+            x = F.linear(x, w, bias).tanh()
+        return x
+
+    net = Fn(body, w=torch.randn(256, 256) / 16, biases=torch.randn(6, 256))
+    subject = Subject(net, list(torch.randn(2, 4, 256)), tmp_path).save()
+    assert subject.quantize("int8") > 30
+    assert subject.size < 0.35 * net.w.nbytes
+    assert {op["op"] for op in subject.report["float_ops"]} == {"aten.tanh.default"}
+
+
+def test_a_mask_in_the_output_does_not_hide_the_noise(tmp_path):
+    net = Fn(lambda x, layer, mask: layer(x) + mask, layer=nn.Linear(64, 8), mask=torch.eye(8)[:4] * -1e9)
+    assert Subject(net, [torch.randn(4, 64)], tmp_path).save().compile("8da4w").returncode == 0
+    assert json.loads((tmp_path / "report.json").read_text())["methods"][0]["quantization"]["outputs"][0]["snr_db"] < 80
+
+
+def test_half_weights_are_refused_with_the_remedy(text):
+    assert "use --dtype f32" in text.compile("int8", "--dtype", "f16").stderr

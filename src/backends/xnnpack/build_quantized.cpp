@@ -146,6 +146,12 @@ void build(Plan& p, const Node& n, const Quantized& op) {
     node.max = static_cast<float>(op.limits.max);
   }
   make_static(p, node);
+  // XNNPACK folds a clamp into the node before it, even one that cannot requantize.
+  if (const Type input = p.tensors[node.inputs[0]].type; node.kind == Kind::clamp && input != n.output().type()) {
+    const int output = node.output;
+    const int clamped = node.output = p.temporary(input);
+    p.add({Kind::convert, {clamped}, output});
+  }
 }
 
 void build(Plan& p, const Node& n, const Quantize&) { direct(p, n, Kind::convert); }

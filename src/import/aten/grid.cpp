@@ -53,7 +53,7 @@ Value grid_sample(Call& c) {
   };
   Value offsets = along(iota(graph, x.size(0)), 0, 3), inside, weights;
   for (int64_t k = 0; k < rank; ++k) {
-    const Size extent = x.size(k + 2);
+    const Size& extent = x.size(k + 2);
     const Taps taps = taps_along(slice(points, -1, rank - 1 - k, 1), extent, mode, padding, c.flag("align_corners"));
     const Value fits = greater_equal(taps.positions, 0) & less(taps.positions, size_value(graph, extent, x.dtype()));
     offsets =

@@ -23,7 +23,7 @@ Value true_positions(Value mask, const Size& count) {
 // x[indices] as one lookup: the indexed axes are brought together and merged into `axis` of `table`.
 struct Lookup {
   // With `recorded`, the call's result is the lookup's, so the export has a name for the count of a mask.
-  Lookup(Call& c, Value x, Values indices, bool recorded) {
+  Lookup(Call& c, Value x, const Values& indices, bool recorded) {
     std::vector<std::pair<Value, Size>> steps;  // Each index, and how many elements it chooses from.
     Ints indexed;
     int64_t next = 0, new_axes = 0;

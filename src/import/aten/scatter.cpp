@@ -11,7 +11,7 @@ namespace {
 // No kernel scatters by `fn`. So equal positions are sorted together, a scan by doubling leaves each run's result in
 // its last element, and the last write wins.
 Value scatter_by(Binary::Fn fn, Value x, int64_t axis, Value positions, Value elements, bool include_self) {
-  const Size count = positions.size(axis);
+  const Size& count = positions.size(axis);
   const int64_t most = positions.type().largest()[axis];
   const Values sorted = top_k(cast(positions, DType::i64), axis, count, false);
   elements = gather(elements, axis, sorted[1]);
