@@ -60,6 +60,7 @@ def write_unit(unit: Path, files: list[Path], clashing: Collection[str] = ()) ->
     lines = [
         line for file in files for line in re.findall(r'^#include (?:<.+>|".+\.h")', file.read_text(), re.MULTILINE)
     ]
+    lines = list(dict.fromkeys(lines))
     for k, file in enumerate(files):
         lines += [*(f"#define {name} {name}_{k}" for name in clashing), f'#include "{file}"']
         lines += [f"#undef {name}" for name in clashing]

@@ -8,8 +8,10 @@ inline Vector add(Vector a, Vector b) { return a + b; }
 inline Vector sub(Vector a, Vector b) { return a - b; }
 inline Vector mul(Vector a, Vector b) { return a * b; }
 inline Vector div(Vector a, Vector b) { return a / b; }
+// NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself.
 inline Vector minimum(Vector a, Vector b) { return ((a < b) | (a != a)) ? a : b; }
 inline Vector maximum(Vector a, Vector b) { return ((a > b) | (a != a)) ? a : b; }
+// NOLINTEND(misc-redundant-expression)
 inline Vector abs(Vector x) { return from_bits(bits_of(x) & 0x7fffffffU); }
 inline Vector clamped(Vector x, float min, float max) {
   x = x < min ? splat(min) : x;

@@ -118,7 +118,8 @@ Value slice_across_parts(const Node& node, const Slice& op) {
   Values parts;
   Size start = op.start;
   for (const Value part : x.producer().inputs()) {
-    const Size size = part.size(op.axis), first = max(start, 0), length = min(start + op.length, size) - first;
+    const Size& size = part.size(op.axis);
+    const Size first = max(start, 0), length = min(start + op.length, size) - first;
     if (!size.is_static() || part.from<Concat>()) return {};
     if (length.value() > 0) parts.push_back(slice(part, op.axis, first, length));
     start = start - size;

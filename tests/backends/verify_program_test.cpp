@@ -15,7 +15,7 @@ Tensor stored(std::optional<uint64_t> offset, int buffer = -1) {
   return {.sizes = {4}, .dim_order = {0}, .blob = 0, .offset = offset, .buffer = buffer};
 }
 // The overload doubles as the signature.
-KernelCall call(std::string signature, std::vector<int> args) { return {"op", signature, args}; }
+KernelCall call(const std::string& signature, const std::vector<int>& args) { return {"op", signature, args}; }
 KernelCall map(int from, int to) { return call("TOR", {from, to, to}); }
 
 // What is wrong with a method whose input is an extra value 0, four floats at offset 0 in buffer 0.

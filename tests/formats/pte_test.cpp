@@ -13,10 +13,10 @@ namespace {
 
 namespace fp = fb::program;
 
-Blob text_blob(std::string text) {
+Blob text_blob(const std::string& text) {
   return {text.size(), [text] { return Bytes::copy_of(bytes_of(text)); }};
 }
-Tensor bytes_tensor(Ints sizes, std::optional<int> blob, std::optional<uint64_t> offset = {}) {
+Tensor bytes_tensor(const Ints& sizes, std::optional<int> blob, std::optional<uint64_t> offset = {}) {
   return {.dtype = DType::u8, .sizes = sizes, .dim_order = range(0, sizes.size()), .blob = blob, .offset = offset};
 }
 

@@ -34,7 +34,9 @@ def test_dynamic_batch_with_initial_state():
     check(LAYERS["gru"](), torch.randn(4, 2, 3), torch.randn(4, 2, 5), more=more, dynamic_shapes=[{1: n}, {1: n}])
 
 
-def test_dynamic_length():
+def test_dynamic_length(monkeypatch):
+    # PyTorch remembers which decomposition an earlier export used.
+    monkeypatch.setattr(torch.ops.aten.lstm.input, "_dispatch_cache", {})
     more = [torch.randn(2, 9, 3), torch.randn(2, 3, 3)]
     with register_lstm_while_loop_decomposition():
         check(LAYERS["lstm"](), torch.randn(2, 4, 3), more=more, dynamic_shapes=[{1: Dim("n", max=12)}])

@@ -74,7 +74,7 @@ void make_static_filter(Plan& p, const xnn::Node& node) {
                                .data = Constant(Tensor(DType::i32, {std::ssize(bias)}).assign(bias)),
                                .packed = true,
                                .format = {Datatype::qcint32},
-                               .scales = *p.tensors[node.inputs[1]].scales};
+                               .scales = p.tensors[node.inputs[1]].scales};
 }
 
 void make_static(Plan& p, xnn::Node& node) {
