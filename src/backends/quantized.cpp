@@ -69,14 +69,15 @@ Value fused(const Node& last) {
       return {};
     op.inner = y.producer().op();
     inputs = y.producer().inputs();
-    graph.set_origin(y.producer());
   }
   for (Value& x : inputs)
     if (x.from<Dequantize>() && x.dtype() == DType::f32)
       x = x.producer().input();
     else if (!x.constant())
       return {};
-  return inputs.empty() ? Value() : graph.add(op, inputs);
+  if (inputs.empty()) return {};
+  if (!y.from<Dequantize>()) graph.set_origin(y.producer());
+  return graph.add(op, inputs);
 }
 
 }  // namespace

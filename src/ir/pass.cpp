@@ -14,15 +14,17 @@ constexpr int deepest_rewrite = 200;
 bool offer(Node& node, const std::vector<Rule>& rules, int depth) {
   if (node.as<Constant>()) return false;
   Graph& graph = node.graph();
+  graph.insert_before(node);
   for (const Rule& rule : rules) {
     const int first_new = graph.node_limit();
-    graph.insert_before(node);
     Values results;
     try {
       results = rule(node);
     } catch (const Error& error) {
       throw error.within(to_string(node.origin()));
     }
+    if (results.empty() && graph.node_limit() == first_new) continue;
+    graph.insert_before(node);
     if (!results.empty() && depth > deepest_rewrite)
       throw Bug("rule {} rewrites {} from {} without end", &rule - rules.data(), node.op(), node.origin());
     if (!results.empty()) graph.replace(node, results);

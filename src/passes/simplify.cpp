@@ -12,10 +12,16 @@ std::optional<Constant> as_constant(Value x) {
 Value remake(const Node& node, const Values& inputs) { return node.graph().add(node.op(), inputs); }
 
 bool rewrite_and_simplify(Graph& graph, std::vector<Rule> rules) {
-  for (const std::vector<Rule>& group : {movement_rules(), arithmetic_rules(), quantization_rules()})
-    rules.insert(rules.end(), group.begin(), group.end());
-  // Last, so that what is folded is as small as the others can make it.
-  rules.emplace_back(fold_constants);
+  static const std::vector<Rule> standard = [] {
+    std::vector<Rule> all;
+    for (const std::vector<Rule>& group : {movement_rules(), arithmetic_rules(), quantization_rules()})
+      all.insert(all.end(), group.begin(), group.end());
+    // Last, so that what is folded is as small as the others can make it.
+    all.emplace_back(fold_constants);
+    return all;
+  }();
+  if (rules.empty()) return rewrite(graph, standard);
+  rules.insert(rules.end(), standard.begin(), standard.end());
   return rewrite(graph, rules);
 }
 

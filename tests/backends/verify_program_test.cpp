@@ -19,7 +19,8 @@ KernelCall call(const std::string& signature, const std::vector<int>& args) { re
 KernelCall map(int from, int to) { return call("TOR", {from, to, to}); }
 
 // What is wrong with a method whose input is an extra value 0, four floats at offset 0 in buffer 0.
-std::string fault(std::vector<Value> values, std::vector<Instruction> steps = {}, std::vector<int> outputs = {}) {
+std::string fault(std::vector<Value> values, const std::vector<Instruction>& steps = {},
+                  const std::vector<int>& outputs = {}) {
   values.insert(values.begin(), floats(4, 0, 0));
   const Method method{"f", values, {0}, outputs, steps, {{"Backend", Bytes::copy_of(bytes_of("x"))}}, 128};
   try {
