@@ -19,6 +19,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Vectorize plain loops at -O2, as clang does. g++ 12 gives false alarms inside std::string and std::vector.
   add_compile_options(-fvect-cost-model=dynamic -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
                       -Wno-stringop-overread)
+else()
+  # clang 19 warns about the inside of libstdc++ 12's stable_sort.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 
 find_package(Threads REQUIRED)
