@@ -54,7 +54,7 @@ target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
 add_dependencies(ptec_core schemas)
 target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} ${PTHREADPOOL}
-                      Threads::Threads)
+                      Threads::Threads ${CMAKE_DL_LIBS})
 
 target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <cmath> <deque> <functional> <map> <memory>
                           <optional> <span> <string> <unordered_map> <variant> <vector>)

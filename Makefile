@@ -37,6 +37,8 @@ demo: build
 	$(BUILD)/ptec run $(DIGITS)/model.pt2 $(DIGITS)/images.npz -o build/demo/int8 $(INT8)
 	@python3 $(DIGITS)/score.py build/demo/float build/demo/int8
 
+# ptec finds Qualcomm's libraries in the environment's onnxruntime-qnn wheel, unless it is told of an SDK.
+test: export VIRTUAL_ENV := $(VENV)
 test: build venv
 	cmake --build $(BUILD) --parallel $(JOBS) --target unit_tests
 	$(BUILD)/unit_tests --gtest_brief=1

@@ -60,8 +60,9 @@ using Instruction = std::variant<KernelCall, DelegateCall, JumpFalse>;
 
 struct Delegate {
   std::string backend;  // Such as "XnnpackBackend".
-  Bytes payload;
+  Bytes payload;  // Stored once for all the delegates that share these very bytes.
   std::vector<int> blobs;  // Those that the payload asks for, each by blob_key().
+  std::vector<std::pair<std::string, Bytes>> specs;  // Compile specs, by key.
 };
 
 struct Method {

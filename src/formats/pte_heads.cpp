@@ -180,11 +180,17 @@ class HeadWriter {
     for (const Instruction& step : method.instructions)
       steps.push_back(std::visit([this](const auto& each) { return as_instruction(table(each)); }, step));
     std::vector<Offset<fp::BackendDelegate>> delegates;
-    const std::vector<Offset<fp::CompileSpec>> no_specs;
     for (const Delegate& delegate : method.delegates) {
+      std::vector<Offset<fp::CompileSpec>> specs;
+      for (const auto& [key, value] : delegate.specs) {
+        // A backend may read the value in place, as a flatbuffer.
+        out_.ForceVectorAlignment(value.size(), 1, 16);
+        const auto bytes = out_.CreateVector(reinterpret_cast<const uint8_t*>(value.data()), value.size());
+        specs.push_back(fp::CreateCompileSpec(out_, out_.CreateString(key), bytes));
+      }
       const auto payload = fp::CreateBackendDelegateDataReference(out_, fp::DataLocation::SEGMENT,
                                                                   layout_.payload_segments.at(&delegate));
-      delegates.push_back(fp::CreateBackendDelegateDirect(out_, delegate.backend.c_str(), payload, &no_specs));
+      delegates.push_back(fp::CreateBackendDelegateDirect(out_, delegate.backend.c_str(), payload, &specs));
     }
     const std::vector<int> none;
     const std::vector chains{fp::CreateChainDirect(out_, &none, &none, &steps)};

@@ -65,10 +65,13 @@ Layout lay_out(const Program& program, bool separate_weights) {
       layout.initial_offsets.push_back(blob.offset);
     }
   }
+  std::map<std::pair<const std::byte*, uint64_t>, uint32_t> stored;
   for (const Method& method : program.methods)
     for (const Delegate& delegate : method.delegates) {
       const uint64_t size = delegate.payload.size();
-      layout.payload_segments[&delegate] = add_segment(layout.program, {append(layout.program, size), size});
+      const auto [entry, added] = stored.try_emplace({delegate.payload.data(), size});
+      if (added) entry->second = add_segment(layout.program, {append(layout.program, size), size});
+      layout.payload_segments[&delegate] = entry->second;
     }
   layout.program.size += Layout::over_read;
   layout.weights.size += Layout::over_read;

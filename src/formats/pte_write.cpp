@@ -57,8 +57,10 @@ Written write(const Program& program, OutputFile& file, OutputFile* weights) {
   const Heads heads = write_heads(program, layout, weights != nullptr);
   const Written written{start_file(file, heads.program, layout.program),
                         weights ? start_file(*weights, heads.weights, layout.weights) : 0};
-  for (const auto& [delegate, segment] : layout.payload_segments)
-    file.write_at(heads.program.size() + layout.program.segments[segment].offset, delegate->payload.span());
+  std::map<uint32_t, ByteSpan> payloads;
+  for (const auto& [delegate, segment] : layout.payload_segments) payloads[segment] = delegate->payload.span();
+  for (const auto& [segment, payload] : payloads)
+    file.write_at(heads.program.size() + layout.program.segments[segment].offset, payload);
 
   Budget budget{least_budget};
   for (size_t i = 0; i < program.blobs.size(); ++i)

@@ -16,6 +16,7 @@ PAIRS = [
     ("program.fbs", "schema/program.fbs"),
     ("flat_tensor.fbs", "extension/flat_tensor/serialize/flat_tensor.fbs"),
     ("xnn_graph.fbs", "backends/xnnpack/serialization/schema.fbs"),
+    ("qnn_options.fbs", "backends/qualcomm/serialization/qc_compiler_spec.fbs"),
 ]
 SYNONYMS = {"uint8": "ubyte", "int32": "int", "uint32": "uint", "int64": "long", "uint64": "ulong"}
 DECLARATION = re.compile(r"\b(table|enum|union)\s+(\w+)\s*(?::\s*(\w+))?\s*\{(.*?)\}", re.S)
@@ -36,7 +37,7 @@ class Schema:
     def __init__(self, text):
         assert not re.search(r"\bid\s*:\s*\d|\bstruct\b", text), "this parser takes a field's position for its id"
         self.root = re.search(r"root_type (\w+)", text)[1]
-        self.identifier = re.search(r'file_identifier "(\w+)"', text)[1]
+        self.identifier = re.findall(r'file_identifier "(\w+)"', text)
         self.types = {}
         for kind, name, base, body in DECLARATION.findall(text):
             if kind == "table":
@@ -45,7 +46,7 @@ class Schema:
             members, number = {}, 0 if kind == "union" else -1
             for member, table, explicit in items(body, ",", MEMBER):
                 number = int(explicit) if explicit else number + 1
-                members[number] = (re.sub("^(XNN|xnn_datatype_)", "", member), table or member)
+                members[number] = (re.sub("^(XNN|xnn_datatype_|k(?=[A-Z]))", "", member), table or member)
             self.types[name] = (kind, base, members)
 
 

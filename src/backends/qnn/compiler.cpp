@@ -1,0 +1,213 @@
+#include "backends/qnn/compiler.h"
+
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "backends/qnn/marshal.h"
+#include "backends/qnn/serve.h"
+#include "backends/qnn/wire.h"
+#include "base/text.h"
+
+namespace ptec::qnn {
+namespace {
+
+using wire::Request;
+
+// The validator may look at the values of a constant this small, such as an exponent or a few indices.
+constexpr int64_t small_constant = 256;
+
+// Why the library's 32-bit fields cannot describe the tensor, if they cannot.
+std::optional<std::string> too_large(const Tensor& tensor) {
+  int64_t bytes = byte_size(tensor.type);
+  for (const int64_t size : tensor.sizes)
+    if (!std::in_range<uint32_t>(size) || __builtin_mul_overflow(bytes, size, &bytes) ||
+        !std::in_range<uint32_t>(bytes))
+      return fmt::format("QNN takes tensors under 4 GB, not one of sizes [{}]", join(tensor.sizes));
+  return {};
+}
+
+// All that the library is told of a tensor. It trusts the lengths of the arrays.
+Tensor declared(const Tensor& tensor, std::string name) {
+  const Quantization& given = tensor.quantization;
+  const int64_t count = std::ssize(given.scales);
+  ensure(given.offsets.size() == count, "each scale has an offset");
+  ensure(given.axis < 0 ? count <= 1 : given.axis < std::ssize(tensor.sizes) && count == tensor.sizes[given.axis],
+         "a tensor has one scale, or one for each position along an axis");
+  ensure(given.multipliers.empty() || (given.axis >= 0 && count > 0 && given.multipliers.size() % count == 0),
+         "every channel has as many blocks");
+  return {std::move(name), tensor.kind, tensor.type, tensor.sizes, given};
+}
+
+void check_lists(const Node& node) {
+  for (const Parameter& parameter : node.parameters)
+    if (const auto* list = std::get_if<Parameter::List>(&parameter.value))
+      ensure(byte_size(list->type) == 4 && product(list->sizes) == std::ssize(list->values),
+             "a list parameter has as many 32-bit values as its sizes say");
+}
+
+Bytes loaded(const Tensor& tensor) {
+  ensure(tensor.load != nullptr, "a constant has data");
+  Bytes data = tensor.load();
+  if (data.size() != data_size(tensor))
+    throw Bug("the constant '{}' has {} bytes, but its sizes call for {}", tensor.name, data.size(), data_size(tensor));
+  return data;
+}
+
+void send_graph(Channel& channel, const Graph& graph) {
+  channel.send(bytes_of(wire::message(Request::graph, graph.name)));
+  std::vector<int> places(graph.tensors.size(), -1);  // Among those that the worker has.
+  std::unordered_set<std::string_view> names;
+  int count = 0;
+  const auto send_once = [&](int index) {
+    if (places.at(index) >= 0) return places[index];
+    const Tensor& tensor = graph.tensors[index];
+    const bool usable =
+        !tensor.name.empty() && !tensor.name.starts_with(own_prefix) && names.insert(tensor.name).second;
+    const std::string name = usable ? tensor.name : fmt::format("{}{}", own_prefix, count);
+    ensure(usable || tensor.name.empty() || tensor.kind > Tensor::output, "inputs and outputs have distinct names");
+    channel.send(bytes_of(wire::message(Request::tensor, declared(tensor, name))));
+    if (tensor.kind == Tensor::constant) {
+      const Bytes data = loaded(tensor);
+      data.prefetch();
+      channel.send(data.span());
+      data.release();
+    }
+    return places[index] = count++;
+  };
+  // The binary lists them in the order of their creation.
+  for (int i = 0; i < std::ssize(graph.tensors); ++i)
+    if (graph.tensors[i].kind <= Tensor::output) send_once(i);
+  for (Node node : graph.nodes) {
+    check_lists(node);
+    for (int& place : node.inputs) place = send_once(place);
+    for (int& place : node.outputs) place = send_once(place);
+    channel.send(bytes_of(wire::message(Request::node, node)));
+  }
+}
+
+Context build_context(Channel& channel, const std::vector<Graph>& graphs) {
+  Context context;
+  channel.send(bytes_of(wire::message(Request::context, graphs.size() > 1)));
+  for (const Graph& graph : graphs) {
+    send_graph(channel, graph);
+    channel.send(bytes_of(wire::message(Request::finalize)));
+    wire::Reader{channel.receive()}(context.failure, context.estimates.emplace_back());
+    if (!context.failure.empty()) return {.failure = context.failure};
+  }
+  channel.send(bytes_of(wire::message(Request::binary)));
+  wire::Reader{channel.receive()}(context.failure);
+  context.binary = channel.receive();
+  return context;
+}
+
+}  // namespace
+
+struct Compiler::Worker {
+  void start() {
+    process.emplace([this](Channel& channel) { serve(channel, options); });
+    greeted = false;
+  }
+
+  // Says how the process ended.
+  std::string stop() {
+    seconds += process->channel().take_waited();
+    std::string ending = process->stop();
+    process.reset();
+    return ending;
+  }
+
+  // To a process that has loaded the library.
+  Channel& ready() {
+    if (!process && greeting.refusal.empty()) start();
+    if (!greeted) {
+      try {
+        greeting = wire::Reader(process->channel().receive()).next<wire::Greeting>();
+      } catch (const Channel::Closed&) {
+        greeting.refusal =
+            fmt::format("Qualcomm's library in {} crashed as it started ({})", options.libraries, stop());
+      }
+      greeted = true;
+    }
+    if (greeting.refusal.empty()) return process->channel();
+    Error error("{}", greeting.refusal);
+    error.notes = greeting.notes;
+    error.remedy = greeting.remedy;
+    throw Error(std::move(error));
+  }
+
+  Options options;
+  std::optional<WorkerProcess> process;
+  bool greeted = false;
+  wire::Greeting greeting;
+  double seconds = 0;
+  std::unordered_map<std::string, std::string> answers;  // The validator's, by request.
+};
+
+Compiler::Compiler(Options options) : worker_(std::make_unique<Worker>()) {
+  worker_->options = std::move(options);
+  worker_->start();
+}
+
+Compiler::~Compiler() = default;
+
+std::string Compiler::version() {
+  if (worker_->greeting.version.empty()) worker_->ready();
+  return worker_->greeting.version;
+}
+
+std::optional<std::string> Compiler::validate(const std::vector<Tensor>& tensors, const Node& node) {
+  check_lists(node);
+  // Named and numbered by their roles, so that equal nodes make equal requests.
+  Node alone = node;
+  std::vector<Tensor> operands;
+  std::vector<std::string> data;
+  for (std::vector<int>* places : {&alone.inputs, &alone.outputs})
+    for (size_t i = 0; i < places->size(); ++i) {
+      const Tensor& tensor = tensors.at((*places)[i]);
+      if (auto reason = too_large(tensor)) return reason;
+      (*places)[i] = static_cast<int>(operands.size());
+      operands.push_back(declared(tensor, fmt::format("{}{}", places == &alone.inputs ? "in" : "out", i)));
+      const bool small = tensor.kind == Tensor::constant && tensor.load && data_size(tensor) <= small_constant;
+      data.emplace_back(small ? std::string(loaded(tensor).text()) : "");
+    }
+  std::string request = wire::message(Request::validate, operands, data, alone);
+  auto known = worker_->answers.find(request);
+  if (known == worker_->answers.end()) {
+    Channel& channel = worker_->ready();
+    std::string reason;
+    try {
+      channel.send(bytes_of(request));
+      wire::Reader{channel.receive()}(reason);
+    } catch (const Channel::Closed&) {
+      reason = fmt::format("QNN's validator crashed on {} ({})", node.type, worker_->stop());
+    }
+    known = worker_->answers.emplace(std::move(request), reason).first;
+  }
+  return known->second.empty() ? std::nullopt : std::optional(known->second);
+}
+
+Context Compiler::build(const std::vector<Graph>& graphs) {
+  for (const Graph& graph : graphs)
+    for (const Tensor& tensor : graph.tensors)
+      if (const auto reason = too_large(tensor)) return {.failure = *reason};
+  Channel& channel = worker_->ready();
+  try {
+    Context context = build_context(channel, graphs);
+    // What a failure leaves behind in the library is anyone's guess.
+    if (!context.failure.empty()) worker_->stop();
+    return context;
+  } catch (const Channel::Closed&) {
+    return {.failure = fmt::format("QNN's compiler crashed ({})", worker_->stop())};
+  } catch (...) {
+    worker_->stop();  // It holds half a graph.
+    throw;
+  }
+}
+
+double Compiler::seconds() const {
+  if (worker_->process) worker_->seconds += worker_->process->channel().take_waited();
+  return worker_->seconds;
+}
+
+}  // namespace ptec::qnn

@@ -1,0 +1,234 @@
+#include "backends/qnn/library.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "backends/qnn/log.h"
+#include "base/library.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+namespace ptec::qnn {
+namespace {
+
+constexpr int oldest_release = 47, newest_release = 51;
+constexpr std::string_view tested_release = "use QAIRT 2.47 to 2.51, as in `pip install onnxruntime-qnn==2.7.0`";
+
+// Good graphs log errors too, so only the status judges.
+Log check_call(abi::Status status, std::string_view failure) {
+  Log log = take_log();
+  if (status == 0) return log;
+  constexpr abi::Status unknown_op = 4005;
+  const std::string reason = (status & 0xffff) == unknown_op ? "it has no such op" : reason_in(log.errors);
+  if (reason.empty()) throw Error("{} (error {})", failure, status & 0xffff);
+  throw Error("{}: {}", failure, reason);
+}
+
+// The newest interface of the major version whose layout we know.
+template <class Provider>
+const Provider* negotiate(const std::string& path, const char* entry, uint32_t major) {
+  const Provider* const* providers = nullptr;
+  uint32_t count = 0;
+  if (reinterpret_cast<abi::ListProviders<Provider>>(load_symbol(path, entry))(&providers, &count) != 0) count = 0;
+  const Provider* best = nullptr;
+  for (const Provider* each : std::span(providers, count))
+    if (each->version.major == major && (!best || each->version.minor > best->version.minor)) best = each;
+  if (!best) throw Error("{} does not offer version {} of its interface", path, major).help("{}", tested_release);
+  return best;
+}
+
+class Settings {
+ public:
+  void add(const abi::Option& option) {
+    pointers_.back() = &configs_.emplace_back(abi::Config{.option = &options_.emplace_back(option)});
+    pointers_.push_back(nullptr);
+  }
+  abi::Configs list() const { return configs_.empty() ? nullptr : pointers_.data(); }
+
+ private:
+  std::deque<abi::Option> options_;
+  std::deque<abi::Config> configs_;
+  std::vector<const abi::Config*> pointers_{nullptr};
+};
+
+// Each starts with its number. The SoC's id is the third word, but the second in QAIRT 2.49.
+abi::Option soc_option(uint32_t id) { return {{0, id, id}}; }
+abi::Option weight_sharing_option() { return {{1, 1, 1}}; }
+abi::Option optimization_option(int level) { return {{1, 0, 3, std::bit_cast<uint32_t>(static_cast<float>(level))}}; }
+abi::Option fp16_option() { return {{2, 0, 1}}; }
+abi::Option vtcm_option(uint32_t megabytes) { return {{3, 0, megabytes}}; }
+
+// The runtime binds arguments by position, and copies nothing, so any difference would give wrong numbers.
+bool lists_as_declared(abi::List<abi::Tensor> listed, const std::deque<AbiTensor>& tensors, Tensor::Kind kind) {
+  const abi::Tensor* next = listed.begin();
+  for (const AbiTensor& tensor : tensors) {
+    if (tensor.source.kind != kind) continue;
+    if (next == listed.end() || tensor.source.name != next->name || tensor.raw.type != next->type ||
+        !std::ranges::equal(tensor.source.sizes, std::span(next->sizes, next->rank)))
+      return false;
+    ++next;
+  }
+  return next == listed.end();
+}
+
+}  // namespace
+
+std::string accept_release(std::string_view build_id, bool any_version) {
+  std::vector<std::string_view> parts = split(build_id.substr(build_id.starts_with('v')), '.');
+  parts.resize(std::min<size_t>(parts.size(), 3));
+  const std::string release = join(parts, ".");
+  int minor = 0;
+  if (any_version || (parts.size() == 3 && parts[0] == "2" && parse_number(parts[1], minor) &&
+                      minor >= oldest_release && minor <= newest_release))
+    return release;
+  throw Error("ptec has not been tested with QAIRT {}", release)
+      .help("{}, or try this one with --qnn-any-version", tested_release);
+}
+
+Library::Library(Compiler::Options options)
+    : options_(std::move(options)),
+      htp_(negotiate<abi::Htp>(options_.libraries + "/libQnnHtp.so", "QnnInterface_getProviders", 2)) {
+  require(htp_->backend_id == 6, "{}/libQnnHtp.so is not the HTP's library", options_.libraries);
+  const char* build_id = "";
+  check_call(htp_->build_id(&build_id), "Qualcomm's library does not tell its version");
+  version_ = accept_release(build_id, options_.any_version);
+  check_call(htp_->create_log(record_log, abi::information, &log_), "Qualcomm's library cannot log");
+  check_call(htp_->create_backend(log_, nullptr, &backend_), "Qualcomm's library cannot start");
+  Settings settings;
+  settings.add(soc_option(options_.soc.id));
+  check_call(htp_->create_device(log_, settings.list(), &device_),
+             fmt::format("QAIRT {} cannot compile for the SoC {}", version_, options_.soc.name));
+}
+
+ByteSpan Library::zeros(size_t size) {
+  if (size > zeros_size_) {
+    // A block this large comes straight from the system, as pages that cost nothing until they are touched.
+    const size_t rounded = std::max<size_t>(size, 64 << 20);
+    void* memory = std::calloc(rounded, 1);
+    require(memory != nullptr, "there is no memory for a constant of {}", human_bytes(size));
+    zeros_.reset(memory, std::free);
+    zeros_size_ = rounded;
+  }
+  return {static_cast<const std::byte*>(zeros_.get()), size};
+}
+
+void Library::validate(std::vector<Tensor> tensors, const std::vector<std::string>& data, Node node) {
+  size_t largest = 0;
+  for (const Tensor& tensor : tensors)
+    if (tensor.kind == Tensor::constant) largest = std::max<size_t>(largest, data_size(tensor));
+  const ByteSpan blank = zeros(largest);
+  std::deque<AbiTensor> operands;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    AbiTensor& operand = operands.emplace_back(std::move(tensors[i]));
+    if (operand.source.kind == Tensor::constant)
+      operand.point_at(data[i].empty() ? blank.first(data_size(operand.source)) : bytes_of(data[i]));
+  }
+  const std::string type = node.type;
+  const AbiNode op(type, std::move(node), operands, [](abi::Tensor&) {});
+  check_call(htp_->validate(backend_, op.raw), fmt::format("QNN rejects {}", type));
+}
+
+void Library::begin_context(bool shares_weights) {
+  Settings settings;
+  if (shares_weights) settings.add(weight_sharing_option());
+  check_call(htp_->create_context(backend_, device_, settings.list(), &context_), "QNN cannot make a context");
+}
+
+void Library::begin_graph(const std::string& name) {
+  Settings settings;
+  if (options_.fp16) settings.add(fp16_option());
+  settings.add(optimization_option(options_.optimization));
+  settings.add(vtcm_option(options_.soc.vtcm_mb));
+  OpenGraph& graph = graphs_.emplace_back();
+  graph.name = name;
+  check_call(htp_->create_graph(context_, graph.name.c_str(), settings.list(), &graph.handle),
+             fmt::format("QNN cannot make the graph {}", name));
+}
+
+void Library::add_tensor(Tensor tensor, ByteSpan data) {
+  AbiTensor& added = graphs_.back().tensors.emplace_back(std::move(tensor));
+  added.point_at(data);
+  const abi::Status status = htp_->create_tensor(graphs_.back().handle, &added.raw);
+  added.point_at({});  // The library has its copy.
+  check_call(status, fmt::format("QNN rejects the tensor {}", added.source.name));
+}
+
+void Library::add_node(Node node) {
+  OpenGraph& graph = graphs_.back();
+  const std::string name = fmt::format("{}{}_{}", own_prefix, node.type, graph.nodes.size());
+  const std::string failure = fmt::format("QNN rejects {}", node.type);
+  const AbiNode& op = graph.nodes.emplace_back(name, std::move(node), graph.tensors, [&](abi::Tensor& list) {
+    check_call(htp_->create_tensor(graph.handle, &list), failure);
+  });
+  check_call(htp_->add_node(graph.handle, op.raw), failure);
+}
+
+void Library::read_events(const uint64_t* ids, uint32_t count, Estimate& estimate) const {
+  for (const uint64_t id : std::span(ids, count)) {
+    abi::Event event;
+    if (htp_->event(id, &event) != 0) continue;
+    if (event.type == abi::Event::cycles) estimate.cycles = event.value;
+    if (event.type == abi::Event::unmodelled_ops) estimate.unmodelled_ops = event.value;
+    if (htp_->events_under(id, &ids, &count) == 0) read_events(ids, count, estimate);
+  }
+}
+
+Estimate Library::finalize() {
+  abi::Handle profile = nullptr;
+  check_call(htp_->create_profile(backend_, 1, &profile), "QNN cannot make a profile");
+  const std::shared_ptr<void> owner(profile, htp_->free_profile);
+  Estimate estimate =
+      check_call(htp_->finalize(graphs_.back().handle, profile, nullptr), "QNN cannot compile the graph").traffic;
+  const uint64_t* ids = nullptr;
+  uint32_t count = 0;
+  if (htp_->events(profile, &ids, &count) == 0) read_events(ids, count, estimate);
+  return estimate;
+}
+
+Bytes Library::binary() {
+  constexpr std::string_view failure = "QNN cannot save the context";
+  uint64_t size = 0, written = 0;
+  check_call(htp_->binary_size(context_, &size), failure);
+  // Zeroed, so that no gap that the library leaves can differ between runs.
+  const std::shared_ptr<void> memory(std::calloc(size, 1), std::free);
+  require(memory != nullptr, "there is no memory for a context of {}", human_bytes(size));
+  check_call(htp_->binary(context_, memory.get(), size, &written), failure);
+  const Bytes binary = Bytes(memory, {static_cast<const std::byte*>(memory.get()), size}).slice(0, written);
+  read_back(binary);
+  return binary;
+}
+
+void Library::read_back(const Bytes& binary) const {
+  constexpr std::string_view failure = "QNN cannot read its own binary";
+  const auto* system =
+      negotiate<abi::System>(options_.libraries + "/libQnnSystem.so", "QnnSystemInterface_getProviders", 1);
+  abi::Handle reader = nullptr;
+  check_call(system->create_reader(&reader), failure);
+  const std::shared_ptr<void> owner(reader, system->free_reader);
+  const abi::BinaryInfo* info = nullptr;
+  check_call(system->read(reader, binary.data(), binary.size(), &info), failure);
+  require(info && info->version == 3, "QNN describes its binary in a form that ptec does not know");
+  require(info->soc_id == options_.soc.id, "QNN compiled for the SoC with id {}, not {}", info->soc_id,
+          options_.soc.id);
+  require(info->graphs.count == graphs_.size(), "QNN's binary has {}, not {}", counted(info->graphs.count, "graph"),
+          graphs_.size());
+  for (const OpenGraph& graph : graphs_) {
+    const auto* listed = std::ranges::find_if(
+        info->graphs, [&](const abi::GraphInfo& each) { return each.version == 3 && each.name == graph.name; });
+    require(listed != info->graphs.end(), "QNN's binary lacks the graph {}", graph.name);
+    require(lists_as_declared(listed->inputs, graph.tensors, Tensor::input), "QNN changed the inputs of {}",
+            graph.name);
+    require(lists_as_declared(listed->outputs, graph.tensors, Tensor::output), "QNN changed the outputs of {}",
+            graph.name);
+  }
+}
+
+void Library::end_context() {
+  if (context_) htp_->free_context(context_, nullptr);
+  context_ = nullptr;
+  graphs_.clear();
+  take_log();
+}
+
+}  // namespace ptec::qnn

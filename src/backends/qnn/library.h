@@ -1,0 +1,51 @@
+// The calls into Qualcomm's libraries. Only a worker process makes them, and it frees nothing as it ends.
+#pragma once
+
+#include "backends/qnn/compiler.h"
+#include "backends/qnn/marshal.h"
+
+namespace ptec::qnn {
+
+// "2.51.0" from a build id such as "v2.51.0.260101". Refuses a release that we have not tested, unless `any_version`.
+std::string accept_release(std::string_view build_id, bool any_version);
+
+// Every failure is an Error with the library's reason.
+class Library {
+ public:
+  explicit Library(Compiler::Options options);
+
+  const std::string& version() const { return version_; }
+  // A constant whose data is empty is taken as zeros.
+  void validate(std::vector<Tensor> tensors, const std::vector<std::string>& data, Node node);
+
+  // The steps of one context, in order.
+  void begin_context(bool shares_weights);
+  void begin_graph(const std::string& name);
+  void add_tensor(Tensor tensor, ByteSpan data);
+  void add_node(Node node);
+  Estimate finalize();
+  Bytes binary();
+  void end_context();
+
+ private:
+  struct OpenGraph {
+    std::string name;
+    abi::Handle handle = nullptr;
+    std::deque<AbiTensor> tensors;
+    std::deque<AbiNode> nodes;
+  };
+
+  ByteSpan zeros(size_t size);
+  void read_events(const uint64_t* ids, uint32_t count, Estimate& estimate) const;
+  void read_back(const Bytes& binary) const;
+
+  Compiler::Options options_;
+  const abi::Htp* htp_;
+  std::string version_;
+  abi::Handle log_ = nullptr, backend_ = nullptr, device_ = nullptr, context_ = nullptr;
+  std::deque<OpenGraph> graphs_;
+  std::shared_ptr<void> zeros_;
+  size_t zeros_size_ = 0;
+};
+
+}  // namespace ptec::qnn

@@ -1,0 +1,68 @@
+#include "backends/qnn/serve.h"
+
+#include <utility>
+
+#include "backends/qnn/library.h"
+#include "backends/qnn/wire.h"
+
+namespace ptec::qnn {
+namespace {
+
+// `failure` is that of the context that is being built.
+void answer(Channel& channel, Library& library, std::string& failure) {
+  wire::Reader in(channel.receive());
+  const auto attempt = [&](const std::function<void()>& step) {
+    try {
+      if (failure.empty()) step();
+    } catch (const Error& error) {
+      failure = error.message;
+      for (const std::string& note : error.notes) failure += ": " + note;
+    }
+  };
+  switch (in.next<wire::Request>()) {
+    case wire::Request::validate:
+      attempt([&] {
+        auto tensors = in.next<std::vector<Tensor>>();
+        const auto data = in.next<std::vector<std::string>>();
+        library.validate(std::move(tensors), data, in.next<Node>());
+      });
+      return channel.send(bytes_of(wire::message(std::exchange(failure, {}))));
+    case wire::Request::context: return attempt([&] { library.begin_context(in.next<bool>()); });
+    case wire::Request::graph: return attempt([&] { library.begin_graph(in.next<std::string>()); });
+    case wire::Request::tensor: {
+      auto tensor = in.next<Tensor>();
+      const Bytes data = tensor.kind == Tensor::constant ? channel.receive() : Bytes();
+      return attempt([&] { library.add_tensor(std::move(tensor), data.span()); });
+    }
+    case wire::Request::node: return attempt([&] { library.add_node(in.next<Node>()); });
+    case wire::Request::finalize: {
+      Estimate estimate;
+      attempt([&] { estimate = library.finalize(); });
+      return channel.send(bytes_of(wire::message(failure, estimate)));
+    }
+    case wire::Request::binary: {
+      Bytes binary;
+      attempt([&] { binary = library.binary(); });
+      channel.send(bytes_of(wire::message(std::exchange(failure, {}))));
+      channel.send(binary.span());
+      return library.end_context();
+    }
+  }
+}
+
+}  // namespace
+
+void serve(Channel& channel, const Compiler::Options& options) {
+  std::optional<Library> library;
+  wire::Greeting greeting;
+  try {
+    greeting.version = library.emplace(options).version();
+  } catch (const Error& error) {
+    greeting = {.refusal = error.message, .remedy = error.remedy, .notes = error.notes};
+  }
+  channel.send(bytes_of(wire::message(greeting)));
+  std::string failure;
+  while (library) answer(channel, *library, failure);
+}
+
+}  // namespace ptec::qnn

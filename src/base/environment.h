@@ -1,0 +1,16 @@
+// What surrounds the process.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ptec {
+
+// Empty if it is not set.
+std::string environment_variable(const char* name);
+// The file that this process runs, with links followed. Empty if the system does not say.
+std::string executable_path();
+// The paths that match `pattern`, with its shell wildcards, under `folder`, which is taken literally. Sorted.
+std::vector<std::string> glob_under(const std::string& folder, const std::string& pattern);
+
+}  // namespace ptec

@@ -1,0 +1,144 @@
+#include "base/worker.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+namespace ptec {
+namespace {
+
+constexpr int child_socket = 3;
+
+void keep_only(int socket) {
+  // Our own standard streams may be closed, in which case the socket has one of their numbers.
+  dup2(socket, child_socket);
+  const int nowhere = open("/dev/null", O_RDWR);
+  for (int stream = 0; stream < child_socket; ++stream)
+    if (dup2(nowhere, stream) < 0) close(stream);
+  closefrom(child_socket + 1);
+}
+
+void reset_signals() {
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  // A terminal sends these to both of us. They are the parent's to act on, and must not look like a crash.
+  for (const int number : {SIGINT, SIGQUIT, SIGHUP}) std::signal(number, SIG_IGN);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+// PR_SET_PDEATHSIG would fire when the thread that forked ends. The parent's id is for when another fork of it still
+// holds the socket open.
+[[noreturn]] void end_with(pid_t parent) {
+  pollfd hangup{.fd = child_socket};
+  while (getppid() == parent && poll(&hangup, 1, 1000) <= 0) continue;
+  _exit(0);
+}
+
+[[noreturn]] void run_child(int socket, pid_t parent, const std::function<void(Channel&)>& serve) {
+  keep_only(socket);
+  reset_signals();
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  prctl(PR_SET_DUMPABLE, 0);  // The limit does not bind a core that is piped to a program.
+  // Handlers run last to first, so a call to exit() gets no further than this one.
+  on_exit([](int status, void*) { _exit(status); }, nullptr);
+  // Never destroyed: the parent must not see it close before our exit status is settled.
+  Channel channel(child_socket);
+  try {
+    std::thread(end_with, parent).detach();
+    serve(channel);
+  } catch (...) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
+[[noreturn]] void cannot_start(int cause) { throw Error("cannot start a worker process: {}", std::strerror(cause)); }
+
+}  // namespace
+
+Channel::~Channel() { close(descriptor_); }
+
+void Channel::send(ByteSpan message) {
+  const uint64_t size = message.size();
+  write(std::as_bytes(std::span(&size, 1)));
+  write(message);
+}
+
+Bytes Channel::receive() {
+  uint64_t size = 0;
+  read(std::as_writable_bytes(std::span(&size, 1)));
+  const std::shared_ptr<std::byte> memory = allocate(size);
+  read({memory.get(), size});
+  return {memory, {memory.get(), size}};
+}
+
+double Channel::take_waited() { return std::exchange(waited_, 0); }
+
+void Channel::write(ByteSpan bytes) {
+  while (!bytes.empty())
+    if (const ssize_t count = ::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT); count > 0)
+      bytes = bytes.subspan(count);
+    else
+      wait_or_throw(count, POLLOUT);
+}
+
+void Channel::read(std::span<std::byte> bytes) {
+  while (!bytes.empty())
+    if (const ssize_t count = recv(descriptor_, bytes.data(), bytes.size(), MSG_DONTWAIT); count > 0)
+      bytes = bytes.subspan(count);
+    else
+      wait_or_throw(count, POLLIN);
+}
+
+void Channel::wait_or_throw(int64_t result, short event) {
+  if (result == 0 || (errno != EAGAIN && errno != EINTR)) throw Closed();
+  const auto start = std::chrono::steady_clock::now();
+  pollfd ready{.fd = descriptor_, .events = event};
+  poll(&ready, 1, -1);
+  waited_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+WorkerProcess::WorkerProcess(const std::function<void(Channel&)>& serve) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) cannot_start(errno);
+  const Channel theirs(ends[1]);
+  channel_ = std::make_unique<Channel>(ends[0]);
+  // Fewer turns for a large message. The system lowers this to its limit.
+  const int buffer = 4 << 20;
+  for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_SNDBUF, &buffer, sizeof buffer);
+  const pid_t parent = getpid();
+  id_ = fork();
+  if (id_ < 0) cannot_start(errno);
+  if (id_ == 0) run_child(ends[1], parent, serve);
+}
+
+WorkerProcess::~WorkerProcess() { stop(); }
+
+std::string WorkerProcess::stop() {
+  if (id_ < 0) return ending_;
+  kill(id_, SIGKILL);  // A child that is already dying keeps its own cause.
+  int status = 0;
+  pid_t reaped = 0;
+  do reaped = waitpid(id_, &status, 0);
+  while (reaped < 0 && errno == EINTR);
+  id_ = -1;
+  if (reaped < 0) return ending_;  // A host that ignores SIGCHLD gets no status.
+  ending_ = WIFSIGNALED(status) ? fmt::format("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)))
+                                : fmt::format("exit status {}", WEXITSTATUS(status));
+  return ending_;
+}
+
+}  // namespace ptec

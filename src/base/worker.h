@@ -1,0 +1,56 @@
+// A child process for code that may crash, print or leak.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/bytes.h"
+
+namespace ptec {
+
+// One end of a connection that carries whole messages.
+class Channel {
+ public:
+  // Thrown when the other end is gone.
+  struct Closed : std::exception {};
+
+  explicit Channel(int descriptor) : descriptor_(descriptor) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  void send(ByteSpan message);
+  Bytes receive();
+  // The seconds spent waiting for the other end, as opposed to copying, since this was last asked.
+  double take_waited();
+
+ private:
+  void write(ByteSpan bytes);
+  void read(std::span<std::byte> bytes);
+  void wait_or_throw(int64_t result, short event);
+
+  int descriptor_;
+  double waited_ = 0;
+};
+
+// A fork without an exec, since a library has no program of its own to run. The child prints nowhere, dumps no core,
+// holds none of our files, runs none of our signal or exit handlers, and does not outlive us.
+class WorkerProcess {
+ public:
+  // The child runs `serve` and ends. Of our threads it has only the caller's.
+  explicit WorkerProcess(const std::function<void(Channel&)>& serve);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  Channel& channel() { return *channel_; }
+  // Ends the child if it lives, and says how it ended, such as "signal 11, Segmentation fault" or "exit status 1".
+  std::string stop();
+
+ private:
+  std::unique_ptr<Channel> channel_;
+  int id_ = -1;
+  std::string ending_ = "cause unknown";
+};
+
+}  // namespace ptec
