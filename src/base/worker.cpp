@@ -8,12 +8,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <ctime>
 #include <thread>
 #include <utility>
+
+#include "base/pages.h"
 
 namespace ptec {
 namespace {
@@ -67,20 +70,43 @@ void reset_signals() {
 
 [[noreturn]] void cannot_start(int cause) { throw Error("cannot start a worker process: {}", std::strerror(cause)); }
 
+// Adds the time in which this thread does not run. A child that we wake often takes our CPU, so that is more than
+// the time in poll().
+class IdleTimer {
+ public:
+  explicit IdleTimer(double& total) : total_(total) {}
+  IdleTimer(const IdleTimer&) = delete;
+  IdleTimer& operator=(const IdleTimer&) = delete;
+  ~IdleTimer() { total_ += std::max(idle() - start_, 0.0); }
+
+ private:
+  static double now(clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+  }
+  static double idle() { return now(CLOCK_MONOTONIC) - now(CLOCK_THREAD_CPUTIME_ID); }
+
+  double& total_;
+  double start_ = idle();
+};
+
 }  // namespace
 
 Channel::~Channel() { close(descriptor_); }
 
 void Channel::send(ByteSpan message) {
+  const IdleTimer timer(waited_);
   const uint64_t size = message.size();
   write(std::as_bytes(std::span(&size, 1)));
   write(message);
 }
 
 Bytes Channel::receive() {
+  const IdleTimer timer(waited_);
   uint64_t size = 0;
   read(std::as_writable_bytes(std::span(&size, 1)));
-  const std::shared_ptr<std::byte> memory = allocate(size);
+  const std::shared_ptr<std::byte> memory = size < (4 << 20) ? allocate(size) : zeroed_pages(size);
   read({memory.get(), size});
   return {memory, {memory.get(), size}};
 }
@@ -103,12 +129,10 @@ void Channel::read(std::span<std::byte> bytes) {
       wait_or_throw(count, POLLIN);
 }
 
-void Channel::wait_or_throw(int64_t result, short event) {
+void Channel::wait_or_throw(int64_t result, short event) const {
   if (result == 0 || (errno != EAGAIN && errno != EINTR)) throw Closed();
-  const auto start = std::chrono::steady_clock::now();
   pollfd ready{.fd = descriptor_, .events = event};
   poll(&ready, 1, -1);
-  waited_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 WorkerProcess::WorkerProcess(const std::function<void(Channel&)>& serve) {

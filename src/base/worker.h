@@ -27,7 +27,7 @@ class Channel {
  private:
   void write(ByteSpan bytes);
   void read(std::span<std::byte> bytes);
-  void wait_or_throw(int64_t result, short event);
+  void wait_or_throw(int64_t result, short event) const;
 
   int descriptor_;
   double waited_ = 0;

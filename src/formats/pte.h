@@ -59,9 +59,9 @@ struct JumpFalse {
 using Instruction = std::variant<KernelCall, DelegateCall, JumpFalse>;
 
 struct Delegate {
-  std::string backend;  // Such as "XnnpackBackend".
-  Bytes payload;  // Stored once for all the delegates that share these very bytes.
-  std::vector<int> blobs;  // Those that the payload asks for, each by blob_key().
+  std::string backend;                               // Such as "XnnpackBackend".
+  Bytes payload;                                     // Stored once for all the delegates that share these very bytes.
+  std::vector<int> blobs;                            // Those that the payload asks for, each by blob_key().
   std::vector<std::pair<std::string, Bytes>> specs;  // Compile specs, by key.
 };
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/pages.h"
+
 namespace ptec::qnn {
 namespace {
 
@@ -64,9 +66,8 @@ CompileSpec read_compile_spec(const std::vector<std::pair<std::string, Bytes>>& 
 Bytes wrap_context(const Bytes& binary, int partition) {
   // Positive, like the clock readings that the runtime is used to.
   const uint64_t signature = mix_hash(hash_bytes(binary.span()), partition) >> 1, size = binary.size();
-  const std::shared_ptr<std::byte> memory = allocate(binary_at + size);
+  const std::shared_ptr<std::byte> memory = zeroed_pages(binary_at + size);
   std::byte* payload = memory.get();
-  std::memset(payload, 0, binary_at);
   std::memcpy(payload, &payload_magic, sizeof payload_magic);
   std::memcpy(payload + signature_at, &signature, sizeof signature);
   std::memcpy(payload + size_at, &size, sizeof size);

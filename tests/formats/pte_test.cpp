@@ -58,6 +58,27 @@ const fp::Tensor* tensor_at(const fp::Program* root, int index) {
   return root->execution_plan()->Get(0)->values()->Get(index)->val_as_Tensor();
 }
 
+TEST(PteWriter, MethodsShareAPayloadAndKeepTheirSpecs) {
+  const Bytes payload = Bytes::copy_of(bytes_of("context"));
+  const auto method = [&](const std::string& name) {
+    return Method{.name = name, .delegates = {{"Backend", payload, {}, {{"key", Bytes::copy_of(bytes_of(name))}}}}};
+  };
+  const Bytes file = save({.methods = {method("one"), method("other")}}).program;
+  auto checker = verifier(file);
+  ASSERT_TRUE(fp::VerifyProgramBuffer(checker));
+  EXPECT_EQ(file.text().find("context"), file.text().rfind("context"));
+  const fp::Program* root = fp::GetProgram(file.data());
+  for (const fp::ExecutionPlan* plan : *root->execution_plan()) {
+    const fp::BackendDelegate* delegate = plan->delegates()->Get(0);
+    EXPECT_EQ(segment(file, 24, root->segments()->Get(delegate->processed()->index())), "context");
+    ASSERT_EQ(delegate->compile_specs()->size(), 1);
+    const fp::CompileSpec* spec = delegate->compile_specs()->Get(0);
+    EXPECT_EQ(spec->key()->str(), "key");
+    EXPECT_EQ(std::string(spec->value()->begin(), spec->value()->end()), plan->name()->str());
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(spec->value()->data()) % 16, 0);
+  }
+}
+
 TEST(PteWriter, EveryUseFindsTheOneCopyOfItsBlob) {
   const Bytes file = save(sample()).program;
   auto checker = verifier(file);

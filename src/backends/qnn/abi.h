@@ -113,7 +113,14 @@ struct Config {
 using Configs = const Config* const*;  // Ends with a null.
 
 struct Event {
-  enum Type : uint32_t { cycles = 2006, unmodelled_ops = 2017 };
+  enum Type : uint32_t {
+    cycles = 2006,
+    inputs_read = 2011,
+    spills_read = 2012,
+    spills_written = 2013,
+    outputs_written = 2016,
+    unmodelled_ops = 2017
+  };
   uint32_t type = 0, unit = 0;
   uint64_t value = 0;
   const char* name = nullptr;
@@ -148,8 +155,7 @@ struct Htp {
   void* slots_20_to_23[4];
   Status (*create_tensor)(Handle graph, Tensor*);
   Status (*create_log)(Logger, LogLevel, Handle* log);
-  Status (*set_log_level)(Handle log, LogLevel);
-  void* slot_27;
+  void* slots_26_to_27[2];
   Status (*create_profile)(Handle backend, uint32_t level, Handle* profile);
   void* slot_29;
   Status (*events)(Handle profile, const uint64_t** ids, uint32_t* count);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "backends/qnn/log.h"
 #include "base/library.h"
+#include "base/pages.h"
 #include "base/parse.h"
 #include "base/text.h"
 
@@ -101,28 +101,16 @@ Library::Library(Compiler::Options options)
              fmt::format("QAIRT {} cannot compile for the SoC {}", version_, options_.soc.name));
 }
 
-ByteSpan Library::zeros(size_t size) {
-  if (size > zeros_size_) {
-    // A block this large comes straight from the system, as pages that cost nothing until they are touched.
-    const size_t rounded = std::max<size_t>(size, 64 << 20);
-    void* memory = std::calloc(rounded, 1);
-    require(memory != nullptr, "there is no memory for a constant of {}", human_bytes(size));
-    zeros_.reset(memory, std::free);
-    zeros_size_ = rounded;
-  }
-  return {static_cast<const std::byte*>(zeros_.get()), size};
-}
-
 void Library::validate(std::vector<Tensor> tensors, const std::vector<std::string>& data, Node node) {
   size_t largest = 0;
   for (const Tensor& tensor : tensors)
     if (tensor.kind == Tensor::constant) largest = std::max<size_t>(largest, data_size(tensor));
-  const ByteSpan blank = zeros(largest);
+  const std::shared_ptr<std::byte> zeros = zeroed_pages(largest);
   std::deque<AbiTensor> operands;
   for (size_t i = 0; i < tensors.size(); ++i) {
     AbiTensor& operand = operands.emplace_back(std::move(tensors[i]));
     if (operand.source.kind == Tensor::constant)
-      operand.point_at(data[i].empty() ? blank.first(data_size(operand.source)) : bytes_of(data[i]));
+      operand.point_at(data[i].empty() ? ByteSpan(zeros.get(), data_size(operand.source)) : bytes_of(data[i]));
   }
   const std::string type = node.type;
   const AbiNode op(type, std::move(node), operands, [](abi::Tensor&) {});
@@ -168,8 +156,12 @@ void Library::read_events(const uint64_t* ids, uint32_t count, Estimate& estimat
   for (const uint64_t id : std::span(ids, count)) {
     abi::Event event;
     if (htp_->event(id, &event) != 0) continue;
-    if (event.type == abi::Event::cycles) estimate.cycles = event.value;
-    if (event.type == abi::Event::unmodelled_ops) estimate.unmodelled_ops = event.value;
+    using enum abi::Event::Type;
+    if (event.type == cycles) estimate.cycles = event.value;
+    if (event.type == unmodelled_ops) estimate.unmodelled_ops = event.value;
+    if (event.type == inputs_read || event.type == spills_read) estimate.read_bytes += event.value;
+    if (event.type == outputs_written || event.type == spills_written) estimate.written_bytes += event.value;
+    if (event.type == spills_written) estimate.spilled_bytes += event.value;
     if (htp_->events_under(id, &ids, &count) == 0) read_events(ids, count, estimate);
   }
 }
@@ -178,12 +170,13 @@ Estimate Library::finalize() {
   abi::Handle profile = nullptr;
   check_call(htp_->create_profile(backend_, 1, &profile), "QNN cannot make a profile");
   const std::shared_ptr<void> owner(profile, htp_->free_profile);
-  Estimate estimate =
-      check_call(htp_->finalize(graphs_.back().handle, profile, nullptr), "QNN cannot compile the graph").traffic;
+  const Log log = check_call(htp_->finalize(graphs_.back().handle, profile, nullptr), "QNN cannot compile the graph");
+  Estimate estimate;
   const uint64_t* ids = nullptr;
   uint32_t count = 0;
   if (htp_->events(profile, &ids, &count) == 0) read_events(ids, count, estimate);
-  return estimate;
+  // The profile is empty for a chip without a model. The log has the traffic of any, from QAIRT 2.50 on.
+  return estimate.cycles ? estimate : log.traffic;
 }
 
 Bytes Library::binary() {
@@ -191,10 +184,9 @@ Bytes Library::binary() {
   uint64_t size = 0, written = 0;
   check_call(htp_->binary_size(context_, &size), failure);
   // Zeroed, so that no gap that the library leaves can differ between runs.
-  const std::shared_ptr<void> memory(std::calloc(size, 1), std::free);
-  require(memory != nullptr, "there is no memory for a context of {}", human_bytes(size));
+  const std::shared_ptr<std::byte> memory = zeroed_pages(size);
   check_call(htp_->binary(context_, memory.get(), size, &written), failure);
-  const Bytes binary = Bytes(memory, {static_cast<const std::byte*>(memory.get()), size}).slice(0, written);
+  const Bytes binary = Bytes(memory, {memory.get(), size}).slice(0, written);
   read_back(binary);
   return binary;
 }

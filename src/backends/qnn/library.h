@@ -35,7 +35,6 @@ class Library {
     std::deque<AbiNode> nodes;
   };
 
-  ByteSpan zeros(size_t size);
   void read_events(const uint64_t* ids, uint32_t count, Estimate& estimate) const;
   void read_back(const Bytes& binary) const;
 
@@ -44,8 +43,6 @@ class Library {
   std::string version_;
   abi::Handle log_ = nullptr, backend_ = nullptr, device_ = nullptr, context_ = nullptr;
   std::deque<OpenGraph> graphs_;
-  std::shared_ptr<void> zeros_;
-  size_t zeros_size_ = 0;
 };
 
 }  // namespace ptec::qnn

@@ -15,9 +15,8 @@ namespace {
 std::mutex log_mutex;
 Log current_log;
 
-void read_figure(const char* line, std::string_view label, uint64_t& figure) {
-  if (const char* found = std::strstr(line, std::string(label).c_str()))
-    figure = std::strtoull(found + label.size(), nullptr, 10);
+void read_figure(const char* line, const char* label, uint64_t& figure) {
+  if (const char* found = std::strstr(line, label)) figure = std::strtoull(found + std::strlen(label), nullptr, 10);
 }
 
 // Lines with these tell only that something failed. The first comes with good graphs too.

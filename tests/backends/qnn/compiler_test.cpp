@@ -58,11 +58,15 @@ TEST(QnnCompiler, ValidatesAndBuilds) {
   ASSERT_EQ(context.failure, "");
   EXPECT_THAT(context.binary.text(), HasSubstr("input_0_x"));
   EXPECT_GT(context.estimates.at(0).cycles, 0);
+  EXPECT_GE(context.estimates[0].read_bytes, 8 * 8 * 64 + 64 * 64);
+  EXPECT_GE(context.estimates[0].written_bytes, 8 * 8 * 64);
   EXPECT_GT(compiler.seconds(), 0);
 }
 
 TEST(QnnCompiler, KnowsTheTrafficOfAPhoneButNotItsCycles) {
-  const Context context = Compiler(options_for("SM8650")).build({convolution("forward", 32)});
+  Compiler compiler(options_for("SM8650"));
+  if (compiler.version() < "2.50") GTEST_SKIP() << "this release does not log its traffic";
+  const Context context = compiler.build({convolution("forward", 32)});
   ASSERT_EQ(context.failure, "");
   EXPECT_EQ(context.estimates.at(0).cycles, 0);
   EXPECT_GE(context.estimates[0].read_bytes, 32 * 32 * 64 + 64 * 64);
