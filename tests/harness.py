@@ -5,7 +5,9 @@ def test_softmax():
 """
 
 import copy
+import ctypes
 import faulthandler
+import importlib.util
 import os
 import pickle
 import re
@@ -28,6 +30,7 @@ PTEC = os.environ.get("PTEC", ROOT / "build/release/ptec")
 ROUTES = ("xnnpack", "portable", "engine")
 # The least signal-to-noise ratio against PyTorch, in dB. Other dtypes must be equal.
 FLOOR_DB = {torch.float64: 80, torch.float32: 80, torch.float16: 30, torch.bfloat16: 30}
+QNN_LIBS = Path(importlib.util.find_spec("onnxruntime_qnn").origin).parent
 # Only there to end a hang.
 TIMEOUT_S = 300
 
@@ -149,7 +152,7 @@ def run_on_engine(model, calls):
         return [_read_npz(Path(scratch, f"{k}.npz")) for k in range(len(calls))]
 
 
-def run_on_stock_runtime(pte, calls):
+def run_on_stock_runtime(pte, calls, name="forward"):
     """The outputs of each call, from a forked process: the runtime aborts on some bad programs."""
     with tempfile.TemporaryFile() as results, tempfile.TemporaryFile() as log:
         if (child := os.fork()) == 0:
@@ -159,8 +162,10 @@ def run_on_stock_runtime(pte, calls):
                 signal.alarm(TIMEOUT_S)
                 for stream in (1, 2):
                     os.dup2(log.fileno(), stream)
+                if b"QnnBackend" in Path(pte).read_bytes():
+                    _load_emulator()
                 program = Runtime.get().load_program(Path(pte))
-                method = program.load_method("forward")
+                method = program.load_method(name)
                 pickle.dump([_tensors(method.execute([_dense_copy(x) for x in call])) for call in calls], results)
                 results.flush()
                 status = 0
@@ -193,6 +198,12 @@ def mismatch(actual, expected, floor_db=None):
     scale = expected.abs().max().clamp(min=1e-6)
     db = 20 * torch.log10((expected / scale).norm().clamp(min=1) / ((actual - expected) / scale).norm())
     return None if db >= floor_db else f"has a signal-to-noise ratio of {db:.1f} dB, under {floor_db}"
+
+
+def _load_emulator():
+    """The runtime asks for these by name, and takes those that are loaded already."""
+    for library in ("libQnnHtp.so", "libQnnSystem.so"):
+        ctypes.CDLL(QNN_LIBS / library)
 
 
 def _module(model):

@@ -1,7 +1,6 @@
 #include "api/compile.h"
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
 #include "api/load.h"
@@ -10,6 +9,7 @@
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "backends/xnnpack/verify_payload.h"
+#include "base/stopwatch.h"
 
 namespace ptec {
 namespace {
@@ -46,6 +46,13 @@ void check_names(const std::vector<Source>& sources, const std::string& output, 
   }
 }
 
+// Perhaps at several sizes.
+bool is_one_export(const std::vector<Source>& sources) {
+  return sources.size() == 1 || std::ranges::all_of(sources, [&](const Source& source) {
+           return source.path == sources[0].path && !source.shapes.empty();
+         });
+}
+
 std::vector<std::string> samples_for(const Source& source, const std::vector<Source>& sources,
                                      const QuantizeOptions& options) {
   if (sources.size() > 1 && !(options.statistics + options.save_statistics).empty())
@@ -53,10 +60,10 @@ std::vector<std::string> samples_for(const Source& source, const std::vector<Sou
         .help("use --calibrate METHOD=SAMPLES for each");
   std::vector<std::string> paths;
   for (const Source& samples : options.samples) {
-    if (sources.size() > 1 && std::ranges::find(sources, samples.method, &Source::method) == sources.end())
+    if (!is_one_export(sources) && std::ranges::find(sources, samples.method, &Source::method) == sources.end())
       throw Error("the samples {} are for no method", samples.path)
           .help("write --calibrate {}={}", source.method, samples.path);
-    if (sources.size() == 1 || samples.method == source.method) paths.push_back(samples.path);
+    if (is_one_export(sources) || samples.method == source.method) paths.push_back(samples.path);
   }
   return paths;
 }
@@ -70,39 +77,65 @@ pte::Method constant_method(const ConstantMethod& constant) {
   return method;
 }
 
+// Returns false if it has to be done again, as the NPU's compiler has failed on a layer that it will now refuse.
+bool build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
+                   OutputFile* statistics, ProgramBuilder& builder, Report& report) {
+  std::vector<Method> methods = load_methods(sources, options.load);
+  std::vector<pte::Blob>& blobs = builder.program.blobs;
+  for (size_t k = 0; k < sources.size(); ++k) {
+    const size_t earlier = blobs.size();
+    within(sources[k].path, [&] {
+      prepare(methods[k], options, targets);
+      QuantizationReport cost;
+      if (quantizes(options.quantize))
+        cost = quantize_method(methods[k], samples_for(sources[k], sources, options.quantize), options, targets,
+                               statistics, sources.size() > 1 && is_one_export(sources));
+      report.methods.emplace_back(lower(methods[k], sources[k].method, options, targets, builder)).quantization = cost;
+    });
+    // A weight's checksum is checked when it is first read, which is mostly as it is written.
+    for (pte::Blob& blob : std::span(blobs).subspan(earlier))
+      blob.load = [path = &sources[k].path, load = blob.load] { return within(*path, load); };
+  }
+  qnn::Target* npu = targets.npu();
+  if (!npu) return true;
+  auto estimates = within(sources[0].path, [&] { return npu->finish(builder.program); });
+  if (!estimates) return false;
+  for (MethodReport& method : report.methods) {
+    const qnn::Estimate& e = (*estimates)[method.name];
+    method.estimate = {e.cycles, e.unmodelled_ops, e.read_bytes, e.written_bytes, e.spilled_bytes};
+  }
+  report.npu = {npu->soc().name, npu->compiler().version(), options.npu.soc.empty(), npu->library_seconds()};
+  return true;
+}
+
+void check_delegate_call(const pte::Program& program, const pte::Method& method, const pte::DelegateCall& call) {
+  const pte::Delegate& delegate = method.delegates[call.delegate];
+  delegate.backend == qnn::backend_id ? qnn::check_delegate(delegate) : check_xnnpack_call(program, method, call);
+}
+
 }  // namespace
 
 Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   check_names(sources, output, options);
-  std::vector<std::string> paths;
-  for (const Source& source : sources) paths.push_back(source.path);
-  std::vector<Method> methods = load_methods(paths, options.load);
+  const Targets targets(options);
+  // The library loads while the model does.
+  if (targets.npu()) targets.npu()->compiler();
   OutputFile file(output);
   std::optional<OutputFile> weights_file, report_file, statistics_file;
   if (!options.quantize.save_statistics.empty()) statistics_file.emplace(options.quantize.save_statistics);
   if (!options.weights.empty()) weights_file.emplace(options.weights);
   if (!options.report.empty()) report_file.emplace(options.report);
 
-  Report report{.output = output, .weights = options.weights, .backend = options.backend};
+  Report report;
   ProgramBuilder builder;
-  std::vector<pte::Blob>& blobs = builder.program.blobs;
-  for (size_t k = 0; k < sources.size(); ++k) {
-    const size_t earlier = blobs.size();
-    within(paths[k], [&] {
-      QuantizationReport cost;
-      if (!options.quantize.scheme.empty())
-        cost = quantize_method(methods[k], samples_for(sources[k], sources, options.quantize), options,
-                               statistics_file ? &*statistics_file : nullptr);
-      report.methods.emplace_back(lower(methods[k], sources[k].method, options, builder)).quantization = cost;
-    });
-    // A weight's checksum is checked when it is first read, which is mostly as it is written.
-    for (pte::Blob& blob : std::span(blobs).subspan(earlier))
-      blob.load = [path = &paths[k], load = blob.load] { return within(*path, load); };
-  }
+  do {
+    report = {.output = output, .weights = options.weights, .backend = options.backend};
+    builder = {};
+  } while (!build_program(sources, options, targets, statistics_file ? &*statistics_file : nullptr, builder, report));
   for (const ConstantMethod& constant : options.constants) builder.program.methods.push_back(constant_method(constant));
   verify(builder.program,
-         {[](const pte::KernelCall& call) { return kernel_signature(full_name(call)); }, check_xnnpack_call});
+         {[](const pte::KernelCall& call) { return kernel_signature(full_name(call)); }, check_delegate_call});
   const pte::Written written = pte::write(builder.program, file, weights_file ? &*weights_file : nullptr);
 
   report.file_bytes = written.program_bytes;
@@ -110,7 +143,7 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   report.oldest_runtime = to_string(builder.oldest_runtime);
   report.kernels = kernels_of(builder.program);
   for (const Origin& layer : builder.layers) report.debug_handles.push_back({layer.module, layer.op, layer.source});
-  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  report.seconds = watch.seconds();
   if (report_file) report_file->write_at(0, bytes_of(report.json()));
   // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
   if (weights_file) weights_file->commit();

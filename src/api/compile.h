@@ -12,6 +12,7 @@ namespace ptec {
 struct Source {
   std::string path;
   std::string method = "forward";
+  std::map<std::string, std::vector<int64_t>> shapes;  // As LoadOptions::shapes, for this method alone.
 };
 
 // A method that takes nothing and returns these, such as get_max_seq_len.
@@ -37,6 +38,24 @@ struct QuantizeChoices {
 };
 QuantizeChoices quantize_choices();
 
+// For the qnn backend.
+struct NpuOptions {
+  std::string soc;           // One of known_socs(), or such as "id=87,arch=81,vtcm=8". Empty is SM8650.
+  std::string libraries;     // The folder of Qualcomm's libraries, or of their SDK. Empty looks for them.
+  bool any_version = false;  // Accept libraries of a release that ptec was not tested with.
+  std::string performance_mode = "default";  // One of performance_modes().
+  int optimization = 3;
+  bool share_weights = true;          // Between methods, on the chips that can.
+  std::vector<std::string> keep_cpu;  // Patterns of module paths or op names, in which * is any text.
+};
+struct Soc {
+  std::string name;
+  int id, hexagon, vtcm_mb;
+  bool fp16, estimates;  // The second says whether Qualcomm's compiler estimates its cycles.
+};
+std::vector<Soc> known_socs();
+std::vector<std::string> performance_modes();
+
 struct CompileOptions {
   std::string backend = "xnnpack";  // One of backend_names().
   bool require_full = false;        // Refuse a model unless all of it goes to that backend.
@@ -46,12 +65,18 @@ struct CompileOptions {
   std::string report;   // Where to write Report::json(), if anywhere.
   LoadOptions load;     // With several sources, a bound or shape applies to those that have such an input.
   QuantizeOptions quantize;
+  NpuOptions npu;
+  bool uint8_io = false;          // Quantized inputs and outputs are passed as bytes. The report has their encodings.
+  bool channels_last_io = false;  // Those of rank 4 are passed as [batch, height, width, channels].
+  bool bicubic_as_bilinear = false;  // It changes results.
   DebugOptions debug;
   std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
 };
 
 std::vector<std::string> backend_names();
 std::vector<std::string> runtime_names();
+// The backend that a quantization scheme is for.
+std::string backend_for(const std::string& scheme);
 
 // Compiles exports to one program at `output`, with equal weights stored once. On an Error, no file has changed.
 Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options = {});

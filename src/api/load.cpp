@@ -28,12 +28,13 @@ bool is_f16_already(const pt2::Program& program) {
 
 }  // namespace
 
-std::vector<Method> load_methods(const std::vector<std::string>& paths, const LoadOptions& options) {
+std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options) {
   if (!options.dtype.empty() && options.dtype != "f16" && options.dtype != "f32")
     throw Error("a model cannot be converted to {}", options.dtype).help("choose f16 or f32");
   std::vector<Method> methods;
   std::set<std::string> used;
-  for (const std::string& path : paths) {
+  for (const Source& source : sources) {
+    const std::string& path = source.path;
     const Bytes file = map_file(path);
     within(path, [&] {
       const pt2::Program program = pt2::read(file);
@@ -43,10 +44,11 @@ std::vector<Method> load_methods(const std::vector<std::string>& paths, const Lo
       const auto foreign = [&](const auto& entry) {
         const bool concerned = concerns(program, entry.first);
         if (concerned) used.insert(entry.first);
-        return !concerned && (&path != &paths.back() || used.contains(entry.first));
+        return !concerned && (&source != &sources.back() || used.contains(entry.first));
       };
       std::erase_if(own.bounds, foreign);
       std::erase_if(own.shapes, foreign);
+      for (const auto& [input, sizes] : source.shapes) own.shapes[input] = sizes;
       methods.push_back(import_program(program, own));
       if (!narrows) return;
       // Batch norms and the like are folded first, while there is precision to spare.
@@ -58,6 +60,6 @@ std::vector<Method> load_methods(const std::vector<std::string>& paths, const Lo
   return methods;
 }
 
-Method load_method(const std::string& path, const LoadOptions& options) { return load_methods({path}, options)[0]; }
+Method load_method(const std::string& path, const LoadOptions& options) { return load_methods({{path}}, options)[0]; }
 
 }  // namespace ptec

@@ -7,17 +7,14 @@
 #include "backends/partition.h"
 #include "backends/portable/portable.h"
 #include "backends/quantized.h"
-#include "backends/xnnpack/xnnpack.h"
 #include "ops/control.h"
+#include "ops/resize.h"
 #include "passes/memory_plan.h"
 #include "passes/passes.h"
+#include "passes/retype_io.h"
 
 namespace ptec {
 namespace {
-
-std::vector<const Backend*> backends(Runtime runtime = Runtime::v1_6) {
-  return {&xnnpack::backend(runtime), &portable::backend()};
-}
 
 // A program's memory is planned ahead, so every size in it needs a bound.
 void require_bounds(const Method& method) {
@@ -59,29 +56,58 @@ void check_pass_names(const DebugOptions& debug) {
         throw Error("there is no pass called {} to {}", name, verb).help("choose from {}", join(names));
   };
   check(debug.skip, "skip");
-  names.insert(names.end(), {"split-lookups", "legalize", "fuse-quantized", "partition", "legalize-portable", "all"});
+  names.insert(names.end(),
+               {"prepare", "split-lookups", "legalize", "fuse-quantized", "partition", "legalize-portable", "all"});
   check(debug.dump, "dump after");
 }
 
-void run_backend_passes(Graph& top, const Backend& backend, const PassOptions& options) {
-  const Backend& fallback = portable::backend();
-  std::vector<Pass> last{{"legalize-portable",
-                          {{"partition", "what is left by then is the kernels' to run"}},
-                          [&](Graph& graph) { return legalize_fully(graph, fallback); }}};
-  bool split = false;
-  run_passes(top, {{"split-lookups", {}, [&](Graph& graph) { return split |= split_quantized_lookups(graph); }}},
-             options);
-  if (&backend != &fallback) {
-    run_passes(top, {{"legalize", {}, [&](Graph& graph) { return split |= legalize_for(graph, backend, fallback); }}},
-               options);
-    // Each op was split alone, so its permutes are not yet cancelled, nor its masks shared.
-    if (split) optimize(top, options);
-    last.push_back({"fuse-quantized", {}, [&](Graph& graph) { return fuse_quantized(graph, backend); }});
-    last.push_back({"partition", {{"fuse-quantized", "it decides what runs in integers"}}, [&](Graph& graph) {
-                      return partition(graph, backend);
-                    }});
+void require_fixed_sizes(const Method& method) {
+  std::vector<std::string> names, flags;
+  const std::vector<const Port*> ports = tensor_ports(method.inputs);
+  for (size_t k = 0; k < ports.size(); ++k) {
+    Shape shape = method.graph->inputs()[k].shape();
+    if (is_static(shape)) continue;
+    if (k < method.example_inputs.size()) shape = method.example_inputs[k].type().shape;
+    names.push_back(ports[k]->name);
+    flags.push_back(fmt::format("--shape {}={}", ports[k]->name, join(shape, ",")));
   }
-  run_passes(top, last, options);
+  if (!flags.empty())
+    throw Error("the NPU needs fixed sizes, and those of {} vary", join(names))
+        .help("add {}; repeat that for more sizes, each of which becomes a method", join(flags, " "));
+}
+
+Value bicubic_as_bilinear(const Node& node, const Resize& op) {
+  if (op.mode != Resize::cubic) return {};
+  return add_op(Resize{Resize::linear, op.sizes, op.align_corners, op.channels_last}, node.inputs());
+}
+
+PassOptions pass_options(const DebugOptions& debug) {
+  return {debug.skip, debug.dump, debug.verify_each, debug.time, debug.log};
+}
+
+bool run_pass(Graph& top, std::string_view name, const PassOptions& options, const std::function<bool(Graph&)>& pass) {
+  bool changed = false;
+  run_passes(top, {{name, {}, [&](Graph& graph) { return changed |= pass(graph); }}}, options);
+  return changed;
+}
+
+void legalize(Graph& top, const Backend& backend, const PassOptions& options) {
+  const bool changed = run_pass(top, "legalize", options,
+                                [&](Graph& graph) { return legalize_for(graph, backend, portable::backend()); });
+  // Each op was split alone, so its permutes are not yet cancelled, nor its masks shared.
+  if (changed) optimize(top, options);
+}
+
+// Gives the backend what it takes of the nodes that are in no partition yet.
+void delegate(Graph& top, const Backend& backend, const PassOptions& options) {
+  const auto fuse = [&] {
+    run_pass(top, "fuse-quantized", options, [&](Graph& graph) { return fuse_quantized(graph, backend); });
+  };
+  // A backend with a draft has been legalized for by that. Its own verdict on a node depends on the fusing.
+  if (backend.draft) fuse();
+  legalize(top, backend, options);
+  if (!backend.draft) fuse();
+  run_pass(top, "partition", options, [&](Graph& graph) { return partition(graph, backend); });
 }
 
 // What a delegate needs if it plans its intermediates as well as we would.
@@ -101,68 +127,101 @@ uint64_t workspace(const Graph& body) {
   return plan_memory(lifetimes).size;
 }
 
-void survey(const Graph& graph, const Backend& backend, MethodReport& report) {
+bool is_work(const Node& node) { return !node.as<Constant>() && !is_structural(node) && !is_alias(node); }
+
+void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
   for (const Node* node : graph.nodes()) {
-    if (const auto* part = node->as<Partition>()) {
-      ++report.delegate_calls;
-      report.delegated_ops +=
-          std::ranges::count_if(part->body->nodes(), [](const Node* inner) { return !inner->as<Constant>(); });
-      report.workspace_bytes = std::max(report.workspace_bytes, workspace(*part->body));
-    } else if (!node->as<Constant>() && !is_structural(*node) && !is_alias(*node)) {
-      ++report.kernel_ops;
-      if (!backend.emit) continue;
-      const std::optional<Error> refusal = backend.refusal(*node);
-      const Origin& origin = node->origin();
-      report.fallbacks.push_back(
-          {{origin.module, origin.op, origin.source},
-           refusal ? refusal->message : "it is too small to pay for a call, or part of an op that was refused"});
+    if (!is_work(*node)) continue;
+    const std::optional<Error> refusal = backend.refusal(*node);
+    const Origin& origin = node->origin();
+    report.fallbacks.push_back(
+        {{origin.module, origin.op, origin.source},
+         refusal ? refusal->message : "it is too small to pay for a call, or part of an op that was refused"});
+  }
+}
+
+void count_ops(const Graph& graph, const Backend& chosen, MethodReport& report) {
+  for (const Node* node : graph.nodes()) {
+    report.kernel_ops += is_work(*node);
+    const auto* part = node->as<Partition>();
+    if (!part) continue;
+    const bool own = part->backend == chosen.name;
+    ++(own ? report.delegate_calls : report.fallback_calls);
+    (own ? report.delegated_ops : report.fallback_ops) +=
+        std::ranges::count_if(part->body->nodes(), [](const Node* inner) { return !inner->as<Constant>(); });
+    if (part->backend == "xnnpack") report.workspace_bytes = std::max(report.workspace_bytes, workspace(*part->body));
+  }
+}
+
+std::vector<MethodReport::Port> describe_ports(const Method& method) {
+  std::vector<MethodReport::Port> ports;
+  for (const bool input : {true, false}) {
+    const Values& values = input ? method.graph->inputs() : method.graph->outputs();
+    for (size_t k = 0; k < values.size(); ++k) {
+      const Type& type = values[k].type();
+      ports.push_back({tensor_ports(input ? method.inputs : method.outputs)[k]->name,
+                       std::string(to_string(type.dtype)), input, type.largest(),
+                       type.encoding ? type.encoding->scales[0] : 0,
+                       type.encoding ? type.encoding->zero_points[0] : 0});
     }
   }
+  return ports;
 }
 
 }  // namespace
 
-std::vector<std::string> backend_names() {
-  std::vector<std::string> names;
-  for (const Backend* backend : backends()) names.emplace_back(backend->name);
-  return names;
+void prepare(Method& method, const CompileOptions& options, const Targets& targets) {
+  check_pass_names(options.debug);
+  if (targets.npu()) require_fixed_sizes(method);
+  Graph& top = *method.graph;
+  if (options.bicubic_as_bilinear)
+    for_each_graph(top, [](Graph& graph) { rewrite(graph, {rule(bicubic_as_bilinear)}); });
+  const Backend* draft = targets.chosen().draft;
+  if (!draft) return;
+  // Its pieces run in integers too, so an op is split before calibration.
+  const PassOptions passes = pass_options(options.debug);
+  optimize(top, passes);
+  if (run_pass(top, "prepare", passes, draft->prepare)) optimize(top, passes);
+  legalize(top, *draft, passes);
 }
 
-std::vector<std::string> runtime_names() {
-  return {std::string(to_string(Runtime::v1_5)), std::string(to_string(Runtime::v1_6))};
-}
-
-const Backend& find_backend(const CompileOptions& options) {
-  const std::vector<std::string> runtimes = runtime_names();
-  const auto runtime = options.runtime.empty() ? runtimes.end() - 1 : std::ranges::find(runtimes, options.runtime);
-  if (runtime == runtimes.end())
-    throw Error("ptec cannot write for ExecuTorch {}", options.runtime).help("choose one of {}", join(runtimes));
-  for (const Backend* backend : backends(static_cast<Runtime>(runtime - runtimes.begin())))
-    if (backend->name == options.backend) return *backend;
-  throw Error("there is no backend called {}", options.backend).help("choose one of {}", join(backend_names()));
-}
-
-MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, ProgramBuilder& builder) {
-  const Backend& backend = find_backend(options);
-  const DebugOptions& debug = options.debug;
-  const PassOptions passes{debug.skip, debug.dump, debug.verify_each, debug.time, debug.log};
-  check_pass_names(debug);
+MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, const Targets& targets,
+                   ProgramBuilder& builder) {
+  const Backend& backend = targets.chosen();
+  const PassOptions passes = pass_options(options.debug);
+  Graph& top = *method.graph;
+  if (options.channels_last_io) channels_last_io(method);
   expose_input_layouts(method);
-  optimize(*method.graph, passes);
+  optimize(top, passes);
   require_bounds(method);
-  run_backend_passes(*method.graph, backend, passes);
-
   MethodReport report{name};
-  for_each_graph(*method.graph, [&](const Graph& graph) { survey(graph, backend, report); });
+  // A library that does not load is no reason to refuse a node.
+  if (targets.npu()) targets.npu()->compiler().version();
+  if (options.uint8_io) uint8_io(method);
+  if (options.uint8_io || options.channels_last_io) report.ports = describe_ports(method);
+  if (options.uint8_io &&
+      std::ranges::none_of(report.ports, [](const MethodReport::Port& port) { return port.scale > 0; }))
+    throw Error("none of its inputs and outputs is quantized, so none can be bytes")
+        .help("add --quantize, or leave --io uint8 out");
+  if (run_pass(top, "split-lookups", passes, split_quantized_lookups) && backend.emit) optimize(top, passes);
+  for (const Backend* next : targets.chain()) {
+    if (!next->emit) break;
+    delegate(top, *next, passes);
+    if (next == &backend) for_each_graph(top, [&](const Graph& graph) { list_fallbacks(graph, backend, report); });
+  }
+  run_pass(top, "legalize-portable", passes, [](Graph& graph) { return legalize_fully(graph, portable::backend()); });
+  for_each_graph(top, [&](const Graph& graph) { count_ops(graph, backend, report); });
   if (options.require_full && !report.fallbacks.empty()) {
     std::vector<std::pair<Origin, Error>> left;
     for (const auto& [layer, reason] : report.fallbacks)
-      left.emplace_back(Origin{layer.module, layer.op, layer.source},
-                        Error("{}", reason).help("drop --require-full to let the runtime's own kernels run them"));
+      left.emplace_back(
+          Origin{layer.module, layer.op, layer.source},
+          Error("{}", reason)
+              .help("drop --require-full to let {} run them", targets.npu() ? "the CPU" : "the runtime's own kernels"));
     throw summarize(left, fmt::format("{} does not take", backend.name));
   }
   builder.expanded_bytes = 0;
-  emit(method, name, {portable::plan, backends()}, builder);
+  emit(method, name, {portable::plan, targets.chain()}, builder);
   report.expanded_bytes = builder.expanded_bytes;
   report.arena_bytes = builder.program.methods.back().arena_size;
   return report;

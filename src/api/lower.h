@@ -1,14 +1,15 @@
 // Private to this folder.
 #pragma once
 
-#include "api/compile.h"
-#include "backends/backend.h"
+#include "api/targets.h"
 #include "ir/method.h"
 
 namespace ptec {
 
-const Backend& find_backend(const CompileOptions& options);
-// Takes one method from import to instructions, and adds it to the program.
-MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, ProgramBuilder& builder);
+// Refuses a model that the options cannot serve, and brings its graph into the form that is to be quantized.
+void prepare(Method& method, const CompileOptions& options, const Targets& targets);
+// Takes it from there to instructions, and adds it to the program.
+MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, const Targets& targets,
+                   ProgramBuilder& builder);
 
 }  // namespace ptec

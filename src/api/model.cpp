@@ -2,6 +2,7 @@
 
 #include "api/arrays.h"
 #include "api/load.h"
+#include "api/lower.h"
 #include "api/quantize.h"
 #include "engine/engine.h"
 
@@ -19,7 +20,11 @@ Model Model::quantized(const std::string& path, const CompileOptions& options, i
   Method method = load_method(path, options.load);
   std::vector<std::string> samples;
   for (const Source& source : options.quantize.samples) samples.push_back(source.path);
-  within(path, [&] { quantize_method(method, samples, options, nullptr); });
+  const Targets targets(options);
+  within(path, [&] {
+    prepare(method, options, targets);
+    if (quantizes(options.quantize)) quantize_method(method, samples, options, targets, nullptr);
+  });
   return Model(new Instance{Engine(method, threads)});
 }
 

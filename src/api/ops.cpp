@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "api/lower.h"
+#include "api/targets.h"
 #include "backends/legalize.h"
 #include "backends/portable/portable.h"
 #include "import/call.h"
@@ -101,10 +101,13 @@ OpTable op_table() {
   OpTable table;
   for (const Sample& sample : samples()) {
     OpTable::Row& row = table.rows.emplace_back(OpTable::Row{sample.label});
-    for (const std::string& backend : backend_names())
+    for (const std::string& name : backend_names()) {
+      const Targets targets({.backend = name});
+      const Backend& backend = targets.chosen();
       for (int k = 0; k <= static_cast<int>(DType::f64); ++k)
-        if (runs(find_backend({.backend = backend}), sample, DType(k)))
-          row.dtypes[backend].emplace_back(to_string(DType(k)));
+        if (runs(backend.draft ? *backend.draft : backend, sample, DType(k)))
+          row.dtypes[name].emplace_back(to_string(DType(k)));
+    }
   }
   std::set<std::string> names;
   for (const auto& [name, row] : importers()) names.emplace(split(name, ' ').back());

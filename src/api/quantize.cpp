@@ -5,8 +5,9 @@
 
 #include "api/arrays.h"
 #include "api/load.h"
-#include "api/lower.h"
+#include "base/stopwatch.h"
 #include "ir/interpret.h"
+#include "passes/masks.h"
 #include "passes/passes.h"
 #include "quant/quantizer.h"
 
@@ -50,7 +51,19 @@ Tensors checked_sample(const Method& method, const Arrays& arrays) {
   return tensors;
 }
 
-Samples samples_of(const Method& method, const std::vector<std::string>& paths) {
+void keep_those_that_fit(const Method& method, std::vector<std::string>& files) {
+  std::erase_if(files, [&](const std::string& file) {
+    const Arrays arrays = read_npz(file);
+    const Tensors tensors = within(file, [&] { return graph_inputs(method, arrays); });
+    return !std::ranges::equal(tensors, method.graph->inputs(), {}, &Tensor::sizes,
+                               [](Value x) { return fixed(x.shape()); });
+  });
+  if (files.empty())
+    throw Error("no sample has the sizes {}", join(types_of(method.graph->inputs())))
+        .help("give --calibrate some samples for each --shape");
+}
+
+Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
   std::vector<std::string> files;
   for (const std::string& path : paths) {
     const std::optional<std::vector<std::string>> inside = list_folder(path, ".npz");
@@ -58,6 +71,7 @@ Samples samples_of(const Method& method, const std::vector<std::string>& paths) 
       throw Error("the folder {} holds no .npz files", path).help("save each sample's inputs with numpy.savez");
     for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
   }
+  if (mixed_sizes) keep_those_that_fit(method, files);
   if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
   return {files.size(), [&method, files](size_t k) {
             const Arrays arrays = read_npz(files[k]);
@@ -74,20 +88,24 @@ QuantizeChoices quantize_choices() {
 }
 
 QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
-                                   const CompileOptions& options, OutputFile* statistics_file) {
+                                   const CompileOptions& options, const Targets& targets, OutputFile* statistics_file,
+                                   bool one_of_several_sizes) {
   const QuantizeOptions& given = options.quantize;
-  const EncodingRules* rules = find_backend(options).encodings;
+  const EncodingRules* rules = targets.chosen().encodings;
   if (!rules)
     throw Error("the {} backend has no integer layers, so quantizing would only lose accuracy", options.backend)
         .help("use --backend xnnpack");
-  const QuantizerOptions quantizer = quantizer_options(given);
+  QuantizerOptions quantizer = quantizer_options(given);
+  if (Techniques& t = quantizer.techniques; one_of_several_sizes)
+    t.equalization = t.smoothing = t.error_compensation = false;
   if (sample_paths.empty() && method.example_inputs.size() != method.graph->inputs().size())
     throw Error("it holds no example inputs to calibrate and measure on")
         .help("add --calibrate with some .npz files of inputs");
-  Samples samples = samples_of(method, sample_paths);
+  Samples samples = samples_of(method, sample_paths, one_of_several_sizes);
   samples.progress = options.progress;
   const Graph& graph = *method.graph;
   optimize(*method.graph);
+  if (rules->throughout) separate_masks(*method.graph);
   const auto is_half_weight = [](const Node* node) {
     return node->as<Constant>() && node->output().rank() > 1 && is_half(node->output().dtype());
   };
@@ -96,14 +114,17 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
     throw Error("its weights are 16-bit floats, and only f32 layers can be quantized").help("use --dtype f32");
 
   const Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
+  const Stopwatch watch;
   const Bytes saved = given.statistics.empty() ? Bytes() : map_file(given.statistics);
   const Statistics statistics =
       given.statistics.empty() ? calibrate(graph, samples, wanted)
                                : within(given.statistics, [&] { return Statistics::read(saved, graph_hash(graph)); });
   if (statistics_file) statistics.write(*statistics_file);
+  const double calibrating = watch.seconds();
   const QuantizerResult result = quantize(graph, statistics, samples, *rules, quantizer);
 
-  QuantizationReport report{given.scheme, statistics.samples, result.measured_samples};
+  QuantizationReport report{given.scheme, statistics.samples, result.measured_samples,
+                            calibrating + result.measuring_seconds};
   const std::vector<const Port*> ports = tensor_ports(method.outputs);
   for (size_t k = 0; k < ports.size(); ++k) report.outputs.push_back({ports[k]->name, result.output_snr[k]});
   for (const auto& [origin, precision, reason, snr] : result.layers)
@@ -113,7 +134,8 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   if (sample_paths.empty() && given.statistics.empty())
     report.warnings.emplace_back(
         "it was calibrated and measured on the export's one example input; add --calibrate with real samples");
-  if (std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
+  if ((!rules->throughout || !result.layers.empty()) &&
+      std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
     report.warnings.emplace_back("no layer was quantized; --report says why for each");
   if (std::ranges::any_of(result.output_snr, [](double snr) { return !(snr >= useless_snr); }))
     report.warnings.push_back(

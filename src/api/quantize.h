@@ -1,14 +1,16 @@
 // Private to this folder.
 #pragma once
 
-#include "api/compile.h"
+#include "api/targets.h"
 #include "base/file.h"
 #include "ir/method.h"
 
 namespace ptec {
 
 // Calibrates and quantizes the method's graph. With `statistics`, what calibration learned is written there.
+// One of several sizes takes only the samples that fit it, and rounds its weights as the others do.
 QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
-                                   const CompileOptions& options, OutputFile* statistics);
+                                   const CompileOptions& options, const Targets& targets, OutputFile* statistics,
+                                   bool one_of_several_sizes = false);
 
 }  // namespace ptec

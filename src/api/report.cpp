@@ -56,6 +56,41 @@ std::string quantization_lines(const QuantizationReport& q) {
   return worst.empty() ? text : text + "    worst layers: " + printable(join(worst)) + '\n';
 }
 
+std::string npu_lines(const MethodReport& method) {
+  const MethodReport::Estimate& e = method.estimate;
+  std::string text;
+  if (e.cycles > 0) text += fmt::format("{} thousand cycles, ", (e.cycles + 500) / 1000);
+  if (e.cycles > 0 && e.unmodelled_ops > 0)
+    text += fmt::format("besides {} of unknown cost, ", counted(e.unmodelled_ops, "op"));
+  if (e.read_bytes + e.written_bytes == 0) return {};
+  return fmt::format("  estimate  {}{} read from memory and {} written\n", text, human_bytes(e.read_bytes),
+                     human_bytes(e.written_bytes));
+}
+
+std::string port_lines(const MethodReport& method) {
+  std::string text;
+  for (const MethodReport::Port& port : method.ports)
+    text += fmt::format("  {:9} {}: {}[{}]{}\n", port.input ? "input" : "output", printable(port.name), port.dtype,
+                        join(port.sizes, ","),
+                        port.scale > 0
+                            ? fmt::format(", real = (byte - {}) * {}", port.zero_point, static_cast<float>(port.scale))
+                            : "");
+  return text;
+}
+
+std::string npu_json(const MethodReport& m) {
+  const auto port_json = [](const MethodReport::Port& p) {
+    return fmt::format(R"({{"name": {}, "input": {}, "dtype": "{}", "sizes": [{}], "scale": {}, "zero_point": {}}})",
+                       json_string(p.name), p.input, p.dtype, join(p.sizes), p.scale, p.zero_point);
+  };
+  const MethodReport::Estimate& e = m.estimate;
+  return fmt::format(
+      R"("fallback_ops": {}, "fallback_calls": {}, "ports": {}, "estimate": {{"cycles": {}, "unmodelled_ops": {}, )"
+      R"("read_bytes": {}, "written_bytes": {}, "spilled_bytes": {}}})",
+      m.fallback_ops, m.fallback_calls, json_list(m.ports, port_json), e.cycles, e.unmodelled_ops, e.read_bytes,
+      e.written_bytes, e.spilled_bytes);
+}
+
 std::string quantization_json(const QuantizationReport& q) {
   if (q.scheme.empty()) return "null";
   // JSON has no infinities.
@@ -70,9 +105,9 @@ std::string quantization_json(const QuantizationReport& q) {
                        json_string(e.precision), json_string(e.reason), number(e.snr));
   };
   return fmt::format(
-      R"({{"scheme": {}, "calibration_samples": {}, "measured_samples": {}, "outputs": {}, "layers": {}, )"
+      R"({{"scheme": {}, "calibration_samples": {}, "measured_samples": {}, "seconds": {}, "outputs": {}, "layers": {}, )"
       R"("float_ops": {}, "warnings": {}}})",
-      json_string(q.scheme), q.calibration_samples, q.measured_samples, json_list(q.outputs, output),
+      json_string(q.scheme), q.calibration_samples, q.measured_samples, q.seconds, json_list(q.outputs, output),
       json_list(q.layers, layer), json_list(q.float_ops, layer), json_list(q.warnings, json_string));
 }
 
@@ -98,14 +133,21 @@ std::string Report::summary() const {
     if (backend != "portable")
       text += fmt::format("  {:9} {} in {}\n", backend, counted(method.delegated_ops, "op"),
                           counted(method.delegate_calls, "call"));
+    if (method.fallback_calls > 0)
+      text += fmt::format("  xnnpack   {} in {}\n", counted(method.fallback_ops, "op"),
+                          counted(method.fallback_calls, "call"));
     if (backend == "portable" || method.kernel_ops > 0)
       text += fmt::format("  portable  {}\n", counted(method.kernel_ops, "op"));
-    text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization);
+    text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization) + port_lines(method) +
+            npu_lines(method);
     text += fmt::format("  memory    {} planned", human_bytes(method.arena_bytes));
     text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
-                                                 human_bytes(method.workspace_bytes), backend)
+                                                 human_bytes(method.workspace_bytes), "xnnpack")
                                    : ", besides weights\n";
   }
+  if (!npu.soc.empty())
+    text += fmt::format("for {}{}; the device needs QAIRT {} or later\n", printable(npu.soc),
+                        npu.assumed ? " (assumed: choose with --soc)" : "", npu.qairt);
   text += fmt::format("wrote {} ({})", printable(output), human_bytes(file_bytes));
   if (!weights.empty()) text += fmt::format(" and {} ({})", printable(weights), human_bytes(weights_bytes));
   return text +
@@ -119,15 +161,18 @@ std::string Report::json() const {
     };
     return fmt::format(
         R"({{"name": {}, "delegated_ops": {}, "delegate_calls": {}, "kernel_ops": {}, "arena_bytes": {}, "workspace_bytes": {}, "fallbacks": {}, )"
-        R"("expanded_bytes": {}, "quantization": {}}})",
+        R"("expanded_bytes": {}, "quantization": {}, {}}})",
         json_string(m.name), m.delegated_ops, m.delegate_calls, m.kernel_ops, m.arena_bytes, m.workspace_bytes,
-        json_list(m.fallbacks, fallback_json), m.expanded_bytes, quantization_json(m.quantization));
+        json_list(m.fallbacks, fallback_json), m.expanded_bytes, quantization_json(m.quantization), npu_json(m));
   };
   return fmt::format(
       R"({{"version": 1, "output": {}, "backend": {}, "oldest_runtime": {}, "file_bytes": {}, "weights_bytes": {}, )"
-      R"("seconds": {}, "methods": {}, "kernels": {}, "debug_handles": {}}})"
+      R"("seconds": {}, "npu": {}, "methods": {}, "kernels": {}, "debug_handles": {}}})"
       "\n",
       json_string(output), json_string(backend), json_string(oldest_runtime), file_bytes, weights_bytes, seconds,
+      npu.soc.empty() ? "null"
+                      : fmt::format(R"({{"soc": {}, "qairt": {}, "seconds": {}}})", json_string(npu.soc),
+                                    json_string(npu.qairt), npu.seconds),
       json_list(methods, method_json), json_list(kernels, json_string),
       json_list(debug_handles, [](const Layer& layer) { return "{" + json_fields(layer) + "}"; }));
 }

@@ -25,6 +25,7 @@ struct QuantizationReport {
   };
   std::string scheme;  // Empty if ptec did not quantize the method.
   uint64_t calibration_samples = 0, measured_samples = 0;
+  double seconds = 0;  // In running the model on samples.
   std::vector<Output> outputs;
   std::vector<Entry> layers, float_ops;  // The second has the ops without weights that are not done in integers.
   std::vector<std::string> warnings;
@@ -35,9 +36,24 @@ struct MethodReport {
     Layer layer;
     std::string reason;
   };
+  // An input or output that is passed in another form than the export has it. real = (byte - zero_point) * scale.
+  struct Port {
+    std::string name, dtype;
+    bool input;
+    std::vector<int64_t> sizes;  // The largest, if they vary.
+    double scale = 0;            // 0 if it is not quantized.
+    int zero_point = 0;
+  };
+  // Those of Qualcomm's compiler, for one call. Cycles are 0 for a chip of which it has no model.
+  struct Estimate {
+    uint64_t cycles = 0, unmodelled_ops = 0, read_bytes = 0, written_bytes = 0, spilled_bytes = 0;
+  };
   std::string name;
   int delegated_ops = 0, delegate_calls = 0, kernel_ops = 0;
-  std::vector<Fallback> fallbacks;  // What the chosen backend left to the runtime's own kernels.
+  int fallback_ops = 0, fallback_calls = 0;  // What the NPU left to XNNPACK.
+  std::vector<Port> ports;
+  Estimate estimate;
+  std::vector<Fallback> fallbacks;  // What the chosen backend left to the others.
   uint64_t arena_bytes = 0;         // Planned memory, state included.
   uint64_t workspace_bytes = 0;     // An estimate of what the largest delegate needs for its intermediates.
   uint64_t expanded_bytes = 0;      // Quantized weights that had to be stored as floats.
@@ -53,6 +69,12 @@ struct Report {
   std::vector<Layer> debug_handles;  // The layer for each handle in the runtime's logs, from 1.
   uint64_t file_bytes = 0, weights_bytes = 0;
   double seconds = 0;
+
+  struct Npu {
+    std::string soc, qairt;  // The device needs that release of Qualcomm's libraries, or a later one.
+    bool assumed = false;    // No chip was asked for.
+    double seconds = 0;      // Inside Qualcomm's library.
+  } npu;
 
   // A few lines for a terminal.
   std::string summary() const;

@@ -33,13 +33,19 @@ class ProgramBuilder {
 struct Backend {
   std::string_view name;
   // Builds the node's plan, and throws the reason as an Error if there is none. Emission builds the same plan.
-  void (*check)(const Node&);
+  std::function<void(const Node&)> check;
   // Other forms of a refused node. One is kept if the backend takes enough of it.
   std::vector<Rule> lowerings;
   // The delegate that runs a partition's body. Null for the backend whose nodes are kernel calls.
-  pte::Delegate (*emit)(const Graph& body, ProgramBuilder&) = nullptr;
+  std::function<pte::Delegate(const Graph& body, ProgramBuilder&)> emit;
   // Null for a backend that gains nothing from quantization.
   const EncodingRules* encodings = nullptr;
+  // If what it takes depends on how a node is quantized: a backend that takes the forms it could, at some precision.
+  const Backend* draft = nullptr;
+  // Rewrites that come before legalizing, which sees one node at a time.
+  bool (*prepare)(Graph&) = nullptr;
+  // Whether a call may write a table with some rows replaced over the table itself.
+  bool puts_in_place = false;
 
   std::optional<Error> refusal(const Node& node) const;
   bool takes(const Node& node) const { return !refusal(node); }

@@ -6,6 +6,7 @@
 #include "backends/assembler.h"
 #include "ops/control.h"
 #include "ops/create.h"
+#include "ops/index.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
 #include "ops/state.h"
@@ -108,6 +109,7 @@ class GraphEmitter {
       if (item->symbol.is_static()) out_.known.computed.erase(to_string(item->symbol));
     } else if (const auto* part = node.as<Partition>()) {
       const Backend* backend = *std::ranges::find(emitters_.delegates, part->backend, &Backend::name);
+      if (backend->puts_in_place) share_updated_state(node, *part->body);
       out_.call_delegate(backend->emit(*part->body, builder_), indices(node.inputs()), define(node.outputs()));
     } else if (const auto* branch = node.as<If>()) {
       emit_if(node, *branch);
@@ -128,6 +130,22 @@ class GraphEmitter {
       const Node& user = *use.node;
       return &user == &node ? use.input == 0 : done_[user.id()] && !may_alias(user) && !user.as<WriteState>();
     });
+  }
+
+  // Lets a partition's result be the memory of the state that it updates, so that a cache need not be copied back.
+  void share_updated_state(const Node& call, const Graph& body) {
+    for (size_t k = 0; k < call.inputs().size(); ++k) {
+      const Value state = call.input(k), inside = body.inputs()[k];
+      if (!state.from<ReadState>() || state.uses().size() != 1 || inside.uses().size() != 1) continue;
+      const auto [put, operand] = inside.uses()[0];
+      const auto result =
+          put->as<Put>() && operand == 0 ? std::ranges::find(body.outputs(), put->output()) : body.outputs().end();
+      if (result == body.outputs().end()) continue;
+      const Value updated = call.output(result - body.outputs().begin());
+      for (const Use& use : updated.uses())
+        if (use.node->as<WriteState>() && use.node->as<WriteState>()->name == state.from<ReadState>()->name)
+          indices_[updated.id()] = index(state);
+    }
   }
 
   void emit_kernel(const Node& node) {

@@ -5,8 +5,10 @@
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/pool.h"
+#include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/shape.h"
+#include "ops/shuffle.h"
 
 namespace ptec {
 namespace {
@@ -18,8 +20,9 @@ std::optional<Op> with_layout(const Node& node, bool channels_last) {
   const auto of_window = [](auto& op) -> bool& { return op.window.channels_last; };
   if (const auto* op = node.as<Conv>()) return flipped(*op, of_window);
   if (const auto* op = node.as<Pool>()) return flipped(*op, of_window);
-  if (const auto* op = node.as<Resize>())
-    return flipped(*op, [](Resize& resize) -> bool& { return resize.channels_last; });
+  const auto own = [](auto& op) -> bool& { return op.channels_last; };
+  if (const auto* op = node.as<Resize>()) return flipped(*op, own);
+  if (const auto* op = node.as<Shuffle>()) return flipped(*op, own);
   return std::nullopt;
 }
 
@@ -33,6 +36,12 @@ Values in_layout(Node& node, bool channels_last) {
   for (Value& x : inputs)
     if (x.rank() == order.size()) x = permute(x, order);
   return {permute(add_op(*op, inputs), inverse(order))};
+}
+
+Values softmax_last(Node& node) {
+  const auto* op = node.as<Softmax>();
+  if (!op || op->axis == node.input().rank() - 1) return {};
+  return {move_axis(softmax(move_axis(node.input(), op->axis, -1), -1, op->log), -1, op->axis)};
 }
 
 Values in_dtype(Node& node, DType from, DType to) {

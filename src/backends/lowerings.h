@@ -5,8 +5,10 @@
 
 namespace ptec {
 
-// A convolution, pool or resize in the other layout, between permutes.
+// A convolution, pool, resize or shuffle in the other layout, between permutes.
 Values in_layout(Node& node, bool channels_last);
+// A softmax along any other axis than the last, between permutes.
+Values softmax_last(Node& node);
 // The node with its operands of dtype `from` cast to `to`, and its results cast back.
 Values in_dtype(Node& node, DType from, DType to);
 

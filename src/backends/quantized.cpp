@@ -55,25 +55,28 @@ Value fused(const Node& last) {
     inputs[0] = inputs[0].producer().input();
     return graph.add(Quantized{.inner = last.op(), .dynamic = rounding->axes}, inputs);
   }
-  if (!last.as<Quantize>()) return {};
-  Quantized op{.to = last.as<Quantize>()->to};
-  Value y = last.input();
+  // A comparison or the like has no quantize after it.
+  const auto is_rounded = [](Value x) { return x.from<Dequantize>() && x.dtype() == DType::f32; };
+  const bool has_quantize = last.as<Quantize>();
+  if (!has_quantize && (is_float(last.output().dtype()) || std::ranges::none_of(last.inputs(), is_rounded))) return {};
+  Quantized op{.to = has_quantize ? last.as<Quantize>()->to : Type{last.output().dtype()}};
+  Value y = has_quantize ? last.input() : last.output();
   if (y.from<Clamp>() && y.uses().size() == 1) {
     op.limits = *y.from<Clamp>();
     y = y.producer().input();
   }
   Values inputs{y};
   if (!y.from<Dequantize>()) {
-    if (y.uses().size() != 1 || y.producer().outputs().size() != 1 || y.producer().op().has(opaque) ||
+    if ((has_quantize && y.uses().size() != 1) || y.producer().outputs().size() != 1 || y.producer().op().has(opaque) ||
         y.from<Quantized>())
       return {};
     op.inner = y.producer().op();
     inputs = y.producer().inputs();
   }
   for (Value& x : inputs)
-    if (x.from<Dequantize>() && x.dtype() == DType::f32)
+    if (is_rounded(x))
       x = x.producer().input();
-    else if (!x.constant())
+    else if (!x.constant() && is_float(x.dtype()))
       return {};
   if (inputs.empty()) return {};
   if (!y.from<Dequantize>()) graph.set_origin(y.producer());

@@ -194,7 +194,11 @@ class MethodChecker {
     for (const int input : call.inputs) tensor(input);
     for (const int output : call.outputs) tensor(output);
     if (rules_.check_delegate) rules_.check_delegate(program_, method_, call);
-    return {.reads = call.inputs, .writes = call.outputs};
+    Access access{.reads = call.inputs};
+    for (const int output : call.outputs)
+      (std::ranges::count(call.inputs, output) > 0 && tensor(output).blob ? access.updates : access.writes)
+          .push_back(output);
+    return access;
   }
 
   Access access_of(const pte::JumpFalse& jump) const {

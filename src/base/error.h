@@ -40,6 +40,16 @@ class Error : public std::exception {
   std::vector<std::string> notes;
 };
 
+// What `action` returns. An Error from it gains the context, such as a file's name.
+template <class Action>
+auto within(std::string_view context, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.within(context);
+  }
+}
+
 // A broken invariant: our fault, never the user's.
 class Bug : public std::logic_error {
  public:

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -12,7 +13,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <ctime>
 #include <thread>
 #include <utility>
 
@@ -70,40 +70,45 @@ void reset_signals() {
 
 [[noreturn]] void cannot_start(int cause) { throw Error("cannot start a worker process: {}", std::strerror(cause)); }
 
-// Adds the time in which this thread does not run. A child that we wake often takes our CPU, so that is more than
-// the time in poll().
-class IdleTimer {
- public:
-  explicit IdleTimer(double& total) : total_(total) {}
-  IdleTimer(const IdleTimer&) = delete;
-  IdleTimer& operator=(const IdleTimer&) = delete;
-  ~IdleTimer() { total_ += std::max(idle() - start_, 0.0); }
-
- private:
-  static double now(clockid_t clock) {
-    timespec time{};
-    clock_gettime(clock, &time);
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+// Takes the descriptor over.
+SharedMemory map_shared(int descriptor, size_t size) {
+  void* start = descriptor < 0 ? MAP_FAILED
+                               : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, descriptor, 0);
+  if (start == MAP_FAILED) {
+    close(descriptor);
+    throw std::bad_alloc();
   }
-  static double idle() { return now(CLOCK_MONOTONIC) - now(CLOCK_THREAD_CPUTIME_ID); }
+  auto* bytes = static_cast<std::byte*>(start);
+  return {{bytes, [=](std::byte* mapped) { munmap(mapped, size), close(descriptor); }}, {bytes, size}, descriptor};
+}
 
-  double& total_;
-  double start_ = idle();
+// A message of one byte, with room for a descriptor.
+struct Envelope {
+  std::byte payload{};
+  iovec part{&payload, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr message{.msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
 };
 
 }  // namespace
 
+SharedMemory SharedMemory::make(size_t size) {
+  int descriptor = memfd_create("ptec", MFD_CLOEXEC);
+  // Reserved now, since a page that is missing later is a signal.
+  if (descriptor >= 0 && posix_fallocate(descriptor, 0, static_cast<off_t>(size)) != 0)
+    close(std::exchange(descriptor, -1));
+  return map_shared(descriptor, size);
+}
+
 Channel::~Channel() { close(descriptor_); }
 
 void Channel::send(ByteSpan message) {
-  const IdleTimer timer(waited_);
   const uint64_t size = message.size();
   write(std::as_bytes(std::span(&size, 1)));
   write(message);
 }
 
 Bytes Channel::receive() {
-  const IdleTimer timer(waited_);
   uint64_t size = 0;
   read(std::as_writable_bytes(std::span(&size, 1)));
   const std::shared_ptr<std::byte> memory = size < (4 << 20) ? allocate(size) : zeroed_pages(size);
@@ -111,7 +116,28 @@ Bytes Channel::receive() {
   return {memory, {memory.get(), size}};
 }
 
-double Channel::take_waited() { return std::exchange(waited_, 0); }
+void Channel::send_shared(const SharedMemory& memory) {
+  const uint64_t size = memory.bytes.size();
+  write(std::as_bytes(std::span(&size, 1)));
+  Envelope envelope;
+  cmsghdr* header = CMSG_FIRSTHDR(&envelope.message);
+  *header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(header), &memory.descriptor, sizeof(int));
+  for (ssize_t sent; (sent = sendmsg(descriptor_, &envelope.message, MSG_NOSIGNAL | MSG_DONTWAIT)) <= 0;)
+    wait_or_throw(sent, POLLOUT);
+}
+
+SharedMemory Channel::receive_shared() {
+  uint64_t size = 0;
+  read(std::as_writable_bytes(std::span(&size, 1)));
+  Envelope envelope;
+  for (ssize_t got; (got = recvmsg(descriptor_, &envelope.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) <= 0;)
+    wait_or_throw(got, POLLIN);
+  int descriptor = -1;
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&envelope.message))
+    std::memcpy(&descriptor, CMSG_DATA(header), sizeof(int));
+  return map_shared(descriptor, size);
+}
 
 void Channel::write(ByteSpan bytes) {
   while (!bytes.empty())
@@ -151,9 +177,13 @@ WorkerProcess::WorkerProcess(const std::function<void(Channel&)>& serve) {
 
 WorkerProcess::~WorkerProcess() { stop(); }
 
+void WorkerProcess::kill() const {
+  if (id_ > 0) ::kill(id_, SIGKILL);  // A child that is already dying keeps its own cause.
+}
+
 std::string WorkerProcess::stop() {
   if (id_ < 0) return ending_;
-  kill(id_, SIGKILL);  // A child that is already dying keeps its own cause.
+  kill();
   int status = 0;
   pid_t reaped = 0;
   do reaped = waitpid(id_, &status, 0);

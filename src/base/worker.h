@@ -8,6 +8,14 @@
 
 namespace ptec {
 
+// Zeroed memory that can be handed to another process without a copy.
+struct SharedMemory {
+  static SharedMemory make(size_t size);
+  std::shared_ptr<std::byte> owner;
+  std::span<std::byte> bytes;
+  int descriptor = -1;  // Open for as long as the owner lives.
+};
+
 // One end of a connection that carries whole messages.
 class Channel {
  public:
@@ -21,8 +29,8 @@ class Channel {
 
   void send(ByteSpan message);
   Bytes receive();
-  // The seconds spent waiting for the other end, as opposed to copying, since this was last asked.
-  double take_waited();
+  void send_shared(const SharedMemory& memory);
+  SharedMemory receive_shared();
 
  private:
   void write(ByteSpan bytes);
@@ -30,7 +38,6 @@ class Channel {
   void wait_or_throw(int64_t result, short event) const;
 
   int descriptor_;
-  double waited_ = 0;
 };
 
 // A fork without an exec, since a library has no program of its own to run. The child prints nowhere, dumps no core,
@@ -44,6 +51,8 @@ class WorkerProcess {
   ~WorkerProcess();
 
   Channel& channel() { return *channel_; }
+  // Starts to end the child, which takes a while if it is large.
+  void kill() const;
   // Ends the child if it lives, and says how it ended, such as "signal 11, Segmentation fault" or "exit status 1".
   std::string stop();
 

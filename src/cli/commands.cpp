@@ -34,10 +34,49 @@ LoadOptions load_options(const Arguments& arguments) {
     if (sizes.size() != 1) throw UsageError{"--bound takes one size; repeat it for several axes"};
     options.bounds[name] = sizes[0];
   }
-  for (const std::string& shape : arguments.shapes)
-    if (!options.shapes.insert(named_sizes(shape, "--shape", "image=1,3,224,224")).second)
-      throw UsageError{"--shape is given twice for one input"};
   return options;
+}
+
+using Shapes = std::map<std::string, std::vector<int64_t>>;
+
+// Set k has the k-th sizes that are given for each input. An input that is given once has those in every set.
+std::vector<Shapes> shape_sets(const Arguments& arguments) {
+  std::map<std::string, std::vector<std::vector<int64_t>>> lists;
+  size_t count = 1;
+  for (const std::string& shape : arguments.shapes) {
+    const auto [name, sizes] = named_sizes(shape, "--shape", "image=1,3,224,224");
+    lists[name].push_back(sizes);
+    count = std::max(count, lists[name].size());
+  }
+  std::vector<Shapes> sets(count);
+  for (const auto& [name, list] : lists) {
+    if (list.size() != 1 && list.size() != count)
+      throw UsageError{"give --shape once for an input, or as often as for the others"};
+    for (size_t k = 0; k < count; ++k) sets[k][name] = list[k % list.size()];
+  }
+  return sets;
+}
+
+LoadOptions load_options_for_one_size(const Arguments& arguments) {
+  LoadOptions options = load_options(arguments);
+  const std::vector<Shapes> sets = shape_sets(arguments);
+  if (sets.size() > 1)
+    throw UsageError{"--shape is given twice for one input, which only compile takes, and for one model"};
+  options.shapes = sets[0];
+  return options;
+}
+
+// The first size keeps the method's name, and the others add theirs to it, as in forward_1x128.
+std::vector<Source> at_each_size(const Source& source, const std::vector<Shapes>& sets) {
+  std::vector<Source> sources;
+  for (const Shapes& set : sets) {
+    Source& sized = sources.emplace_back(Source{source.path, source.method, set});
+    for (const auto& [input, sizes] : set)
+      if (&set != sets.data() &&
+          std::ranges::any_of(sets, [&](const Shapes& other) { return other.at(input) != sizes; }))
+        sized.method += '_' + join(sizes, "x");
+  }
+  return sources;
 }
 
 // "[METHOD=]PATH". A file whose own name has an equals sign wins.
@@ -98,6 +137,8 @@ QuantizeOptions quantize_options(const Arguments& arguments) {
 CompileOptions compile_options(const Arguments& arguments) {
   CompileOptions options = arguments.options;
   options.load = load_options(arguments);
+  options.uint8_io = std::ranges::count(arguments.io, "uint8") > 0;
+  options.channels_last_io = std::ranges::count(arguments.io, "channels-last") > 0;
   options.quantize = quantize_options(arguments);
   for (const std::string& constant : arguments.constants) options.constants.push_back(constant_of(constant));
   options.debug.log = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
@@ -110,11 +151,15 @@ void show(const std::string& text) { std::fputs(text.c_str(), stdout); }
 }  // namespace
 
 void compile(const Arguments& arguments) {
-  const CompileOptions options = compile_options(arguments);
+  CompileOptions options = compile_options(arguments);
   if (!options.report.empty() && !options.report.ends_with(".json"))
     throw UsageError{"--report takes a file name that ends in .json"};
   std::vector<Source> sources;
   for (const std::string& model : arguments.models) sources.push_back(source_of(model));
+  if (const std::vector<Shapes> sets = shape_sets(arguments); sets.size() > 1 && sources.size() == 1)
+    sources = at_each_size(sources[0], sets);
+  else
+    options.load = load_options_for_one_size(arguments);
   const Report report =
       ptec::compile(sources, arguments.output.empty() ? default_output(sources[0].path) : arguments.output, options);
   show(report.summary());
@@ -123,7 +168,9 @@ void compile(const Arguments& arguments) {
 }
 
 void run(const Arguments& arguments) {
-  const CompileOptions options = compile_options(arguments);
+  CompileOptions options = compile_options(arguments);
+  options.load = load_options_for_one_size(arguments);
+  options.backend = backend_for(options.quantize.scheme);
   Model model = options.quantize.scheme.empty() ? Model(arguments.model, options.load, arguments.threads)
                                                 : Model::quantized(arguments.model, options, arguments.threads);
   for (size_t call = 0; call < std::max<size_t>(arguments.inputs.size(), 1); ++call) {
@@ -143,10 +190,23 @@ void run(const Arguments& arguments) {
 }
 
 void inspect(const Arguments& arguments) {
-  const Description description = ptec::inspect(arguments.model, arguments.graph, load_options(arguments));
+  const Description description = ptec::inspect(arguments.model, arguments.graph, load_options_for_one_size(arguments));
   show(arguments.json ? description.json() : description.summary());
 }
 
 void ops(const Arguments& arguments) { show(arguments.json ? op_table().json() : op_table().markdown()); }
+
+void socs(const Arguments& arguments) {
+  const auto json = [](const Soc& s) {
+    return fmt::format(R"({{"name": "{}", "id": {}, "hexagon": {}, "vtcm_mb": {}, "fp16": {}, "estimates": {}}})",
+                       s.name, s.id, s.hexagon, s.vtcm_mb, s.fp16, s.estimates);
+  };
+  if (arguments.json) return show(json_list(known_socs(), json) + '\n');
+  show("chip       id  Hexagon  VTCM   fp16  cycle estimates\n");
+  for (const Soc& s : known_socs())
+    show(fmt::format("{:9} {:3}  v{:<6} {:2} MB   {:4}  {}\n", s.name, s.id, s.hexagon, s.vtcm_mb,
+                     s.fp16 ? "yes" : "no", s.estimates ? "yes" : "no"));
+  show("For another chip, write --soc id=N,arch=N,vtcm=MB, and add ,fp16=no if it lacks that.\n");
+}
 
 }  // namespace ptec::cli

@@ -13,7 +13,7 @@ struct UsageError {
 struct Arguments {
   std::string model, output;
   std::vector<std::string> models, inputs;
-  std::vector<std::string> bounds, shapes, constants, samples, kept_float, layer_schemes;
+  std::vector<std::string> bounds, shapes, constants, samples, kept_float, layer_schemes, io;
   CompileOptions options;
   int threads = 0;
   bool graph = false, json = false;
@@ -23,5 +23,6 @@ void compile(const Arguments& arguments);
 void run(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void ops(const Arguments& arguments);
+void socs(const Arguments& arguments);
 
 }  // namespace ptec::cli

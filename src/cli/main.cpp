@@ -10,6 +10,8 @@ namespace {
 
 enum Status : uint8_t { done, refused, wrong_usage, bug };
 
+constexpr const char* npu_group = "Qualcomm's NPU";
+
 Status fail(Status status, const std::string& message) {
   std::fflush(stdout);
   fmt::print(stderr, "error: {}\n", message);
@@ -35,7 +37,10 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* about, void (
   command.add_option("--bound", a.bounds, "An upper bound for a dynamic axis; N alone bounds all that have none")
       ->type_name("[INPUT:AXIS=]N")
       ->allow_extra_args(false);
-  command.add_option("--shape", a.shapes, "Fix a dynamic input to one size")
+  command
+      .add_option("--shape", a.shapes,
+                  action == compile ? "Fix a dynamic input to one size; repeat it for a method at each"
+                                    : "Fix a dynamic input to one size")
       ->type_name("[INPUT=]1,3,224,224")
       ->allow_extra_args(false);
   return command;
@@ -75,6 +80,30 @@ void add_quantization(CLI::App& command, Arguments& a) {
   add("--statistics", q.statistics, "Use that in place of calibrating; samples then only measure the cost", "FILE");
 }
 
+void add_npu(CLI::App& command, Arguments& a) {
+  NpuOptions& npu = a.options.npu;
+  const auto add = [&](const char* name, auto& target, const char* about, const char* type) {
+    return command.add_option(name, target, about)->type_name(type)->allow_extra_args(false)->group(npu_group);
+  };
+  add("--soc", npu.soc, "The chip, from ptec socs; the default is SM8650", "NAME");
+  add("--keep-cpu", npu.keep_cpu, "Keep these modules or ops off the NPU; * is any text", "PATTERN");
+  add("--performance", npu.performance_mode, "How the runtime clocks the NPU", "")
+      ->check(CLI::IsMember(performance_modes()));
+  add("--optimization", npu.optimization, "How hard Qualcomm's compiler tries; the default is 3", "")
+      ->check(CLI::Range(1, 3));
+  add("--qnn-libs", npu.libraries, "Qualcomm's libraries; the default is QNN_SDK_ROOT, then an installed wheel", "DIR");
+  command
+      .add_flag("!--no-weight-sharing", npu.share_weights, "Give each method its own copy, which the emulator needs")
+      ->group(npu_group);
+  command.add_flag("--qnn-any-version", npu.any_version, "Accept a release of them that ptec was not tested with")
+      ->group(npu_group);
+  command.parse_complete_callback([&command, &a] {
+    for (const CLI::Option* option : command.get_options())
+      if (option->get_group() == npu_group && option->count() > 0 && a.options.backend != "qnn")
+        throw UsageError{option->get_name() + " needs --backend qnn"};
+  });
+}
+
 void add_compile(CLI::App& app, Arguments& a) {
   CLI::App& command = add_command(app, "compile", "Write an ExecuTorch program", compile, a);
   command.add_option("-o,--output", a.output, "The default is the model's name with .pte")->type_name("OUT.pte");
@@ -87,7 +116,13 @@ void add_compile(CLI::App& app, Arguments& a) {
       ->type_name("METHOD=VALUE,...")
       ->allow_extra_args(false);
   command.add_option("--report", a.options.report, "Write what was done, in full")->type_name("FILE.json");
+  command.add_option("--io", a.io, "Pass inputs and outputs in the form that the first and last layers use")
+      ->check(CLI::IsMember({"uint8", "channels-last"}))
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_flag("--bicubic-as-bilinear", a.options.bicubic_as_bilinear, "Resize more quickly, with other results");
   add_quantization(command, a);
+  add_npu(command, a);
   DebugOptions& debug = a.options.debug;
   const std::string group = "Debugging";
   command.add_option("--dump-after", debug.dump, "Print the graph after a pass, or after all")
@@ -119,9 +154,12 @@ void add_inspect(CLI::App& app, Arguments& a) {
   command.add_flag("--json", a.json, "Print JSON");
 }
 
-void add_ops(CLI::App& app, Arguments& a) {
+void add_lists(CLI::App& app, Arguments& a) {
   app.add_subcommand("ops", "List the ops that import, and what each backend runs")
       ->callback([&a] { ops(a); })
+      ->add_flag("--json", a.json, "Print JSON");
+  app.add_subcommand("socs", "List the Qualcomm chips that --soc knows")
+      ->callback([&a] { socs(a); })
       ->add_flag("--json", a.json, "Print JSON");
 }
 
@@ -131,7 +169,7 @@ Status main(int argc, char** argv) {
   try {
     app.require_subcommand(1);
     app.set_version_flag("--version", "ptec " PTEC_VERSION);
-    for (const auto add : {add_compile, add_run, add_inspect, add_ops}) add(app, arguments);
+    for (const auto add : {add_compile, add_run, add_inspect, add_lists}) add(app, arguments);
     app.parse(argc, argv);
     return done;
   } catch (const CLI::ParseError& error) {

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "base/pages.h"
-
 namespace ptec::qnn {
 namespace {
 
@@ -13,7 +11,7 @@ namespace fq = fb::qnn;
 
 // A payload is the magic number, a signature, the binary's size, zeros, and the binary.
 constexpr uint32_t payload_magic = 0x5678ABCD;
-constexpr size_t signature_at = 4, size_at = 12, binary_at = 256;
+constexpr size_t signature_at = 4, size_at = 12;
 
 }  // namespace
 
@@ -63,25 +61,23 @@ CompileSpec read_compile_spec(const std::vector<std::pair<std::string, Bytes>>& 
           .shares_weights = htp->use_weight_sharing()};
 }
 
-Bytes wrap_context(const Bytes& binary, int partition) {
+void write_payload_header(std::span<std::byte> payload, int partition) {
+  const ByteSpan binary = payload.subspan(payload_header_size);
   // Positive, like the clock readings that the runtime is used to.
-  const uint64_t signature = mix_hash(hash_bytes(binary.span()), partition) >> 1, size = binary.size();
-  const std::shared_ptr<std::byte> memory = zeroed_pages(binary_at + size);
-  std::byte* payload = memory.get();
-  std::memcpy(payload, &payload_magic, sizeof payload_magic);
-  std::memcpy(payload + signature_at, &signature, sizeof signature);
-  std::memcpy(payload + size_at, &size, sizeof size);
-  std::copy_n(binary.data(), size, payload + binary_at);
-  return {memory, {payload, binary_at + size}};
+  const uint64_t signature = mix_hash(hash_bytes(binary), partition) >> 1, size = binary.size();
+  std::memset(payload.data(), 0, payload_header_size);
+  std::memcpy(payload.data(), &payload_magic, sizeof payload_magic);
+  std::memcpy(&payload[signature_at], &signature, sizeof signature);
+  std::memcpy(&payload[size_at], &size, sizeof size);
 }
 
 Bytes unwrap_context(const Bytes& payload) {
-  require(payload.size() >= binary_at && payload.read<uint32_t>(0) == payload_magic, "a {} payload lacks its header",
-          backend_id);
+  require(payload.size() >= payload_header_size && payload.read<uint32_t>(0) == payload_magic,
+          "a {} payload lacks its header", backend_id);
   const uint64_t size = payload.read<uint64_t>(size_at);
-  require(size == payload.size() - binary_at, "a {} payload holds {} bytes, but its header says {}", backend_id,
-          payload.size() - binary_at, size);
-  return payload.slice(binary_at, size);
+  require(size == payload.size() - payload_header_size, "a {} payload holds {} bytes, but its header says {}",
+          backend_id, payload.size() - payload_header_size, size);
+  return payload.slice(payload_header_size, size);
 }
 
 }  // namespace ptec::qnn

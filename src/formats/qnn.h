@@ -86,8 +86,10 @@ Bytes write_compile_spec(const CompileSpec& spec);
 // From a delegate's specs. Refuses a list that lacks ours or has another key, and a damaged value.
 CompileSpec read_compile_spec(const std::vector<std::pair<std::string, Bytes>>& specs);
 
-// The runtime caches contexts by a signature in the payload, so equal binaries in one method differ by `partition`.
-Bytes wrap_context(const Bytes& binary, int partition);
+// A payload is a header and then the context binary. The runtime caches contexts by a signature in the header, so
+// equal binaries in one method differ by `partition`.
+constexpr size_t payload_header_size = 256;
+void write_payload_header(std::span<std::byte> payload, int partition);
 // Refuses anything but a whole payload.
 Bytes unwrap_context(const Bytes& payload);
 

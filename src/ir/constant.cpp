@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/threads.h"
 #include "ir/define_op.h"
 #include "ir/text.h"
 
@@ -43,14 +44,22 @@ struct Constant::Recipe {
     Tensor out(type.dtype, fixed(type.shape));
     const int64_t row_bytes = std::ssize(out.bytes()) / out.size(0),
                   step = std::max<int64_t>(chunk_bytes / row_bytes, 1);
+    each_rows(step, false, [&](int64_t first, const Tensor& part) {
+      std::memcpy(out.data() + first * row_bytes, part.data(), part.bytes().size());
+    });
+    return out;
+  }
+
+  void each_rows(int64_t step, bool parallel, const std::function<void(int64_t, const Tensor&)>& visit) const {
     Tensors sources;
     const Rows rows = open(type, sources);
-    for (int64_t first = 0; first < out.size(0); first += step) {
-      const Tensor part = rows(first, std::min(step, out.size(0) - first));
-      std::memcpy(out.data() + first * row_bytes, part.data(), part.bytes().size());
-    }
+    const int64_t count = type.size(0).value();
+    parallel_for(ceil_div(count, step), parallel && type.largest_bytes() > 4 * chunk_bytes ? available_cpus() : 1,
+                 [&](size_t k) {
+                   const int64_t first = static_cast<int64_t>(k) * step;
+                   visit(first, rows(first, std::min(step, count - first)));
+                 });
     for (const Tensor& used : sources) used.bytes().release();
-    return out;
   }
 
   // What is needed of this constant for some rows of `user`. It is all of it, if it is broadcast along them.
@@ -126,6 +135,10 @@ const Type& Constant::type() const { return recipe_->type; }
 uint64_t Constant::hash() const { return recipe_->hash; }
 Tensor Constant::load() const { return recipe_->load(); }
 
+void Constant::each_rows(int64_t step, bool parallel, const std::function<void(int64_t, const Tensor&)>& visit) const {
+  recipe_->each_rows(step, parallel, visit);
+}
+
 Type Constant::infer(const Types& in) const {
   expect_inputs(in, 0, 0);
   return type();
@@ -148,6 +161,8 @@ bool Constant::is_derived() const { return recipe_->op.has_value(); }
 const Constant* Constant::operand_of(const OpInfo& op) const {
   return recipe_->op && &recipe_->op->info() == &op ? recipe_->inputs.data() : nullptr;
 }
+
+const Op* Constant::last_op() const { return recipe_->op ? &*recipe_->op : nullptr; }
 
 bool Constant::same_recipe(const Constant& other) const {
   const Recipe &a = *recipe_, &b = *other.recipe_;

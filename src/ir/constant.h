@@ -25,6 +25,9 @@ class Constant {
   uint64_t hash() const;
   // Thread-safe. Call release() on the result's bytes when done with a large one.
   Tensor load() const;
+  // Calls `visit` with each run of `step` positions on the first axis, and where it starts. The whole is not held if
+  // the recipe can do without. With `parallel`, a large one's runs are visited on several threads.
+  void each_rows(int64_t step, bool parallel, const std::function<void(int64_t first, const Tensor&)>& visit) const;
   // The value of every element, if that is one number and cheap to see.
   std::optional<double> uniform() const;
   // May have to load both.
@@ -34,6 +37,9 @@ class Constant {
   bool is_derived() const;
   // What this was derived from, if by that op. Only for an op that is kept whole is that sure to be known.
   const Constant* operand_of(const OpInfo& op) const;
+
+  // The last op of its recipe, if it still has one.
+  const Op* last_op() const;
 
   void fields(Fields& f) { f("value", *this); }
   Type infer(const Types& in) const;

@@ -64,6 +64,41 @@ void cast_through(const Tensor& from, const Tensor& to) {
   }
 }
 
+template <int Width>
+struct Quad;
+// clang-format off
+template <> struct Quad<1> { using type __attribute__((vector_size(4))) = uint8_t; };
+template <> struct Quad<2> { using type __attribute__((vector_size(8))) = uint16_t; };
+template <> struct Quad<4> { using type __attribute__((vector_size(16))) = uint32_t; };
+template <> struct Quad<8> { using type __attribute__((vector_size(32))) = uint64_t; };
+// clang-format on
+
+// In blocks of 4 by 4, of which the last along each side overlaps the one before. Steps are in bytes.
+template <int Width>
+void transpose_plane(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step, int64_t rows,
+                     int64_t columns) {
+  constexpr int64_t band = 32;
+  for (int64_t first = 0; first < columns; first += band)
+    for (int64_t top = 0; top < rows; top += 4)
+      for (int64_t left = first; left < std::min(columns, first + band); left += 4) {
+        const int64_t row = std::min(top, rows - 4), column = std::min(left, columns - 4);
+        const auto load = [&](auto& quad, int k) {
+          std::memcpy(&quad, from + (column + k) * from_step + row * Width, sizeof quad);
+        };
+        const auto store = [&](const auto& quad, int k) {
+          std::memcpy(to + (row + k) * to_step + column * Width, &quad, sizeof quad);
+        };
+        typename Quad<Width>::type a, b, c, d;
+        load(a, 0), load(b, 1), load(c, 2), load(d, 3);
+        const auto ab = __builtin_shufflevector(a, b, 0, 4, 1, 5), ba = __builtin_shufflevector(a, b, 2, 6, 3, 7),
+                   cd = __builtin_shufflevector(c, d, 0, 4, 1, 5), dc = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+        store(__builtin_shufflevector(ab, cd, 0, 1, 4, 5), 0);
+        store(__builtin_shufflevector(ab, cd, 2, 3, 6, 7), 1);
+        store(__builtin_shufflevector(ba, dc, 0, 1, 4, 5), 2);
+        store(__builtin_shufflevector(ba, dc, 2, 3, 6, 7), 3);
+      }
+}
+
 // In tiles, so that a transpose uses each cache line that it fetches.
 template <int Width>
 void copy_plane(const std::byte* from, const int64_t* from_strides, std::byte* to, const int64_t* to_strides,
@@ -71,6 +106,8 @@ void copy_plane(const std::byte* from, const int64_t* from_strides, std::byte* t
   constexpr int64_t tile = 32;
   const int64_t from_step = from_strides[1] * Width, to_step = to_strides[1] * Width;
   const bool dense = from_step == Width && to_step == Width;
+  if (from_strides[0] == 1 && to_step == Width && rows >= 4 && columns >= 4)
+    return transpose_plane<Width>(from, from_step, to, to_strides[0] * Width, rows, columns);
   for (int64_t top = 0; top < rows; top += tile)
     for (int64_t left = 0; left < columns; left += dense ? columns : tile)
       for (int64_t row = top; row < std::min(rows, top + tile); ++row) {

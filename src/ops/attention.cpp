@@ -37,6 +37,14 @@ Guarded guard(Value mask, DType dtype) {
   return {maximum(mask, sees_any / (1 - sees_any) * -1), sees_any};
 }
 
+// For hardware that has selects but no infinities.
+Guarded finite_guard(Value mask, DType dtype, double hidden) {
+  const bool flags = mask.dtype() == DType::boolean;
+  const Value zero = scalar(mask.graph(), dtype, 0);
+  const Value visible = where(flags ? mask : greater(mask, mask.constant() ? -INFINITY : 2 * hidden), 1, zero);
+  return {flags ? where(mask, zero, hidden) : clamp(mask, hidden, INFINITY), reduce(Reduce::max, visible, {-1})};
+}
+
 }  // namespace
 
 const OpInfo Attention::info = define_op<Attention>("attention");
@@ -103,7 +111,7 @@ Tensor Attention::run(const Frame& f) const {
   return out.assign(results);
 }
 
-Value Attention::decompose(const Values& in) const {
+Value Attention::pieces(const Values& in, double hidden) const {
   Value queries = in[0], keys = in[1], values = in[2], mask = in.size() == 4 ? in[3] : Value(), sees_any;
   Graph& graph = queries.graph();
   const int64_t group = group_size(queries.type(), keys.type());
@@ -120,12 +128,13 @@ Value Attention::decompose(const Values& in) const {
     const Value past = less_equal(iota(graph, keys.size(-2)), unsqueeze(iota(graph, queries.size(-2)), 1));
     // Alone, this mask needs no guard: every query sees the first key.
     if (!mask)
-      scores = scores + where(past, scalar(scores, 0), -INFINITY);
+      scores = scores + where(past, scalar(scores, 0), hidden);
     else
       mask = mask.dtype() == DType::boolean ? mask & past : where(past, mask, -INFINITY);
   }
   if (mask) {
-    const Guarded guarded = guard(mask, scores.dtype());
+    const Guarded guarded =
+        std::isinf(hidden) ? guard(mask, scores.dtype()) : finite_guard(mask, scores.dtype(), hidden);
     scores = scores + guarded.additive;
     sees_any = guarded.sees_any;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "ir/graph.h"
 
 namespace ptec {
@@ -14,7 +16,9 @@ struct Attention {
   void fields(Fields& f);
   Type infer(const Types& in) const;
   Tensor run(const Frame& f) const;
-  Value decompose(const Values& in) const;
+  Value decompose(const Values& in) const { return pieces(in, -INFINITY); }
+  // The same, with `hidden` added to the score of a key that a query does not see.
+  Value pieces(const Values& in, double hidden) const;
 };
 
 }  // namespace ptec

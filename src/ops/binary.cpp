@@ -75,7 +75,17 @@ Tensor zip(const Frame& f, Function function) {
   T a[run], b[run];
   Ints index(sizes.size() - 1);
   int64_t written = 0;
+  // Scaling the rows of a weight is much of a compile's time.
+  const bool scales_rows =
+      out.dtype() == DType::f32 && std::is_same_v<T, float> && a_strides.back() == 1 && b_strides.back() == 0;
   do {
+    if (scales_rows) {
+      const T *row = f.in[0].data<T>() + offset_of(index, a_strides),
+              number = f.in[1].data<T>()[offset_of(index, b_strides)];
+      std::transform(row, row + sizes.back(), out.data<T>() + written, [&](T x) { return function(x, number); });
+      written += sizes.back();
+      continue;
+    }
     for (int64_t first = 0; first < sizes.back(); first += run) {
       const size_t count = std::min(run, sizes.back() - first);
       f.in[0].read<T>(offset_of(index, a_strides) + first * a_strides.back(), a_strides.back(), {a, count});

@@ -203,6 +203,27 @@ Ints channels_last_order(int64_t rank) {
   return order;
 }
 
+Transposition simplest(const Ints& sizes, const Ints& order) {
+  Ints moved = order;
+  std::erase_if(moved, [&](int64_t axis) { return sizes[axis] == 1; });
+  Transposition merged;
+  Ints run_of(sizes.size(), -1);  // Set for the first axis of each run.
+  auto previous = moved.end();
+  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
+    const auto at = std::ranges::find(moved, axis);
+    if (at == moved.end()) continue;
+    if (at - previous != 1) {
+      run_of[axis] = std::ssize(merged.sizes);
+      merged.sizes.push_back(1);
+    }
+    merged.sizes.back() *= sizes[axis];
+    previous = at;
+  }
+  merged.order = picked(run_of, moved);
+  std::erase(merged.order, -1);
+  return merged;
+}
+
 bool keeps_element_order(const Shape& shape, const Ints& order) {
   Ints moved = order;
   std::erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });

@@ -85,6 +85,12 @@ Ints channels_last_order(int64_t rank);
 // Whether permuting this shape moves only axes of size 1.
 bool keeps_element_order(const Shape& shape, const Ints& order);
 
+// A permute of fixed sizes, without axes of size 1, and with those that stay neighbours as one.
+struct Transposition {
+  Ints sizes, order;
+  bool operator==(const Transposition&) const = default;
+};
+Transposition simplest(const Ints& sizes, const Ints& order);
 // Broadcasts, adding leading axes if need be.
 Value expand(Value x, const Shape& shape);
 Value slice(Value x, int64_t axis, const Size& start, const Size& length, int64_t step = 1);

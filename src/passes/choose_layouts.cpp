@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/disjoint_sets.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -62,29 +63,24 @@ struct Region {
 };
 
 std::map<int, Region> find_regions(const Graph& graph) {
-  std::vector<int> leader(graph.node_limit());
-  std::iota(leader.begin(), leader.end(), 0);
-  const auto find = [&](int id) {
-    while (leader[id] != id) id = leader[id] = leader[leader[id]];
-    return id;
-  };
+  DisjointSets sets(graph.node_limit());
   const auto joins = [](Value x, const Node& user) {
     return takes_any_order(user) && takes_any_order(x.producer()) && x.rank() == user.output().rank();
   };
   const std::vector<Node*> nodes = graph.nodes();
   for (const Node* node : nodes)
     for (const Value x : node->inputs())
-      if (joins(x, *node)) leader[find(node->id())] = find(x.producer().id());
+      if (joins(x, *node)) sets.join(node->id(), x.producer().id());
 
   std::map<int, Region> regions;
   std::set<std::pair<int, int>> entered;
   for (Node* node : nodes) {
     if (!takes_any_order(*node)) continue;
-    Region& region = regions[find(node->id())];
+    Region& region = regions[sets.find(node->id())];
     region.nodes.push_back(node);
     const Ints plain = range(0, node->output().rank());
     for (const Value x : node->inputs()) {
-      if (x.constant() || joins(x, *node) || !entered.emplace(find(node->id()), x.id()).second) continue;
+      if (x.constant() || joins(x, *node) || !entered.emplace(sets.find(node->id()), x.id()).second) continue;
       Shape shape = x.shape();
       shape.insert(shape.begin(), plain.size() - shape.size(), 1);
       const Permute* moved = x.rank() == plain.size() ? x.from<Permute>() : nullptr;

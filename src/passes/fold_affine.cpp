@@ -65,6 +65,7 @@ Value fold(const Node& node, const Binary& op) {
 const Pass fold_affine{
     .name = "fold-affine",
     .after = {{"make-linear", "the addend of an addmm becomes its bias here"},
+              {"recompose-norms", "a factor after a norm becomes part of its gain"},
               {"share-subexpressions", "a layer whose result is used twice must be left alone"}},
     .run = [](Graph& graph) { return rewrite_and_simplify(graph, {rule(fold)}); },
 };

@@ -9,6 +9,7 @@ namespace ptec {
 extern const Pass simplify;
 extern const Pass share_subexpressions;
 extern const Pass make_linear;
+extern const Pass recompose_norms;
 extern const Pass fold_affine;
 extern const Pass fold_broadcasts;
 extern const Pass choose_layouts;
@@ -18,6 +19,9 @@ extern const Pass inline_body_constants;
 void optimize(Graph& graph, const PassOptions& options = {});
 // Their names, in the order in which they run.
 std::vector<std::string> pass_names();
+
+// Not among those: only for a backend that has such ops.
+bool recompose_shuffles(Graph& graph);
 
 // Applies `rules`, and then those of `simplify`.
 bool rewrite_and_simplify(Graph& graph, std::vector<Rule> rules);

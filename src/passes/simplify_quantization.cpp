@@ -72,6 +72,21 @@ Value fold_dynamic(const Node& node, const DequantizeBy& op) {
   return cast(add_op(RoundDynamic{x.rank() - rows}, {x}), op.to);
 }
 
+// PyTorch carries 16-bit activations as i32, from 0 to 65535.
+Value fold_16_bits(const Node& node, const DequantizeBy& op) {
+  const Node& rounding = node.input().producer();
+  const auto* quantize = rounding.as<QuantizeBy>();
+  if (!quantize || quantize->to != DType::i32 || rounding.input().dtype() != DType::f32 || rounding.input().constant())
+    return {};
+  std::optional<Encoding> e = constant_encoding(rounding, quantize->blocks);
+  if (!e || !e->block.empty() || e->max - e->min > UINT16_MAX || e != constant_encoding(node, op.blocks)) return {};
+  const Value x =
+      clamp(rounding.input(), -INFINITY,
+            e->max - e->min < UINT16_MAX ? static_cast<double>(e->max - e->zero_points[0]) * e->scales[0] : INFINITY);
+  e->zero_points[0] += static_cast<int32_t>(INT16_MIN - e->min);
+  return add_op(Dequantize{op.to}, {add_op(Quantize{activation(DType::i16, *e)}, {x})});
+}
+
 Value fold_dequantize(const Node& node, const DequantizeBy& op) {
   const std::optional<Encoding> e = constant_encoding(node, op.blocks);
   const Value x = node.input();
@@ -123,8 +138,8 @@ Values dequantize_late(Node& node) {
 }  // namespace
 
 std::vector<Rule> quantization_rules() {
-  return {rule(fold_quantize), rule(fold_dequantize), rule(merge_encodes),
-          rule(signed_levels), rule(quantize_early),  dequantize_late};
+  return {rule(fold_quantize), rule(fold_16_bits),   rule(fold_dequantize), rule(merge_encodes),
+          rule(signed_levels), rule(quantize_early), dequantize_late};
 }
 
 }  // namespace ptec

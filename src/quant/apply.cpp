@@ -1,7 +1,6 @@
 #include "quant/apply.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/conv.h"
 #include "ops/create.h"
@@ -13,24 +12,12 @@
 namespace ptec {
 namespace {
 
-// The clamp that is the only user of `x`, and that backends fuse into its producer.
-const Node* sole_clamp(Value x) {
-  return x.uses().size() == 1 && x.uses()[0].node->as<Clamp>() ? x.uses()[0].node : nullptr;
-}
-
 // A shared weight is rounded once, so nothing that depends on one use may change it.
 bool shares_weight(const Node& layer) { return weight_of(layer).uses().size() > 1; }
 
 Value rounded(Value x, const Type& encoding) { return add_op(Dequantize{}, {add_op(Quantize{encoding}, {x})}); }
 
 }  // namespace
-
-// Which nodes run on calibrated int8 activations, and how each of those is encoded.
-struct Applier::Activations {
-  std::vector<bool> integer;    // By node.
-  std::vector<bool> equalized;  // By value.
-  std::vector<Type> encodings;  // By value. One that stays real has no encoding.
-};
 
 const Channels* Applier::channels(const Node& layer) const {
   const auto found = statistics_.channels.find(places_[layer.output().id()]);
@@ -51,89 +38,45 @@ const std::vector<float>& Applier::divisors(Value x) {
   return at->second;
 }
 
-Type Applier::encoding(const Values& members, const std::vector<bool>& equalized) {
-  Histogram all;
-  for (const Value x : members) {
-    if (equalized[x.id()]) {
-      // Its histogram is of the channels before they were divided, but their extremes are known.
-      const Channels& seen = *channels(*x.uses()[0].node);
-      for (size_t c = 0; c < seen.low.size(); ++c)
-        all.extremes = {std::min(all.extremes.low, seen.low[c] / divisors(x)[c]),
-                        std::max(all.extremes.high, seen.high[c] / divisors(x)[c])};
-    } else if (x.constant()) {
-      all.add(x.constant()->load().values<float>());
-    } else if (const auto found = statistics_.histograms.find(places_[x.id()]); found != statistics_.histograms.end()) {
-      all.add(found->second);
-    }
+Histogram Applier::seen(Value x) {
+  if (!x.constant()) {
+    const auto found = statistics_.histograms.find(places_[x.id()]);
+    return found == statistics_.histograms.end() ? Histogram() : found->second;
   }
-  const auto [low, high] = all.counts.empty() ? all.extremes : all.choose(techniques_.ranges, 256);
-  const float scale = std::max(high / 255 - low / 255, 0x1p-20F);
-  return encoded(
-      DType::i8,
-      {-128, 127, {}, {scale}, {std::clamp(static_cast<int32_t>(std::lround(-low / scale)) - 128, -128, 127)}});
+  if (const auto found = large_constants_.find(x.id()); found != large_constants_.end()) return found->second;
+  const Tensor data = x.constant()->load();
+  Histogram histogram;
+  histogram.add({data.data<float>(), static_cast<size_t>(data.count())});
+  data.bytes().release();
+  if (data.count() > std::ssize(histogram.counts)) large_constants_[x.id()] = histogram;
+  return histogram;
 }
 
-// An op between calibrated layers joins them if its operands are integers already and a layer wants its result.
-// Elsewhere, rounding would cost accuracy and save nothing.
-Applier::Activations Applier::plan_activations(const Assignment& assignment) {
-  const std::vector<Node*> nodes = graph_.nodes();
-  const auto calibrated = [&](const Node& node) {
-    return assignment.contains(node.id()) && assignment.at(node.id()).activations == Precision::calibrated;
+// Whether the channels of `x` are evened out between the convolution that makes it and the one that reads it.
+bool Applier::equalized(Value x, const Assignment& assignment) {
+  const auto is_calibrated_conv = [&](const Node& node) {
+    const auto found = assignment.layers.find(node.id());
+    return node.as<Conv>() && found != assignment.layers.end() && found->second.activations == Precision::calibrated &&
+           found->second.activation_bits == 8;
   };
-  Activations plan{std::vector<bool>(graph_.node_limit()), std::vector<bool>(graph_.value_limit()),
-                   Types(graph_.value_limit())};
-  std::vector<bool>& integer = plan.integer;
-  for (const Node* node : nodes) {
-    const auto is_ready = [&](Value x) {
-      return x.dtype() == DType::f32 && (x.constant() || integer[x.producer().id()]);
-    };
-    integer[node->id()] =
-        calibrated(*node) || (!node->inputs().empty() && std::ranges::all_of(node->inputs(), is_ready) &&
-                              rules_.role(*node) != EncodingRules::real_only);
-  }
-  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
-    const Node& node = **at;
-    if (!integer[node.id()] || calibrated(node) || (calibrated(node.input().producer()) && sole_clamp(node.input())))
-      continue;
-    integer[node.id()] =
-        std::ranges::any_of(node.output().uses(), [&](const Use& use) { return integer[use.node->id()]; });
-  }
+  // A positive factor passes through a ReLU, but not through an upper limit.
+  const Clamp* relu = x.from<Clamp>();
+  const Value before =
+      relu && relu->min == 0 && relu->max == INFINITY && sole_clamp(x.producer().input()) ? x.producer().input() : x;
+  return techniques_.equalization && x.uses().size() == 1 && is_calibrated_conv(*x.uses()[0].node) &&
+         is_calibrated_conv(before.producer()) && !shares_weight(before.producer()) && !divisors(x).empty();
+}
 
-  std::vector<int> leader(graph_.value_limit());
-  std::iota(leader.begin(), leader.end(), 0);
-  const auto find = [&](int id) {
-    while (leader[id] != id) id = leader[id] = leader[leader[id]];
-    return id;
-  };
-  const auto shares = [&](const Node& node) {
-    return integer[node.id()] && !calibrated(node) && rules_.role(node) == EncodingRules::shares;
-  };
-  const auto fused_away = [&](Value x) {
-    return integer[x.producer().id()] && !shares(x.producer()) && sole_clamp(x) && integer[sole_clamp(x)->id()];
-  };
-  Values members;
-  for (const Node* node : nodes) {
-    if (!integer[node->id()]) continue;
-    for (const Value x : std::span(node->inputs()).first(calibrated(*node) ? 1 : node->inputs().size())) {
-      if (!integer[x.producer().id()]) members.push_back(x);
-      if (shares(*node)) leader[find(x.id())] = find(node->output().id());
-    }
-    if (!fused_away(node->output())) members.push_back(node->output());
-    // A positive factor passes through a ReLU, but not through an upper limit.
-    const Value x = node->input();
-    const Clamp* relu = x.from<Clamp>();
-    const Value before =
-        relu && relu->min == 0 && relu->max == INFINITY && fused_away(x.producer().input()) ? x.producer().input() : x;
-    if (techniques_.equalization && calibrated(*node) && node->as<Conv>() && x.uses().size() == 1 &&
-        before.from<Conv>() && calibrated(before.producer()) && !shares_weight(before.producer()))
-      plan.equalized[x.id()] = !divisors(x).empty();
-  }
-  std::map<int, Values> groups;
-  for (const Value x : members)
-    if (!shares(x.producer())) groups[find(x.id())].push_back(x);
-  for (const auto& [id, group] : groups) plan.encodings[id] = encoding(group, plan.equalized);
-  for (const Value x : members) plan.encodings[x.id()] = plan.encodings[find(x.id())];
-  return plan;
+Activations Applier::plan(const Assignment& assignment) {
+  return {graph_, assignment, rules_, techniques_.ranges, [this, &assignment](Value x) {
+            if (!equalized(x, assignment)) return seen(x);
+            // Its histogram is of the channels before they were divided, but their extremes are known.
+            const Channels& each = *channels(*x.uses()[0].node);
+            Range all;
+            for (size_t c = 0; c < each.low.size(); ++c)
+              all = all | Range{each.low[c] / divisors(x)[c], each.high[c] / divisors(x)[c]};
+            return Histogram{all};
+          }};
 }
 
 // `divided_output`, if not null, is the value of the float graph whose divisors the result is to have.
@@ -147,7 +90,8 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
       x = x * (1 / constant(graph, Tensor(DType::f32, {x.size(-1).value()}).assign(divisors(layer.input()))));
     x = add_op(RoundDynamic{layer.as<Conv>() ? x.rank() - 1 : 1}, {x});
   }
-  const std::tuple key{weight_of(layer).id(), Precision{Precision::real, precision.weight_bits, precision.group},
+  const std::tuple key{weight_of(layer).id(),
+                       Precision{Precision::real, precision.weight_bits, precision.group, precision.activation_bits},
                        divided_input, static_cast<bool>(divided_output)};
   if (!weights_.contains(key)) {
     LayerRequest request{precision, channels(layer)};
@@ -167,54 +111,51 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
 }
 
 Body Applier::apply(const Assignment& assignment) {
-  const Activations plan = plan_activations(assignment);
+  Activations activations = plan(assignment);
   auto result = std::make_shared<Graph>();
-  Values copies(graph_.value_limit()), as_integers(graph_.value_limit());
+  Values copies(graph_.value_limit());
+  std::vector<Values> roundings(graph_.value_limit());
   for (const Value x : graph_.inputs()) copies[x.id()] = result->add_input(x.type());
-  const auto copies_of = [&](Values values, bool integer) {
-    for (Value& x : values) {
-      Value& round = as_integers[x.id()];
-      if (integer && !round && plan.encodings[x.id()].encoding) round = rounded(copies[x.id()], plan.encodings[x.id()]);
-      x = integer && round ? round : copies[x.id()];
-    }
-    return values;
+  const auto in_encoding = [&](Value x, const Type& encoding) {
+    if (!encoding.encoding) return copies[x.id()];
+    for (const Value made : roundings[x.id()])
+      if (made.producer().input().type() == encoding.with(x.shape())) return made;
+    return roundings[x.id()].emplace_back(rounded(copies[x.id()], encoding));
   };
   for (const Node* node : graph_.nodes()) {
     result->set_origin(*node);
-    const Values inputs = copies_of(node->inputs(), plan.integer[node->id()]);
-    Values outputs;
-    if (const auto precision = assignment.find(node->id()); precision != assignment.end()) {
+    Values inputs = node->inputs(), outputs;
+    for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = in_encoding(inputs[k], activations.operand(*node, k));
+    if (const auto precision = assignment.layers.find(node->id()); precision != assignment.layers.end()) {
       const Node* clamp = sole_clamp(node->output());
       const Value y = clamp ? clamp->output() : node->output();
       outputs = {add_layer(*node, precision->second, inputs[node->as<Take>() ? 1 : 0],
-                           plan.equalized[node->input().id()], plan.equalized[y.id()] ? y : Value())};
+                           equalized(node->input(), assignment), equalized(y, assignment) ? y : Value())};
     } else {
       outputs = result->add_node(node->op(), inputs).outputs();
     }
     for (size_t k = 0; k < outputs.size(); ++k) {
-      const int id = node->output(k).id();
-      copies[id] = outputs[k];
-      if (plan.integer[node->id()] && plan.encodings[id].encoding)
-        copies[id] = as_integers[id] = rounded(outputs[k], plan.encodings[id]);
+      const Value y = node->output(k);
+      copies[y.id()] = outputs[k];
+      copies[y.id()] = in_encoding(y, activations.result(y));
     }
   }
-  result->set_outputs(copies_of(graph_.outputs(), false));
+  Values outputs = graph_.outputs();
+  for (Value& y : outputs) y = copies[y.id()];
+  result->set_outputs(outputs);
   for (Node* node : result->nodes()) result->erase_if_dead(*node);
   return result;
 }
 
 std::vector<std::pair<Origin, std::string>> Applier::float_ops(const Assignment& assignment) {
-  const std::vector<bool> integer = plan_activations(assignment).integer;
-  const bool calibrated = std::ranges::find(integer, true) != integer.end();
+  const Activations activations = plan(assignment);
   std::vector<std::pair<Origin, std::string>> ops;
   for (const Node* node : graph_.nodes()) {
     const bool computes = !node->inputs().empty() && !node->outputs().empty() && is_float(node->output().dtype()) &&
                           !node->op().has(moves_data | opaque);
-    if (!computes || integer[node->id()] || node->as<Conv>() || node->as<Linear>() || node->as<MatMul>()) continue;
-    ops.emplace_back(node->origin(), !calibrated ? "it has no weights, and no activations are calibrated"
-                                     : rules_.role(*node) == EncodingRules::real_only
-                                         ? "the backend has no int8 form of it"
-                                         : "it is not between calibrated layers");
+    const bool listed_as_layer = node->as<Conv>() || node->as<Linear>() || (node->as<MatMul>() && !rules_.throughout);
+    if (computes && !activations.integer(*node) && !listed_as_layer)
+      ops.emplace_back(node->origin(), activations.reason(*node));
   }
   return ops;
 }
@@ -223,8 +164,8 @@ Body Applier::apply_alone(const Node& layer, const Precision& precision) {
   auto result = std::make_shared<Graph>();
   const Value source = layer.input(layer.as<Take>() ? 1 : 0);
   Value x = result->add_input(source.type());
-  if (precision.activations == Precision::calibrated)
-    x = rounded(x, encoding({source}, std::vector<bool>(graph_.value_limit())));
+  if (const int bits = precision.activation_bits; precision.activations == Precision::calibrated)
+    x = rounded(x, activation_encoding(seen(source).choose(techniques_.ranges, 1 << bits), {bits}));
   result->set_outputs({add_layer(layer, precision, x, false, {})});
   return result;
 }

@@ -2,12 +2,10 @@
 
 #include <map>
 
+#include "quant/activations.h"
 #include "quant/layers.h"
 
 namespace ptec {
-
-// The precision of each layer that is quantized, by the id of its node.
-using Assignment = std::map<int, Precision>;
 
 // Builds quantized copies of one float graph. Rounded weights are kept, as a search tries many assignments.
 class Applier {
@@ -22,11 +20,11 @@ class Applier {
   Body apply_alone(const Node& layer, const Precision& precision);
 
  private:
-  struct Activations;
   const Channels* channels(const Node& layer) const;
   const std::vector<float>& divisors(Value x);
-  Activations plan_activations(const Assignment& assignment);
-  Type encoding(const Values& members, const std::vector<bool>& equalized);
+  Histogram seen(Value x);
+  bool equalized(Value x, const Assignment& assignment);
+  Activations plan(const Assignment& assignment);
   Value add_layer(const Node& layer, const Precision& precision, Value x, bool divided_input, Value divided_output);
 
   const Graph& graph_;
@@ -35,6 +33,7 @@ class Applier {
   Techniques techniques_;
   std::vector<uint32_t> places_;
   std::map<int, std::vector<float>> divisors_;
+  std::map<int, Histogram> large_constants_;
   std::map<std::tuple<int, Precision, bool, bool>, LayerWeights> weights_;
 };
 

@@ -1,8 +1,10 @@
 #include "quant/layers.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/conv.h"
+#include "ops/index.h"
 #include "quant/calibrate.h"
 #include "quant/weights.h"
 
@@ -13,16 +15,54 @@ namespace {
 // calibrated range would then clip it: past 1.5, ResNets lose more on new images than they gain.
 constexpr float widest_dynamic = 16, widest_calibrated = 1.5;
 
-// Calls visit(output channel, input channel, first element, count) for each run of a weight's taps.
-template <class Visit>
-void each_run(const Node& layer, const Tensor& weight, Visit visit) {
-  const Conv* conv = layer.as<Conv>();
-  ensure(!conv || !conv->window.channels_last, "layers are quantized before their layout is chosen");
-  const int64_t outputs = weight.size(0), inputs = weight.size(1), taps = weight.count() / outputs / inputs;
-  const int64_t outputs_per_group = outputs / (conv ? conv->groups : 1);
-  for (int64_t o = 0; o < outputs; ++o)
-    for (int64_t i = 0, first = o / outputs_per_group * inputs; i < inputs; ++i)
-      visit(o, first + i, (o * inputs + i) * taps, taps);
+// A layer's weights as a matrix with a row for each output.
+class Rows {
+ public:
+  explicit Rows(const Node& layer) : weight_(*weight_of(layer).constant()), sizes_(fixed(weight_.type().shape)) {
+    const Conv* conv = layer.as<Conv>();
+    const bool channels_last = conv && conv->window.channels_last;
+    const int64_t inputs = channels_last ? sizes_.back() : sizes_[1], columns = product(sizes_) / sizes_[0];
+    groups_ = conv ? conv->groups : 1;
+    for (int64_t group = 0; group < groups_ && !layer.as<Take>(); ++group)
+      for (int64_t k = 0; k < columns; ++k)
+        channels.push_back(group * inputs + (channels_last ? k % inputs : k / (columns / inputs)));
+  }
+  const Ints& sizes() const { return sizes_; }
+
+  // A number for each input channel, spread out as `channels` is.
+  std::vector<float> spread(std::span<const float> numbers) const {
+    std::vector<float> all(numbers.empty() ? 0 : channels.size());
+    for (size_t k = 0; k < all.size(); ++k) all[k] = numbers[channels[k]];
+    return all;
+  }
+
+  // Calls visit(output, its weights, where its group starts in `channels`) for each row, on several threads if asked.
+  void each(bool parallel, const std::function<void(int64_t, std::span<const float>, int64_t)>& visit) const {
+    const int64_t columns = product(sizes_) / sizes_[0];
+    weight_.each_rows(ceil_div(1 << 15, columns), parallel, [&](int64_t first, const Tensor& rows) {
+      for (int64_t output = first; output < first + rows.size(0); ++output)
+        visit(output, {rows.data<float>() + (output - first) * columns, static_cast<size_t>(columns)},
+              output / (sizes_[0] / groups_) * columns);
+    });
+  }
+
+  Ints channels;  // For each group of outputs, the input channel that each column meets.
+
+ private:
+  Constant weight_;
+  Ints sizes_;
+  int64_t groups_;
+};
+
+// The sum of (a[k] - b[k]) * c[k], in lanes so that it is vectorized.
+float weighted_difference(std::span<const float> a, const float* b, const float* c) {
+  constexpr size_t lanes = 8;
+  float sums[lanes] = {};
+  size_t k = 0;
+  for (; k + lanes <= a.size(); k += lanes)
+    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += (a[k + lane] - b[k + lane]) * c[k + lane];
+  for (; k < a.size(); ++k) sums[0] += (a[k] - b[k]) * c[k];
+  return std::accumulate(sums, sums + lanes, 0.0F);
 }
 
 }  // namespace
@@ -31,16 +71,15 @@ std::vector<float> channel_divisors(const std::vector<const Node*>& layers, cons
   std::vector<float> reach(input.high.size()), pull(reach.size());
   for (size_t c = 0; c < reach.size(); ++c) reach[c] = std::max(input.high[c], -input.low[c]);
   for (const Node* layer : layers) {
-    const Tensor weight = weight_of(*layer).constant()->load();
-    const float* w = weight.data<float>();
-    // Each row gets a scale of its own, so only a weight's size within its row matters.
-    std::vector<float> row_reach(weight.size(0), 1e-30F);
-    each_run(*layer, weight, [&](int64_t o, int64_t, int64_t first, int64_t taps) {
-      for (int64_t k = first; k < first + taps; ++k) row_reach[o] = std::max(row_reach[o], std::abs(w[k]));
+    const Rows rows(*layer);
+    std::vector<float> pulls(rows.channels.size());
+    rows.each(false, [&](int64_t, std::span<const float> row, int64_t start) {
+      // Each row gets a scale of its own, so only a weight's size within its row matters.
+      const float inverse = 1 / std::max(largest_magnitude(row), 1e-30F);
+      std::ranges::transform(row, std::span(pulls).subspan(start), &pulls[start],
+                             [=](float w, float most) { return std::max(most, std::abs(w) * inverse); });
     });
-    each_run(*layer, weight, [&](int64_t o, int64_t c, int64_t first, int64_t taps) {
-      for (int64_t k = first; k < first + taps; ++k) pull[c] = std::max(pull[c], std::abs(w[k]) / row_reach[o]);
-    });
+    for (size_t k = 0; k < pulls.size(); ++k) pull[rows.channels[k]] = std::max(pull[rows.channels[k]], pulls[k]);
   }
   const float widest = std::ranges::max(reach);
   if (!(widest > 0) || std::isinf(widest)) return {};
@@ -53,39 +92,41 @@ std::vector<float> channel_divisors(const std::vector<const Node*>& layers, cons
 }
 
 LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const Techniques& techniques,
-                           DType group_scales) {
-  const auto& [precision, input, input_divisors, output_divisors] = request;
-  const bool has_bias = layer.inputs().size() == 3;
-  Tensor weight = weight_of(layer).constant()->load();
-  std::vector<float> bias =
-      has_bias ? layer.input(2).constant()->load().values<float>() : std::vector<float>(weight.size(0));
-  const auto divisor = [](std::span<const float> divisors, int64_t k) { return divisors.empty() ? 1 : divisors[k]; };
-  if (!input_divisors.empty() || !output_divisors.empty()) {
-    weight = weight.clone();
-    each_run(layer, weight, [&](int64_t o, int64_t c, int64_t first, int64_t taps) {
-      const float factor = divisor(input_divisors, c) / divisor(output_divisors, o);
-      for (int64_t k = first; k < first + taps; ++k) weight.data<float>()[k] *= factor;
-    });
-    for (size_t o = 0; o < output_divisors.size(); ++o) bias[o] /= output_divisors[o];
-  }
-  const bool compensates = input && techniques.error_compensation && precision.weight_bits == 4;
-  LayerWeights result{
-      round_weight(weight, bias, precision, group_scales, compensates ? input->products : std::span<const float>())};
+                           GroupScales group_scales) {
+  const Rows rows(layer);
+  const Channels* input = request.input;
+  const bool has_bias = layer.inputs().size() == 3, four_bits = request.precision.weight_bits == 4;
+  std::vector<float> bias = has_bias ? layer.input(2).constant()->load().values<float>()
+                                     : std::vector<float>(rows.sizes()[0]),
+                     means;
   // A transposed convolution's taps do not all reach every output, so no one bias would do.
   const bool corrects =
       input && input->count > 0 && techniques.bias_correction && !(layer.as<Conv>() && layer.as<Conv>()->transposed);
-  if (corrects) {
-    const Tensor rounded = result.weight.load();
-    std::vector<float> means(input->sums.size());
-    for (size_t c = 0; c < means.size(); ++c)
-      means[c] = static_cast<float>(input->sums[c] / static_cast<double>(input->count)) / divisor(input_divisors, c);
-    each_run(layer, weight, [&](int64_t o, int64_t c, int64_t first, int64_t taps) {
-      for (int64_t k = first; k < first + taps && std::isfinite(means[c]); ++k)
-        bias[o] += (weight.data<float>()[k] - rounded.data<float>()[k]) * means[c];
-    });
+  for (size_t c = 0; corrects && c < input->sums.size(); ++c) {
+    const auto mean = static_cast<float>(input->sums[c] / static_cast<double>(input->count));
+    means.push_back(std::isfinite(mean) ? mean / (request.input_divisors.empty() ? 1 : request.input_divisors[c]) : 0);
   }
-  if (has_bias || corrects) result.bias = Constant(Tensor(DType::f32, {weight.size(0)}).assign(bias));
-  weight.bytes().release();
+  means = rows.spread(means);
+  const std::vector<float> factors = rows.spread(request.input_divisors);
+  RowRounder rounder(rows.sizes(), request.precision, group_scales,
+                     input && techniques.error_compensation && four_bits ? input->products : std::span<const float>());
+  rows.each(true, [&](int64_t output, std::span<const float> row, int64_t start) {
+    thread_local std::vector<float> scaled, rounded;
+    if (!factors.empty() || !request.output_divisors.empty()) {
+      const float factor = request.output_divisors.empty() ? 1 : 1 / request.output_divisors[output];
+      scaled.resize(row.size());
+      std::ranges::transform(row, scaled.begin(), [=](float w) { return w * factor; });
+      if (!factors.empty())
+        std::ranges::transform(scaled, std::span(factors).subspan(start), scaled.begin(), std::multiplies<>());
+      bias[output] *= factor;
+      row = scaled;
+    }
+    rounded.assign(row.begin(), row.end());
+    rounder.round(output, rounded, bias[output]);
+    if (corrects) bias[output] += weighted_difference(row, rounded.data(), &means[start]);
+  });
+  LayerWeights result{rounder.finish()};
+  if (has_bias || corrects) result.bias = Constant(Tensor(DType::f32, {rows.sizes()[0]}).assign(bias));
   return result;
 }
 

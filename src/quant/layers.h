@@ -28,6 +28,6 @@ struct LayerRequest {
   std::span<const float> input_divisors, output_divisors;  // Either may be empty.
 };
 LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const Techniques& techniques,
-                           DType group_scales);
+                           GroupScales group_scales);
 
 }  // namespace ptec

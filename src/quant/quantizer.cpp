@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/stopwatch.h"
 #include "engine/executor.h"
 #include "ops/conv.h"
 #include "ops/index.h"
@@ -45,28 +46,36 @@ class Quantizer {
         samples_(samples),
         rules_(rules),
         applier_(graph, statistics, rules, options.techniques),
-        layers_(assign_precisions(graph, rules, options)),
-        exact_(run_samples(graph, samples, std::min(samples.count, most_measured))) {}
+        layers_(assign_precisions(graph, rules, options)) {}
 
-  QuantizerResult run(std::optional<double> least_snr) {
-    Assignment assignment;
+  QuantizerResult run(std::optional<double> least_snr, int least_bits) {
+    Assignment assignment{.least_bits = least_bits};
     for (const auto& [node, layer] : layers_)
-      if (layer.precision != Precision{}) assignment[node->id()] = layer.precision;
-    std::vector<double> snr = measure(assignment, exact_.size());
-    while (least_snr && worst(snr) < *least_snr && !assignment.empty()) assignment = raise(assignment, *least_snr, snr);
+      if (layer.precision != Precision{}) assignment.layers[node->id()] = layer.precision;
+    const Body as_asked = applier_.apply(assignment);
+    const Stopwatch watch;
+    exact_ = run_samples(graph_, samples_, std::min(samples_.count, most_measured));
+    std::vector<double> snr = measure(*as_asked, exact_.size());
+    while (least_snr && worst(snr) < *least_snr && !assignment.layers.empty())
+      assignment = raise(assignment, *least_snr, snr);
+    if (least_snr && worst(snr) < *least_snr && rules_.throughout) {
+      assignment.least_bits = 16;
+      snr = measure(assignment, exact_.size());
+    }
 
-    QuantizerResult result{.graph = applier_.apply(assignment),
+    QuantizerResult result{.graph = least_snr ? applier_.apply(assignment) : as_asked,
                            .float_ops = applier_.float_ops(assignment),
                            .output_snr = snr,
                            .measured_samples = exact_.size()};
     const std::map<int, double> local = measure_layers(assignment);
     for (auto [node, layer] : layers_) {
-      const Precision final = assignment.contains(node->id()) ? assignment[node->id()] : Precision{};
+      const Precision final = assignment.layers.contains(node->id()) ? assignment.layers[node->id()] : Precision{};
       if (final != layer.precision) layer.reason = fmt::format("it was raised to reach {} dB", *least_snr);
       layer.precision = final;
       layer.snr = local.contains(node->id()) ? local.at(node->id()) : INFINITY;
       result.layers.push_back(layer);
     }
+    result.measuring_seconds = watch.seconds();
     return result;
   }
 
@@ -74,7 +83,10 @@ class Quantizer {
   static double worst(const std::vector<double>& snr) { return snr.empty() ? INFINITY : std::ranges::min(snr); }
 
   std::vector<double> measure(const Assignment& assignment, size_t count) {
-    const std::vector<Tensors> rounded = run_samples(*applier_.apply(assignment), samples_, count);
+    return measure(*applier_.apply(assignment), count);
+  }
+  std::vector<double> measure(const Graph& quantized, size_t count) {
+    const std::vector<Tensors> rounded = run_samples(quantized, samples_, count);
     std::vector<double> snr;
     for (size_t output = 0; output < graph_.outputs().size(); ++output) {
       Noise noise;
@@ -82,6 +94,11 @@ class Quantizer {
       snr.push_back(noise.decibels());
     }
     return snr;
+  }
+
+  // The ops around it have 16 bits, if they are rounded at all, and so add next to nothing.
+  std::vector<double> measure_alone(const Node& layer, const Precision& precision) {
+    return measure(Assignment{{{layer.id(), precision}}, 16}, 1);
   }
 
   std::map<int, double> measure_layers(const Assignment& assignment) {
@@ -97,9 +114,10 @@ class Quantizer {
         snr[waiting.key()] = noise.decibels();
       }
       for (const auto& [user, input] : x.uses()) {
-        if (!assignment.contains(user->id())) continue;
+        if (!assignment.layers.contains(user->id())) continue;
         Session alone{session.sizes};
-        rounded[user->id()] = Executor(*applier_.apply_alone(*user, assignment.at(user->id()))).run({data}, alone)[0];
+        rounded[user->id()] =
+            Executor(*applier_.apply_alone(*user, assignment.layers.at(user->id()))).run({data}, alone)[0];
       }
     });
     return snr;
@@ -110,25 +128,25 @@ class Quantizer {
   Assignment raise(const Assignment& assignment, double target, std::vector<double>& snr) {
     std::vector<std::pair<double, const Node*>> ranked;
     for (const auto& [node, layer] : layers_) {
-      if (!assignment.contains(node->id())) continue;
-      const Precision now = assignment.at(node->id()), next = raised(*node, now, rules_);
-      const double noise = std::pow(10, -worst(measure({{node->id(), now}}, 1)) / 10);
+      if (!assignment.layers.contains(node->id())) continue;
+      const Precision now = assignment.layers.at(node->id()), next = raised(*node, now, rules_);
+      const double noise = std::pow(10, -worst(measure_alone(*node, now)) / 10);
       // Giving up rounded activations costs time, which counts like one more bit for each weight.
       const auto cost =
           static_cast<double>(weight_of(*node).type().count().value() * (next.weight_bits - now.weight_bits + 1));
       ranked.emplace_back(noise / cost, node);
-      samples_.progress("ranking layers", ranked.size(), assignment.size());
+      samples_.progress("ranking layers", ranked.size(), assignment.layers.size());
     }
     std::ranges::stable_sort(ranked, std::greater<>(), [](const auto& entry) { return entry.first; });
     // Float is the last resort, as it is four times the size.
     const auto stays_small = [&](const auto& entry) {
-      return raised(*entry.second, assignment.at(entry.second->id()), rules_) != Precision{};
+      return raised(*entry.second, assignment.layers.at(entry.second->id()), rules_) != Precision{};
     };
     const auto with_first = [&](size_t count) {
       Assignment changed = assignment;
       for (const auto& [score, node] : std::span(ranked).first(count))
-        if ((changed[node->id()] = raised(*node, assignment.at(node->id()), rules_)) == Precision{})
-          changed.erase(node->id());
+        if ((changed.layers[node->id()] = raised(*node, assignment.layers.at(node->id()), rules_)) == Precision{})
+          changed.layers.erase(node->id());
       return changed;
     };
     if (std::ranges::any_of(ranked, stays_small)) {
@@ -158,18 +176,22 @@ class Quantizer {
 }  // namespace
 
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
-  const auto uses = [&](std::string_view scheme) {
-    return options.scheme == scheme ||
-           std::ranges::any_of(options.exceptions, [&](const auto& exception) { return exception.second == scheme; });
-  };
   const bool convolves = std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->as<Conv>(); });
-  return {uses("int8-static") || (uses("int8") && convolves),
-          options.techniques.error_compensation && (uses("8da4w") || uses("int4-weights"))};
+  Wanted wanted;
+  const auto add = [&](const std::string& scheme) {
+    const Precision precision = scheme_precision(scheme);
+    wanted.histograms |= precision.activations == Precision::calibrated && (convolves || scheme != "int8");
+    wanted.products |= options.techniques.error_compensation && precision.weight_bits == 4;
+  };
+  add(options.scheme);
+  for (const auto& [pattern, scheme] : options.exceptions) add(scheme);
+  return wanted;
 }
 
 QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,
                          const EncodingRules& rules, const QuantizerOptions& options) {
-  return Quantizer(graph, statistics, samples, rules, options).run(options.least_snr);
+  return Quantizer(graph, statistics, samples, rules, options)
+      .run(options.least_snr, scheme_precision(options.scheme).activation_bits);
 }
 
 }  // namespace ptec

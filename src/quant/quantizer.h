@@ -7,6 +7,8 @@ namespace ptec {
 
 // "int8", "int8-dynamic" and so on. "float" leaves a layer alone.
 std::vector<std::string> scheme_names();
+// Those for a backend that has this EncodingRules::throughout.
+std::vector<std::string> scheme_names(bool throughout);
 
 struct QuantizerOptions {
   std::string scheme;
@@ -29,11 +31,12 @@ struct QuantizerResult {
   std::vector<std::pair<Origin, std::string>> float_ops;
   std::vector<double> output_snr;  // In dB, over the measured samples together.
   size_t measured_samples = 0;
+  double measuring_seconds = 0;  // All but rounding the weights and building the graph.
 };
 
 // What a calibration for these options must record.
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options);
-// `graph` is simplified, and in PyTorch's layouts. There is at least one sample.
+// `graph` is simplified. There is at least one sample.
 QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,
                          const EncodingRules& rules, const QuantizerOptions& options);
 

@@ -13,7 +13,7 @@ namespace {
 struct Scheme {
   std::string_view name;
   Precision precision;  // A group of 1 stands for the user's size.
-  bool prefers_dynamic_linear = false;
+  bool prefers_dynamic_linear = false, throughout = false;
 };
 constexpr Scheme schemes[] = {
     {"int8", {Precision::calibrated, 8}, true},
@@ -22,6 +22,12 @@ constexpr Scheme schemes[] = {
     {"8da4w", {Precision::dynamic, 4, 1}},
     {"int8-weights", {Precision::real, 8}},
     {"int4-weights", {Precision::real, 4, 1}},
+    {"8a8w", {Precision::calibrated, 8}, false, true},
+    {"16a8w", {Precision::calibrated, 8, 0, 16}, false, true},
+    {"16a16w", {Precision::calibrated, 16, 0, 16}, false, true},
+    {"16a4w", {Precision::calibrated, 4, 0, 16}, false, true},
+    {"16a4w-block", {Precision::calibrated, 4, 1, 16}, false, true},
+    {"fp16", {}, false, true},
     {"float", {}},
 };
 
@@ -48,12 +54,13 @@ std::pair<Precision, std::string> settle(const Node& layer, const Scheme& scheme
   if (const Precision dynamic{Precision::dynamic, 8};
       layer.as<Linear>() && scheme.prefers_dynamic_linear && !rules.refusal(layer, dynamic))
     wanted = dynamic;
-  const int64_t row = weight_of(layer).size(1).value();
+  const int64_t row = weight_of(layer).size(layer.as<Conv>() ? input_axis(layer) : 1).value();
+  const Precision bytes{wanted.activations, 8, 0, wanted.activation_bits};
   std::string reason;
   if (wanted.group >= row) wanted.group = 0;
   if (wanted.group && row % wanted.group != 0) {
     reason = fmt::format("its {} inputs are not a multiple of the group size", row);
-    wanted = {wanted.activations, 8};
+    wanted = bytes;
   }
   // Groups are a refinement: a scheme's weights-only form may do without them.
   if (const auto refusal = rules.refusal(layer, wanted);
@@ -61,7 +68,7 @@ std::pair<Precision, std::string> settle(const Node& layer, const Scheme& scheme
     reason = *refusal;
     wanted.group = 0;
   }
-  for (const Precision& tried : {wanted, Precision{wanted.activations, 8}}) {
+  for (const Precision& tried : {wanted, bytes}) {
     const std::optional<std::string> refusal = rules.refusal(layer, tried);
     if (!refusal) return {tried, reason};
     reason = *refusal;
@@ -74,15 +81,28 @@ std::pair<Precision, std::string> settle(const Node& layer, const Scheme& scheme
 std::string to_string(const Precision& precision) {
   if (precision.weight_bits == 32) return "float";
   constexpr std::string_view activations[] = {"float", "dynamic int8", "calibrated int8"};
+  const bool wide = precision.activation_bits == 16;
   return fmt::format("{}-bit weights{}, {} activations", precision.weight_bits,
                      precision.group ? fmt::format(" in groups of {}", precision.group) : "",
-                     activations[precision.activations]);
+                     wide ? "calibrated 16-bit" : activations[precision.activations]);
 }
 
 std::vector<std::string> scheme_names() {
   std::vector<std::string> names;
   for (const Scheme& scheme : schemes) names.emplace_back(scheme.name);
   return names;
+}
+
+std::vector<std::string> scheme_names(bool throughout) {
+  std::vector<std::string> names;
+  for (const Scheme& scheme : schemes)
+    if (scheme.throughout == throughout) names.emplace_back(scheme.name);
+  return names;
+}
+
+Precision scheme_precision(std::string_view name) {
+  const Scheme* scheme = std::ranges::find(schemes, name, &Scheme::name);
+  return scheme == std::end(schemes) ? Precision() : scheme->precision;
 }
 
 bool matches_module(std::string_view pattern, std::string_view module) {
@@ -94,17 +114,21 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
                                                                               const QuantizerOptions& options) {
   const auto scheme_of = [&](const std::string& name) {
     const Scheme* scheme = std::ranges::find(schemes, name, &Scheme::name);
-    if (scheme == std::end(schemes))
-      throw Error("there is no scheme called {}", name).help("choose one of {}", join(scheme_names()));
+    if (scheme == std::end(schemes) || (scheme->throughout != rules.throughout && name != "float"))
+      throw Error("this backend has no scheme called {}", name)
+          .help("choose one of {}", join(scheme_names(rules.throughout)));
     return scheme;
   };
+  scheme_of(options.scheme);
   require(options.group > 0, "the group size must be positive");
   std::vector<std::pair<const Node*, QuantizerResult::Layer>> layers;
   std::vector<bool> matched(options.exceptions.size());
   for (const Node* node : graph.nodes()) {
     if (node->op().has(ordered) && !node->op().bodies().empty())
       layers.push_back({node, {node->origin(), {}, "layers inside branches and loops are not quantized"}});
-    if (!is_layer(*node) && !node->as<Conv>() && !node->as<Linear>() && !node->as<MatMul>()) continue;
+    // Where all is in integers, a table or a product of activations is an op like any other.
+    if (!node->as<Conv>() && !node->as<Linear>() && (rules.throughout || (!is_layer(*node) && !node->as<MatMul>())))
+      continue;
     QuantizerResult::Layer& layer = layers.emplace_back(node, QuantizerResult::Layer{node->origin()}).second;
     const Scheme* wanted = scheme_of(options.scheme);
     for (size_t k = 0; k < matched.size(); ++k)
@@ -129,6 +153,13 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
 }
 
 Precision raised(const Node& layer, const Precision& precision, const EncodingRules& rules) {
+  if (rules.throughout) {
+    for (const int bits : {8, 16})
+      if (const Precision next{Precision::calibrated, bits, 0, 16};
+          bits >= precision.weight_bits && next != precision && !rules.refusal(layer, next))
+        return next;
+    return {};
+  }
   for (const Precision& next : {Precision{precision.activations, 8}, Precision{Precision::real, 8}})
     if (precision.weight_bits != 32 && next != precision && !rules.refusal(layer, next)) return next;
   return {};

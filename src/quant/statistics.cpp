@@ -16,6 +16,10 @@ constexpr double percentile_tail = 1e-5;
 constexpr std::string_view magic = "ptecstat";
 constexpr uint32_t version = 1;
 
+uint32_t bin_of(float x) { return std::bit_cast<uint32_t>(x) >> dropped_bits; }
+// The end of a bin that is nearer to zero.
+float start_of(uint32_t bin) { return std::bit_cast<float>(bin << dropped_bits); }
+
 using Points = std::vector<std::pair<double, double>>;  // Value and count, by value.
 
 double squared_error(const Points& points, Range range, int levels) {
@@ -65,8 +69,8 @@ void Histogram::add(std::span<const float> values) {
   counts.resize(bins);
   auto [low, high] = extremes;
   for (const float x : values) {
+    ++counts[bin_of(x)];
     if (!std::isfinite(x)) continue;
-    ++counts[std::bit_cast<uint32_t>(x) >> dropped_bits];
     low = std::min(low, x);
     high = std::max(high, x);
   }
@@ -74,16 +78,39 @@ void Histogram::add(std::span<const float> values) {
 }
 
 void Histogram::add(const Histogram& other) {
-  counts.resize(bins);
+  if (!other.counts.empty()) counts.resize(bins);
   for (size_t bin = 0; bin < other.counts.size(); ++bin) counts[bin] += other.counts[bin];
-  extremes = {std::min(extremes.low, other.extremes.low), std::max(extremes.high, other.extremes.high)};
+  extremes = extremes | other.extremes;
+}
+
+bool Histogram::finite() const {
+  for (const uint32_t first : {bin_of(INFINITY), bin_of(-INFINITY)})
+    for (uint32_t bin = first; bin < counts.size() && !std::isfinite(start_of(bin)); ++bin)
+      if (counts[bin] != 0) return false;
+  return true;
+}
+
+bool Histogram::has_below(float limit) const {
+  return extremes.low < limit || (!counts.empty() && counts[bin_of(-INFINITY)] != 0);
+}
+
+Histogram Histogram::without_below(float limit) const {
+  if (!has_below(limit)) return *this;
+  Histogram rest{{0, extremes.high}, counts};
+  for (uint32_t bin = bin_of(-0.0F); bin < counts.size(); ++bin)
+    if (bin >= bin_of(limit))
+      rest.counts[bin] = 0;
+    else if (counts[bin] != 0)
+      rest.extremes.low = start_of(bin + 1);
+  return rest;
 }
 
 Range Histogram::choose(RangeMethod method, int levels) const {
+  if (counts.empty()) return extremes;
   Points points;
   double total = 0;
   for (uint32_t bin = 0; bin < counts.size(); ++bin) {
-    if (counts[bin] == 0) continue;
+    if (counts[bin] == 0 || !std::isfinite(start_of(bin))) continue;
     const auto middle = std::bit_cast<float>(bin << dropped_bits | 1U << (dropped_bits - 1));
     total += points.emplace_back(std::clamp(middle, extremes.low, extremes.high), counts[bin]).second;
   }

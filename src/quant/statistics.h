@@ -4,15 +4,11 @@
 #include <map>
 
 #include "base/file.h"
-#include "ir/graph.h"
+#include "quant/rules.h"
 
 namespace ptec {
 
 enum class RangeMethod : uint8_t { min_max, percentile, least_error };
-
-struct Range {
-  float low = 0, high = 0;  // Zero is always inside.
-};
 
 // Counts by the top bits of each float, so it needs no range in advance and samples may come in any order.
 struct Histogram {
@@ -20,8 +16,13 @@ struct Histogram {
   void add(const Histogram& other);
   // The range for `levels` evenly spaced levels.
   Range choose(RangeMethod method, int levels) const;
+  // Whether it has met no infinity and no NaN.
+  bool finite() const;
+  // To within a bin.
+  bool has_below(float limit) const;
+  Histogram without_below(float limit) const;
 
-  Range extremes;
+  Range extremes;                // Of the finite values.
   std::vector<uint64_t> counts;  // Empty until something is added.
 };
 

@@ -1,8 +1,8 @@
 #include "quant/weights.h"
 
 #include <algorithm>
+#include <bit>
 
-#include "base/threads.h"
 #include "quant/statistics.h"
 
 namespace ptec {
@@ -18,14 +18,12 @@ struct Levels {
 };
 
 // At 8 bits the largest weight sets the scale. At 4, clipping a few can be worth it, so several scales are tried.
-float choose_scale(std::span<const float> weights, float bias, Levels levels, DType stored) {
+float choose_scale(std::span<const float> weights, float bias, Levels levels, bool as_bf16) {
   // A backend may count the bias in steps of this scale times the input's, in 32 bits. Weights so much smaller
   // than their bias do not matter.
-  float largest = std::abs(bias) * 0x1p-12F;
-  for (const float w : weights) largest = std::max(largest, std::abs(w));
-  const auto storable = [&](float scale) {
-    return stored == DType::bf16 ? bf16_to_float(float_to_bf16(scale)) : scale;
-  };
+  const float largest = std::max(largest_magnitude(weights), std::abs(bias) * 0x1p-12F);
+  require(std::isfinite(largest), "its weights are not all finite");
+  const auto storable = [&](float scale) { return as_bf16 ? bf16_to_float(float_to_bf16(scale)) : scale; };
 
   if (largest < 1e-20F) return 0x1p-20F;
   float best = storable(largest / levels.max), least = INFINITY;
@@ -40,6 +38,16 @@ float choose_scale(std::span<const float> weights, float bias, Levels levels, DT
     if (error < least) least = error, best = scale;
   }
   return best;
+}
+
+template <class Integer>
+void store(std::span<float> weights, float scale, Levels levels, Integer* __restrict integers) {
+  const float inverse = 1 / scale;
+  for (size_t k = 0; k < weights.size(); ++k) {
+    const float level = levels.nearest(weights[k] * inverse);
+    integers[k] = static_cast<Integer>(static_cast<int32_t>(level));
+    weights[k] = level * scale;
+  }
 }
 
 // For one block of `size` columns: how much of column i's error goes to each later column j, at [i * block + j].
@@ -70,43 +78,54 @@ std::vector<float> error_shares(const float* products, int64_t size) {
 
 }  // namespace
 
-Constant round_weight(const Tensor& weight, std::span<const float> bias, const Precision& precision, DType group_scales,
-                      std::span<const float> products) {
-  const int64_t rows = weight.size(0), columns = weight.count() / rows,
-                group = precision.group ? precision.group : columns;
-  const Levels levels = precision.weight_bits == 4 ? Levels{-8, 7} : Levels{-127, 127};
-  Encoding encoding{static_cast<int64_t>(levels.min), static_cast<int64_t>(levels.max), weight.sizes()};
-  encoding.block[0] = 1;
-  if (precision.group) encoding.block[1] = group;
-  encoding.scales.resize(rows * columns / group);
-  encoding.zero_points.resize(encoding.scales.size());
-  std::vector<std::vector<float>> shares;
-  for (int64_t first = 0; first < columns && !products.empty(); first += block)
-    shares.push_back(error_shares(&products[first * block], std::min(block, columns - first)));
+// Magnitudes are in the order of their bits, and a loop over integers is vectorized.
+float largest_magnitude(std::span<const float> values) {
+  int32_t largest = 0;
+  for (const float x : values) largest = std::max(largest, std::bit_cast<int32_t>(x) & INT32_MAX);
+  return std::bit_cast<float>(largest);
+}
 
-  const Tensor integers(DType::i8, weight.sizes());
-  parallel_for(rows, weight.count() > (1 << 16) ? available_cpus() : 1, [&](size_t r) {
-    std::vector<float> row(weight.data<float>() + r * columns, weight.data<float>() + (r + 1) * columns);
-    require(std::ranges::all_of(row, [](float w) { return std::isfinite(w); }), "its weights are not all finite");
-    int8_t* rounded = integers.data<int8_t>() + r * columns;
-    for (int64_t first = 0; first < columns; first += group) {
-      const float scale = choose_scale(std::span(row).subspan(first, group), bias[r], levels,
-                                       precision.group ? group_scales : DType::f32),
-                  inverse = 1 / scale;
-      encoding.scales[(r * columns + first) / group] = scale;
-      if (shares.empty())
-        std::transform(&row[first], &row[first] + group, rounded + first,
-                       [&](float w) { return static_cast<int8_t>(levels.nearest(w * inverse)); });
-      for (int64_t k = first; k < first + group && !shares.empty(); ++k) {
-        const float level = levels.nearest(row[k] * inverse), miss = row[k] - level * scale;
-        rounded[k] = static_cast<int8_t>(level);
-        const int64_t start = k / block * block;
-        const float* share = &shares[k / block][k % block * block];
-        for (int64_t j = k + 1; j < std::min(start + block, columns); ++j) row[j] -= miss * share[j - start];
-      }
+RowRounder::RowRounder(const Ints& sizes, const Precision& precision, GroupScales group_scales,
+                       std::span<const float> products)
+    : integers_(precision.weight_bits == 16 ? DType::i16 : DType::i8, sizes),
+      group_(precision.group ? precision.group : product(sizes) / sizes[0]) {
+  // Hexagon splits a 16-bit weight into two signed bytes, which leaves out the top 128 levels.
+  const int64_t top = precision.weight_bits == 4   ? 7
+                      : precision.weight_bits == 8 ? 127
+                                                   : 32639,
+                columns = product(sizes) / sizes[0];
+  encoding_ = {top == 7 ? -8 : -top, top, sizes, std::vector<float>(product(sizes) / group_),
+               std::vector<int32_t>(product(sizes) / group_)};
+  encoding_.block[0] = 1;
+  if (precision.group) encoding_.block.back() = group_, group_scales_ = group_scales;
+  for (int64_t first = 0; first < columns && !products.empty(); first += block)
+    shares_.push_back(error_shares(&products[first * block], std::min(block, columns - first)));
+}
+
+void RowRounder::round(int64_t index, std::span<float> row, float bias) {
+  const Levels levels{static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)};
+  const int64_t columns = std::ssize(row);
+  float unit = 0;
+  for (int64_t first = 0; first < columns && group_scales_ == GroupScales::sixteenths; first += group_)
+    unit = std::max(unit, choose_scale(row.subspan(first, group_), bias, levels, false) / 16);
+  float* scales = &encoding_.scales[index * columns / group_];
+  for (int64_t first = 0; first < columns; first += group_) {
+    const std::span<float> group = row.subspan(first, group_);
+    float scale = choose_scale(group, bias, levels, group_scales_ == GroupScales::bf16);
+    if (unit > 0) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
+    scales[first / group_] = scale;
+    const float inverse = 1 / scale;
+    for (int64_t k = first; k < first + group_ && !shares_.empty(); ++k) {
+      const float miss = row[k] - levels.nearest(row[k] * inverse) * scale;
+      const int64_t start = k / block * block;
+      const float* share = &shares_[k / block][k % block * block];
+      for (int64_t j = k + 1; j < std::min(start + block, columns); ++j) row[j] -= miss * share[j - start];
     }
-  });
-  return dequantized(Constant(integers), std::move(encoding));
+    if (integers_.dtype() == DType::i16)
+      store(group, scale, levels, integers_.data<int16_t>() + index * columns + first);
+    else
+      store(group, scale, levels, integers_.data<int8_t>() + index * columns + first);
+  }
 }
 
 }  // namespace ptec

@@ -12,6 +12,12 @@ using testing::HasSubstr;
 const std::string spec_key(compile_spec_key);
 Bytes owned(std::string_view text) { return Bytes::copy_of(bytes_of(text)); }
 
+Bytes wrapped(const std::string& binary, int partition) {
+  std::string payload = std::string(payload_header_size, '?') + binary;
+  write_payload_header(std::as_writable_bytes(std::span(payload)), partition);
+  return owned(payload);
+}
+
 TEST(QnnCompileSpec, ComesBackAsWritten) {
   for (const CompileSpec& spec :
        {CompileSpec{}, CompileSpec{57, 75, 8, 2, true}, CompileSpec{99, 85, 16, 8, false, true}})
@@ -54,18 +60,18 @@ TEST(QnnCompileSpec, RefusesWhatIsMissingUnknownOrDamaged) {
 }
 
 TEST(QnnPayload, HasItsHeaderAndASignatureOfItsOwn) {
-  const Bytes payload = wrap_context(owned("binary"), 0);
+  const Bytes payload = wrapped("binary", 0);
   EXPECT_EQ(payload.read<uint32_t>(0), 0x5678ABCD);
   EXPECT_EQ(payload.read<uint64_t>(12), 6);
   EXPECT_EQ(payload.text().substr(20), std::string(236, 0) + "binary");
   EXPECT_EQ(unwrap_context(payload).text(), "binary");
-  EXPECT_EQ(wrap_context(owned("binary"), 0).text(), payload.text());
-  EXPECT_NE(wrap_context(owned("binary"), 1).read<int64_t>(4), payload.read<int64_t>(4));
-  EXPECT_NE(wrap_context(owned("binarz"), 0).read<int64_t>(4), payload.read<int64_t>(4));
+  EXPECT_EQ(wrapped("binary", 0).text(), payload.text());
+  EXPECT_NE(wrapped("binary", 1).read<int64_t>(4), payload.read<int64_t>(4));
+  EXPECT_NE(wrapped("binarz", 0).read<int64_t>(4), payload.read<int64_t>(4));
 }
 
 TEST(QnnPayload, MustBeWhole) {
-  const std::string whole(wrap_context(owned("binary"), 0).text());
+  const std::string whole(wrapped("binary", 0).text());
   for (const std::string& bad : {whole.substr(0, 3), whole.substr(0, 261), whole + "x", "x" + whole.substr(1)})
     EXPECT_THROW(unwrap_context(owned(bad)), Error);
 }

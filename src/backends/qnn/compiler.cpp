@@ -1,5 +1,7 @@
 #include "backends/qnn/compiler.h"
 
+#include <deque>
+#include <future>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -54,7 +56,35 @@ Bytes loaded(const Tensor& tensor) {
   return data;
 }
 
+// Works each large constant out while the library is busy with the one before.
+class Lookahead {
+ public:
+  explicit Lookahead(const Graph& graph) {
+    for (const Node& node : graph.nodes)
+      for (const int place : node.inputs)
+        if (const Tensor& tensor = graph.tensors.at(place);
+            tensor.kind == Tensor::constant && data_size(tensor) > 64 << 10)
+          queue_.push_back(&tensor);
+    start();
+  }
+  Bytes take(const Tensor& tensor) {
+    if (queue_.empty() || queue_.front() != &tensor) return loaded(tensor);
+    Bytes data = next_.get();
+    while (!queue_.empty() && queue_.front() == &tensor) queue_.pop_front();
+    start();
+    return data;
+  }
+
+ private:
+  void start() {
+    if (!queue_.empty()) next_ = std::async([tensor = queue_.front()] { return loaded(*tensor); });
+  }
+  std::deque<const Tensor*> queue_;
+  std::future<Bytes> next_;
+};
+
 void send_graph(Channel& channel, const Graph& graph) {
+  Lookahead constants(graph);
   channel.send(bytes_of(wire::message(Request::graph, graph.name)));
   std::vector<int> places(graph.tensors.size(), -1);  // Among those that the worker has.
   std::unordered_set<std::string_view> names;
@@ -68,7 +98,7 @@ void send_graph(Channel& channel, const Graph& graph) {
     ensure(usable || tensor.name.empty() || tensor.kind > Tensor::output, "inputs and outputs have distinct names");
     channel.send(bytes_of(wire::message(Request::tensor, declared(tensor, name))));
     if (tensor.kind == Tensor::constant) {
-      const Bytes data = loaded(tensor);
+      const Bytes data = constants.take(tensor);
       data.prefetch();
       channel.send(data.span());
       data.release();
@@ -86,9 +116,9 @@ void send_graph(Channel& channel, const Graph& graph) {
   }
 }
 
-Context build_context(Channel& channel, const std::vector<Graph>& graphs) {
+Context build_context(Channel& channel, const std::vector<Graph>& graphs, int partition, bool share_weights) {
   Context context;
-  channel.send(bytes_of(wire::message(Request::context, graphs.size() > 1)));
+  channel.send(bytes_of(wire::message(Request::context, share_weights && graphs.size() > 1)));
   for (const Graph& graph : graphs) {
     send_graph(channel, graph);
     channel.send(bytes_of(wire::message(Request::finalize)));
@@ -96,8 +126,11 @@ Context build_context(Channel& channel, const std::vector<Graph>& graphs) {
     if (!context.failure.empty()) return {.failure = context.failure};
   }
   channel.send(bytes_of(wire::message(Request::binary)));
-  wire::Reader{channel.receive()}(context.failure);
-  context.binary = channel.receive();
+  wire::Reader{channel.receive()}(context.failure, context.seconds);
+  if (!context.failure.empty()) return context;
+  const SharedMemory payload = channel.receive_shared();
+  write_payload_header(payload.bytes, partition);
+  context.payload = {payload.owner, payload.bytes};
   return context;
 }
 
@@ -111,7 +144,6 @@ struct Compiler::Worker {
 
   // Says how the process ended.
   std::string stop() {
-    seconds += process->channel().take_waited();
     std::string ending = process->stop();
     process.reset();
     return ending;
@@ -140,7 +172,7 @@ struct Compiler::Worker {
   std::optional<WorkerProcess> process;
   bool greeted = false;
   wire::Greeting greeting;
-  double seconds = 0;
+
   std::unordered_map<std::string, std::string> answers;  // The validator's, by request.
 };
 
@@ -187,13 +219,13 @@ std::optional<std::string> Compiler::validate(const std::vector<Tensor>& tensors
   return known->second.empty() ? std::nullopt : std::optional(known->second);
 }
 
-Context Compiler::build(const std::vector<Graph>& graphs) {
+Context Compiler::build(const std::vector<Graph>& graphs, int partition) {
   for (const Graph& graph : graphs)
     for (const Tensor& tensor : graph.tensors)
       if (const auto reason = too_large(tensor)) return {.failure = *reason};
   Channel& channel = worker_->ready();
   try {
-    Context context = build_context(channel, graphs);
+    Context context = build_context(channel, graphs, partition, worker_->options.share_weights);
     // What a failure leaves behind in the library is anyone's guess.
     if (!context.failure.empty()) worker_->stop();
     return context;
@@ -205,9 +237,8 @@ Context Compiler::build(const std::vector<Graph>& graphs) {
   }
 }
 
-double Compiler::seconds() const {
-  if (worker_->process) worker_->seconds += worker_->process->channel().take_waited();
-  return worker_->seconds;
+void Compiler::dismiss() {
+  if (worker_->process) worker_->process->kill();
 }
 
 }  // namespace ptec::qnn

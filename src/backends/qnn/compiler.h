@@ -19,9 +19,10 @@ struct Estimate {
 };
 
 struct Context {
-  Bytes binary;
+  Bytes payload;
   std::vector<Estimate> estimates;  // One for each graph.
-  std::string failure;              // Why there is no binary: the library's reason, or how it died.
+  double seconds = 0;               // Inside the library since the last binary, loading and validating included.
+  std::string failure;              // Why there is no payload: the library's reason, or how it died.
 };
 
 class Compiler {
@@ -31,7 +32,8 @@ class Compiler {
     Soc soc;
     bool fp16 = false;
     int optimization = 3;
-    bool any_version = false;  // Accept a release of QAIRT that we have not tested.
+    bool any_version = false;   // Accept a release of QAIRT that we have not tested.
+    bool share_weights = true;  // Between the graphs of a binary. The emulator cannot load one that does.
   };
   // Returns at once, while the worker loads the library. If that fails, the first call refuses, with the reason.
   explicit Compiler(Options options);
@@ -43,11 +45,11 @@ class Compiler {
   std::string version();
   // Why the validator rejects the node, if it does. It loads no large constant, and asks about equal nodes once.
   std::optional<std::string> validate(const std::vector<Tensor>& tensors, const Node& node);
-  // One binary for all the graphs, which share their weights. Constants are loaded one at a time. The binary is read
+  // One binary for all the graphs. Constants are loaded one at a time. The binary is read
   // back, and its chip, graphs, inputs and outputs checked. The worker is started again after it dies.
-  Context build(const std::vector<Graph>& graphs);
-  // How long the caller has waited for the library, its loading included.
-  double seconds() const;
+  Context build(const std::vector<Graph>& graphs, int partition = 0);
+  // Lets the worker end while the caller does other things. Only version() may follow.
+  void dismiss();
 
  private:
   struct Worker;

@@ -179,16 +179,16 @@ Estimate Library::finalize() {
   return estimate.cycles ? estimate : log.traffic;
 }
 
-Bytes Library::binary() {
+SharedMemory Library::payload() {
   constexpr std::string_view failure = "QNN cannot save the context";
   uint64_t size = 0, written = 0;
   check_call(htp_->binary_size(context_, &size), failure);
   // Zeroed, so that no gap that the library leaves can differ between runs.
-  const std::shared_ptr<std::byte> memory = zeroed_pages(size);
-  check_call(htp_->binary(context_, memory.get(), size, &written), failure);
-  const Bytes binary = Bytes(memory, {memory.get(), size}).slice(0, written);
-  read_back(binary);
-  return binary;
+  SharedMemory memory = SharedMemory::make(payload_header_size + size);
+  check_call(htp_->binary(context_, &memory.bytes[payload_header_size], size, &written), failure);
+  read_back(Bytes(memory.owner, memory.bytes).slice(payload_header_size, written));
+  memory.bytes = memory.bytes.first(payload_header_size + written);
+  return memory;
 }
 
 void Library::read_back(const Bytes& binary) const {

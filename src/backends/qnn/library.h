@@ -3,6 +3,7 @@
 
 #include "backends/qnn/compiler.h"
 #include "backends/qnn/marshal.h"
+#include "base/worker.h"
 
 namespace ptec::qnn {
 
@@ -24,7 +25,7 @@ class Library {
   void add_tensor(Tensor tensor, ByteSpan data);
   void add_node(Node node);
   Estimate finalize();
-  Bytes binary();
+  SharedMemory payload();  // The binary, behind room for its header.
   void end_context();
 
  private:

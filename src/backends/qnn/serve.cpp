@@ -4,20 +4,23 @@
 
 #include "backends/qnn/library.h"
 #include "backends/qnn/wire.h"
+#include "base/stopwatch.h"
 
 namespace ptec::qnn {
 namespace {
 
-// `failure` is that of the context that is being built.
-void answer(Channel& channel, Library& library, std::string& failure) {
+// `failure` is that of the context that is being built, and `seconds` the library's time that is yet to be reported.
+void answer(Channel& channel, Library& library, std::string& failure, double& seconds) {
   wire::Reader in(channel.receive());
   const auto attempt = [&](const std::function<void()>& step) {
+    const Stopwatch watch;
     try {
       if (failure.empty()) step();
     } catch (const Error& error) {
       failure = error.message;
       for (const std::string& note : error.notes) failure += ": " + note;
     }
+    seconds += watch.seconds();
   };
   switch (in.next<wire::Request>()) {
     case wire::Request::validate:
@@ -41,10 +44,10 @@ void answer(Channel& channel, Library& library, std::string& failure) {
       return channel.send(bytes_of(wire::message(failure, estimate)));
     }
     case wire::Request::binary: {
-      Bytes binary;
-      attempt([&] { binary = library.binary(); });
-      channel.send(bytes_of(wire::message(std::exchange(failure, {}))));
-      channel.send(binary.span());
+      SharedMemory payload;
+      attempt([&] { payload = library.payload(); });
+      channel.send(bytes_of(wire::message(std::exchange(failure, {}), std::exchange(seconds, 0))));
+      if (payload.owner) channel.send_shared(payload);
       return library.end_context();
     }
   }
@@ -55,14 +58,16 @@ void answer(Channel& channel, Library& library, std::string& failure) {
 void serve(Channel& channel, const Compiler::Options& options) {
   std::optional<Library> library;
   wire::Greeting greeting;
+  const Stopwatch loading;
   try {
     greeting.version = library.emplace(options).version();
   } catch (const Error& error) {
     greeting = {.refusal = error.message, .remedy = error.remedy, .notes = error.notes};
   }
+  double seconds = loading.seconds();
   channel.send(bytes_of(wire::message(greeting)));
   std::string failure;
-  while (library) answer(channel, *library, failure);
+  while (library) answer(channel, *library, failure, seconds);
 }
 
 }  // namespace ptec::qnn

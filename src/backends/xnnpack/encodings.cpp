@@ -47,6 +47,6 @@ std::optional<std::string> refusal(const Node& node, const Precision& precision)
 
 }  // namespace
 
-const EncodingRules encoding_rules{role, refusal, DType::bf16};
+const EncodingRules encoding_rules{role, refusal, GroupScales::bf16};
 
 }  // namespace ptec::xnnpack

@@ -13,11 +13,6 @@
 namespace ptec::xnnpack {
 namespace {
 
-Value softmax_last(const Node& node, const Softmax& op) {
-  if (op.log || op.axis == node.input().rank() - 1) return {};
-  return move_axis(softmax(move_axis(node.input(), op.axis, -1), -1), -1, op.axis);
-}
-
 // A sum of convolutions with bands of the filter.
 Value depthwise_in_bands(const Node& node, const Conv& op) {
   const Value filter = node.input(1);
@@ -58,7 +53,7 @@ void check(const Node& node) {
 }  // namespace
 
 const Backend& backend(Runtime runtime) {
-  static const std::vector<Rule> lowerings{[](Node& node) { return in_layout(node, true); }, rule(softmax_last),
+  static const std::vector<Rule> lowerings{[](Node& node) { return in_layout(node, true); }, softmax_last,
                                            rule(depthwise_in_bands), in_f32};
   static const Backend older{"xnnpack", check<Runtime::v1_5>, lowerings, emit_delegate, &encoding_rules},
       newest{"xnnpack", check<Runtime::v1_6>, lowerings, emit_delegate, &encoding_rules};

@@ -33,13 +33,13 @@ Value elu(Value x, double alpha, double input_scale) {
 Value softplus(Call& c) {
   const double beta = c.real("beta", 1);
   const Value x = floats(c), scaled = x * beta;
-  return where(greater(scaled, c.real("threshold", 20)), x, log1p(exp(scaled)) / beta);
+  return where(greater(scaled, c.real("threshold", 20)), x, (relu(scaled) + log1p(exp(-abs(scaled)))) / beta);
 }
 
-// tanh(log(1 + e)) = n / (n + 2), where n = e * (e + 2). From x = 20 on, that rounds to 1.
+// tanh(log(1 + e)) = n / (n + 2), where n = e * (e + 2). With e as p / q, neither above 1, nothing grows.
 Value mish(Call& c) {
-  const Value x = floats(c), e = exp(minimum(x, 20)), n = e * (e + 2);
-  return x * (n / (n + 2));
+  const Value x = floats(c), p = exp(minimum(x, 0)), q = exp(-relu(x)), n = p * (p + q * 2);
+  return x * (n / (n + q * q * 2));
 }
 
 Value gated(Call& c) {

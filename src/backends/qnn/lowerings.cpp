@@ -1,0 +1,214 @@
+#include "backends/qnn/lowerings.h"
+
+#include <numbers>
+
+#include "backends/lowerings.h"
+#include "backends/qnn/builders.h"
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/create.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/quantize.h"
+#include "ops/reduce.h"
+#include "ops/shape.h"
+#include "passes/masks.h"
+#include "passes/passes.h"
+
+namespace ptec::qnn {
+namespace {
+
+// Twice this still fits fp16, so that a causal mask and another may add up.
+constexpr double hidden_score = -30000;
+
+constexpr int64_t most_lookups = 1 << 22;
+
+Value attention(const ptec::Node& node, const Attention& op) { return op.pieces(node.inputs(), hidden_score); }
+
+// Each is as good as fp16, and no better.
+Value formula(const ptec::Node& node, const Unary& op) {
+  const Value x = node.input();
+  if (x.dtype() != DType::f32 && x.dtype() != DType::f16) return {};
+  // Near zero, the general form would cancel to nothing.
+  const auto near_zero = [&](Value series, Value general) { return where(less(abs(x), 1.0 / 16), series, general); };
+  switch (op.fn) {
+    case Unary::expm1: return near_zero(x * (x * 0.5 + 1), exp(x) - 1);
+    case Unary::log1p: return near_zero(x * (x * -0.5 + 1), log(x + 1));
+    // The usual form, a floor plus a ceiling, crashes the compiler.
+    case Unary::trunc: return unary(Unary::sign, x) * floor(abs(x));
+    case Unary::tan: return unary(Unary::sin, x) / unary(Unary::cos, x);
+    case Unary::asin: return unary(Unary::atan, x / (sqrt((1 - x) * (1 + x)) + 1)) * 2;
+    case Unary::acos: return std::numbers::pi / 2 - unary(Unary::asin, x);
+    case Unary::sinh: return near_zero(x, (exp(x) - exp(-x)) * 0.5);
+    case Unary::cosh: return (exp(x) + exp(-x)) * 0.5;
+    case Unary::atanh: return near_zero(x, log((1 + x) / (1 - x)) * 0.5);
+    case Unary::erf: {
+      const Value t = clamp(x, -4, 4);
+      return tanh(t * (t * t * 0.10278 + 1.12838));
+    }
+    default: return {};
+  }
+}
+
+Value arithmetic(const ptec::Node& node, const Binary& op) {
+  const Value a = node.input(0), b = node.input(1);
+  if (a.dtype() == DType::boolean) {
+    if (op.fn == Binary::ne || op.fn == Binary::eq)
+      return op.fn == Binary::ne ? binary(Binary::bitwise_xor, a, b) : ~binary(Binary::bitwise_xor, a, b);
+    return cast(binary(op.fn, cast(a, DType::i32), cast(b, DType::i32)), node.output().dtype());
+  }
+  if (a.dtype() != DType::f32 && a.dtype() != DType::f16) return {};
+  switch (op.fn) {
+    case Binary::floor_div: return floor(a / b);
+    case Binary::remainder: return a - floor(a / b) * b;
+    case Binary::fmod: return a - unary(Unary::trunc, a / b) * b;
+    default: return {};
+  }
+}
+
+// any and all
+Value reduce_flags(const ptec::Node& node, const Reduce& op) {
+  if (node.input().dtype() != DType::boolean) return {};
+  return greater(reduce(op.fn, cast(node.input(), DType::f32), op.axes), 0.5);
+}
+
+Values top_k_last(ptec::Node& node) {
+  const auto* op = node.as<TopK>();
+  if (!op || op->axis == node.input().rank() - 1) return {};
+  Values results = top_k(move_axis(node.input(), op->axis, -1), -1, op->k, op->largest);
+  for (Value& y : results) y = move_axis(y, -1, op->axis);
+  return results;
+}
+
+// One axis at a time, as the largest of shifted slices.
+Value dilated_max_pool(const ptec::Node& node, const Pool& op) {
+  const Window& w = op.window;
+  if (op.average || product(w.dilation) == 1 || w.padded()) return {};
+  Value x = node.input();
+  for (int64_t k = 0; k < w.rank(); ++k) {
+    const int64_t axis = w.spatial_axis(k);
+    Value largest;
+    for (int64_t tap = 0; tap < op.size[k]; ++tap) {
+      const Value shifted = slice(x, axis, tap * w.dilation[k], node.output().size(axis), w.stride[k]);
+      largest = largest ? maximum(largest, shifted) : shifted;
+    }
+    x = largest;
+  }
+  return x;
+}
+
+// QNN's scatter cannot add. With constant positions, each result is a sum of elements that can be looked up.
+Value scatter_as_sums(const ptec::Node& node, const Scatter& op) {
+  const Value x = node.input(0), elements = node.input(2);
+  if (!op.accumulate || !node.input(1).constant() || !x.type().is_static()) return {};
+  const Ints positions = node.input(1).constant()->load().values<int64_t>();
+  const Lanes from(fixed(elements.shape()), op.axis), to(fixed(x.shape()), op.axis);
+  const int64_t count = x.type().count().value(), zero = std::ssize(positions);
+  Ints terms(count), table;
+  for (int64_t lane = 0; lane < from.count(); ++lane)
+    for (int64_t k = 0; k < from.size; ++k) {
+      const int64_t position = positions[from.at(lane, k)];
+      if (position < 0 || position >= to.size) return {};
+      const int64_t target = to.at(lane, position), place = terms[target]++ * count + target;
+      if (place >= most_lookups) return {};
+      if (place >= std::ssize(table)) table.resize(terms[target] * count, zero);
+      table[place] = from.at(lane, k);
+    }
+  const Value found = take(pad(flatten(elements), 0, 0, 1), 0, constant(node.graph(), table));
+  return x + reshape(sum(reshape(found, {std::ssize(table) / count, count}), {0}), x.shape());
+}
+
+// The same for positions that vary: a product with a matrix that has a one for each slice.
+Value put_as_product(const ptec::Node& node, const Put& op) {
+  const Value x = node.input(0), positions = node.input(1);
+  const Size count = x.size(op.axis) * positions.size(0);
+  if (!op.accumulate || positions.constant() || !is_float(x.dtype()) || !count.is_static() ||
+      count.value() > most_lookups)
+    return {};
+  const Value chosen = cast(equal(unsqueeze(iota(node.graph(), x.size(op.axis)), 1), positions), x.dtype());
+  const Shape slices{product(x.shape(), 0, op.axis), positions.size(0), product(x.shape(), op.axis + 1)};
+  return x + reshape(matmul(chosen, reshape(node.input(2), slices)), x.shape());
+}
+
+// QNN's own average pool is wrong, or crashes, for many windows. The NPU does it as a convolution anyway.
+Value average_as_conv(const ptec::Node& node, const Pool& op) {
+  const Value x = node.input();
+  if (!op.average || !x.type().is_static()) return {};
+  const int64_t axis = op.window.channel_axis();
+  Shape filter = shape_of(op.size);
+  filter.insert(filter.begin(), x.size(axis));
+  filter.insert(filter.begin() + axis, 1);
+  const double share = 1.0 / static_cast<double>(product(op.size));
+  const Value y = add_op(Conv{op.window, x.size(axis).value()}, {x, full(node.graph(), x.type().with(filter), share)});
+  if (!op.window.padded()) return y;
+  const Value inside = op.window.pad(full(node.graph(), x.type().with_size(0, 1).with_size(axis, 1), 1), 0);
+  return y * (1 / add_op(Pool{true, op.size, op.window.unpadded()}, {inside}));
+}
+
+// Zeros between the groups. The NPU works on 32 channels at a time, so they cost nothing here.
+Value without_groups(const ptec::Node& node, const Conv& op) {
+  const int64_t axis = op.window.channel_axis();
+  Values inputs = node.inputs();
+  const Value filter = inputs[1];
+  if (op.groups == 1 || op.transposed || !op.window.channels_last ||
+      inputs[0].size(axis).upper() > most_ungrouped_channels)
+    return {};
+  const Size outputs = filter.size(0) / op.groups, width = filter.size(axis);
+  Values bands;
+  for (int64_t group = 0; group < op.groups; ++group)
+    bands.push_back(
+        pad(slice(filter, 0, outputs * group, outputs), axis, width * group, width * (op.groups - 1 - group)));
+  inputs[1] = concat(bands, 0);
+  return add_op(Conv{op.window}, inputs);
+}
+
+// Some max pools pad with zeros. That is harmless after a ReLU; elsewhere, copies of the edges take their place.
+Value max_pool_without_padding(const ptec::Node& node, const Pool& op) {
+  const Window& w = op.window;
+  Value x = node.input(), source = x;
+  while (source.from<Permute>() || source.from<Reshape>()) source = source.producer().input();
+  if (op.average || !w.padded() || product(w.dilation) > 1 || source.from<Dequantize>() ||
+      (source.from<Clamp>() && source.from<Clamp>()->min >= 0))
+    return {};
+  for (int64_t k = 0; k < w.rank(); ++k) {
+    const int64_t axis = w.spatial_axis(k);
+    Values parts(w.before[k], slice(x, axis, 0, 1));
+    parts.push_back(x);
+    parts.insert(parts.end(), w.after[k], slice(x, axis, x.size(axis) - 1, 1));
+    x = concat(parts, axis);
+  }
+  return add_op(Pool{false, op.size, w.unpadded()}, {x});
+}
+
+Value bias_apart(const ptec::Node& node, const Conv& op) {
+  if (node.inputs().size() < 3 || node.input(2).constant()) return {};
+  return add_op(op, {node.input(0), node.input(1)}) +
+         along(node.input(2), op.window.channel_axis(), node.input().rank());
+}
+
+}  // namespace
+
+bool prepare(ptec::Graph& graph) {
+  const bool shuffles = recompose_shuffles(graph), masks = bound_masks(graph, hidden_score);
+  return rewrite(graph, {rule(max_pool_without_padding)}) || shuffles || masks;
+}
+
+std::vector<Rule> lowerings() {
+  return {[](ptec::Node& node) { return in_layout(node, true); },
+          softmax_last,
+          top_k_last,
+          rule(attention),
+          rule(formula),
+          rule(arithmetic),
+          rule(reduce_flags),
+          rule(average_as_conv),
+          rule(dilated_max_pool),
+          rule(scatter_as_sums),
+          rule(put_as_product),
+          rule(without_groups),
+          rule(bias_apart)};
+}
+
+}  // namespace ptec::qnn

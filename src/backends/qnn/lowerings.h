@@ -1,0 +1,16 @@
+#pragma once
+
+#include "formats/qnn.h"
+#include "ir/pass.h"
+#include "quant/rules.h"
+
+namespace ptec::qnn {
+
+// The rewrites that depend on what surrounds a node.
+bool prepare(ptec::Graph& graph);
+// The forms into which ops are brought that QNN will not take as they are.
+std::vector<Rule> lowerings();
+// What the quantizer may ask of this chip.
+EncodingRules encoding_rules(const Soc& soc);
+
+}  // namespace ptec::qnn

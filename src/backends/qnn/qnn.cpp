@@ -1,0 +1,158 @@
+#include "backends/qnn/qnn.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/qnn/graph.h"
+#include "backends/qnn/lowerings.h"
+#include "backends/qnn/plan.h"
+#include "ir/text.h"
+#include "quant/schemes.h"
+
+namespace ptec::qnn {
+namespace {
+
+// Each failure costs a search and a new start. Past this many, the user had better choose.
+constexpr size_t most_failures = 8;
+
+// What a failure is taken to depend on.
+std::string kind_of(const ptec::Node& node) {
+  std::string text = to_string(node.op());
+  for (const Value x : node.inputs()) text += fmt::format(" {}{}", x.constant() ? "#" : "", x.type());
+  return text;
+}
+
+}  // namespace
+
+Target::Target(Options options)
+    : options_(std::move(options)),
+      rules_(encoding_rules(soc())),
+      draft_{"qnn",
+             [this](const ptec::Node& node) { draft_plan(node); },
+             lowerings(),
+             [this](const ptec::Graph& body, ProgramBuilder&) {
+               bodies_.push_back(&body);
+               return pte::Delegate{std::string(backend_id)};
+             },
+             &rules_,
+             nullptr,
+             prepare,
+             true},
+      backend_(draft_),
+      kept_(options_.keep_cpu.size()) {
+  backend_.check = [this](const ptec::Node& node) { check(node); };
+  backend_.draft = &draft_;
+}
+
+Target::~Target() = default;
+
+Compiler& Target::compiler() {
+  if (!compiler_) {
+    Compiler::Options options = options_.compiler;
+    options.libraries = find_libraries(options.libraries);
+    compiler_ = std::make_unique<Compiler>(options);
+  }
+  return *compiler_;
+}
+
+Plan Target::draft_plan(const ptec::Node& node) {
+  for (size_t k = 0; k < kept_.size(); ++k) {
+    const std::string& pattern = options_.keep_cpu[k];
+    if (!matches_module(pattern, node.origin().module) && !matches_module(pattern, node.origin().op)) continue;
+    kept_[k] = true;
+    throw Error("--keep-cpu {} matches it", pattern);
+  }
+  if (const auto failure = failed_.empty() ? failed_.end() : failed_.find(kind_of(node)); failure != failed_.end())
+    throw Error("Qualcomm's compiler fails on it: {}", failure->second);
+  return plan(node);
+}
+
+void Target::check(const ptec::Node& node) {
+  const Plan p = draft_plan(node);
+  const auto is_float = [](const Tensor& tensor) {
+    return tensor.type == Datatype::f32 || tensor.type == Datatype::f16;
+  };
+  for (const qnn::Node& step : p.nodes) {
+    require(soc().fp16 || step.type.ends_with("uantize") || !is_float(p.tensors[step.outputs[0]]),
+            "the NPU of {} has no fp16", soc().name);
+    if (const std::optional<std::string> reason = compiler().validate(p.tensors, step)) throw Error("{}", *reason);
+  }
+}
+
+// Finds the shortest beginning of the body that fails, and holds its last node responsible.
+void Target::blame(const ptec::Graph& body, std::string failure) {
+  const std::vector<ptec::Node*> nodes = body.nodes();
+  size_t good =
+             std::ranges::find_if(nodes, [](const ptec::Node* node) { return !node->as<Constant>(); }) - nodes.begin(),
+         bad = nodes.size();
+  while (bad - good > 1) {
+    const size_t middle = (good + bad) / 2;
+    const Context tried = compiler().build({graph_of(body, "trial", middle)});
+    if (!tried.failure.empty()) failure = tried.failure;
+    (tried.failure.empty() ? good : bad) = middle;
+  }
+  const ptec::Node& culprit = *nodes[bad - 1];
+  if (failed_.size() == most_failures || !failed_.emplace(kind_of(culprit), failure).second)
+    throw Error("Qualcomm's compiler fails on {}: {}", culprit.origin(), failure)
+        .note("it had already failed on {} other kinds of op, which were moved to the CPU", failed_.size())
+        .help("keep that part of the model off the NPU with --keep-cpu");
+}
+
+std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& program) {
+  if (const auto unused = std::ranges::find(kept_, false); unused != kept_.end())
+    throw Error("no layer matches --keep-cpu {}", options_.keep_cpu[unused - kept_.begin()])
+        .help("give a module's path, or an op such as aten.softmax; * stands for any text");
+  // The runtime finds a graph by its method's name, so partition k of every method goes into binary k.
+  struct Part {
+    const std::string* method;
+    pte::Delegate* delegate;
+    const ptec::Graph* body;
+  };
+  std::vector<std::vector<Part>> binaries;
+  const std::vector<const ptec::Graph*> bodies = std::exchange(bodies_, {});
+  auto body = bodies.begin();
+  for (pte::Method& method : program.methods) {
+    size_t k = 0;
+    for (pte::Delegate& delegate : method.delegates)
+      if (delegate.backend == backend_id)
+        (k++ < binaries.size() ? binaries[k - 1] : binaries.emplace_back())
+            .push_back({&method.name, &delegate, *body++});
+  }
+  std::map<std::string, Estimate> estimates;
+  for (int index = 0; index < std::ssize(binaries); ++index) {
+    const std::vector<Part>& parts = binaries[index];
+    std::vector<qnn::Graph> graphs;
+    for (const Part& part : parts) graphs.push_back(graph_of(*part.body, *part.method));
+    const Context context = compiler().build(graphs, index);
+    if (!context.failure.empty()) {
+      size_t k = 0;
+      while (k + 1 < parts.size() && compiler().build({graphs[k]}).failure.empty()) ++k;
+      blame(*parts[k].body, context.failure);
+      return std::nullopt;
+    }
+    library_seconds_ += context.seconds;
+    const Bytes spec =
+        write_compile_spec({soc().id, soc().arch, soc().vtcm_mb, options_.performance_mode, options_.compiler.fp16,
+                            options_.compiler.share_weights && parts.size() > 1});
+    for (size_t k = 0; k < parts.size(); ++k) {
+      parts[k].delegate->payload = context.payload;
+      parts[k].delegate->specs = {{std::string(compile_spec_key), spec}};
+      for (uint64_t Estimate::* figure : {&Estimate::cycles, &Estimate::unmodelled_ops, &Estimate::read_bytes,
+                                          &Estimate::written_bytes, &Estimate::spilled_bytes})
+        estimates[*parts[k].method].*figure += context.estimates[k].*figure;
+    }
+  }
+  compiler().dismiss();
+  return estimates;
+}
+
+void check_delegate(const pte::Delegate& delegate) {
+  try {
+    read_compile_spec(delegate.specs);
+    unwrap_context(delegate.payload);
+  } catch (const Error& error) {
+    throw Bug("a QNN delegate is unsound: {}", error.message);
+  }
+}
+
+}  // namespace ptec::qnn

@@ -1,0 +1,14 @@
+// Changes a model's inputs and outputs to the forms that its first and last layers work in, so that the app can
+// supply those and nothing has to be converted.
+#pragma once
+
+#include "ir/method.h"
+
+namespace ptec {
+
+// Those of rank 4 get their second axis last.
+void channels_last_io(Method& method);
+// Those that are quantized at once, or have just been dequantized, become u8 with an encoding. The graph is simplified.
+void uint8_io(Method& method);
+
+}  // namespace ptec
