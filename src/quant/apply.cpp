@@ -95,6 +95,8 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
                        divided_input, static_cast<bool>(divided_output)};
   if (!weights_.contains(key)) {
     LayerRequest request{precision, channels(layer)};
+    if (precision.activation_bits == 16 && x.from<Dequantize>())
+      request.input_step = x.producer().input().type().encoding->scales[0];
     if (divided_input) request.input_divisors = divisors(layer.input());
     if (divided_output) request.output_divisors = divisors(divided_output);
     try {

@@ -108,6 +108,10 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
   }
   means = rows.spread(means);
   const std::vector<float> factors = rows.spread(request.input_divisors);
+  // A backend counts the bias in steps of the weights' scale times the input's, in 32 bits, which sets a least scale.
+  // Where the input's is not known, weights so much smaller than their bias do not matter.
+  const float step = std::exp2(std::floor(std::log2(request.input_step)));
+  const float bias_weight = std::max(0x1p-12F, step > 0 ? std::ldexp(1 / step, request.precision.weight_bits - 31) : 0);
   RowRounder rounder(rows.sizes(), request.precision, group_scales,
                      input && techniques.error_compensation && four_bits ? input->products : std::span<const float>());
   rows.each(true, [&](int64_t output, std::span<const float> row, int64_t start) {
@@ -122,7 +126,7 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
       row = scaled;
     }
     rounded.assign(row.begin(), row.end());
-    rounder.round(output, rounded, bias[output]);
+    rounder.round(output, rounded, bias[output] * bias_weight);
     if (corrects) bias[output] += weighted_difference(row, rounded.data(), &means[start]);
   });
   LayerWeights result{rounder.finish()};

@@ -18,10 +18,8 @@ struct Levels {
 };
 
 // At 8 bits the largest weight sets the scale. At 4, clipping a few can be worth it, so several scales are tried.
-float choose_scale(std::span<const float> weights, float bias, Levels levels, bool as_bf16) {
-  // A backend may count the bias in steps of this scale times the input's, in 32 bits. Weights so much smaller
-  // than their bias do not matter.
-  const float largest = std::max(largest_magnitude(weights), std::abs(bias) * 0x1p-12F);
+float choose_scale(std::span<const float> weights, float reach, Levels levels, bool as_bf16) {
+  const float largest = std::max(largest_magnitude(weights), std::abs(reach));
   require(std::isfinite(largest), "its weights are not all finite");
   const auto storable = [&](float scale) { return as_bf16 ? bf16_to_float(float_to_bf16(scale)) : scale; };
 
@@ -102,16 +100,16 @@ RowRounder::RowRounder(const Ints& sizes, const Precision& precision, GroupScale
     shares_.push_back(error_shares(&products[first * block], std::min(block, columns - first)));
 }
 
-void RowRounder::round(int64_t index, std::span<float> row, float bias) {
+void RowRounder::round(int64_t index, std::span<float> row, float reach) {
   const Levels levels{static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)};
   const int64_t columns = std::ssize(row);
   float unit = 0;
   for (int64_t first = 0; first < columns && group_scales_ == GroupScales::sixteenths; first += group_)
-    unit = std::max(unit, choose_scale(row.subspan(first, group_), bias, levels, false) / 16);
+    unit = std::max(unit, choose_scale(row.subspan(first, group_), reach, levels, false) / 16);
   float* scales = &encoding_.scales[index * columns / group_];
   for (int64_t first = 0; first < columns; first += group_) {
     const std::span<float> group = row.subspan(first, group_);
-    float scale = choose_scale(group, bias, levels, group_scales_ == GroupScales::bf16);
+    float scale = choose_scale(group, reach, levels, group_scales_ == GroupScales::bf16);
     if (unit > 0) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
     scales[first / group_] = scale;
     const float inverse = 1 / scale;

@@ -13,8 +13,9 @@ class RowRounder {
   RowRounder(const Ints& sizes, const Precision& precision, GroupScales group_scales,
              std::span<const float> products = {});
 
-  // Replaces the weights of row `index` by their rounded values. Threads may do different rows at once.
-  void round(int64_t index, std::span<float> row, float bias);
+  // Replaces the weights of row `index` by their rounded values, with levels that go at least as far as `reach`.
+  // Threads may do different rows at once.
+  void round(int64_t index, std::span<float> row, float reach);
   Constant finish() { return dequantized(Constant(integers_), std::move(encoding_)); }
 
  private:

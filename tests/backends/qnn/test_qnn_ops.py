@@ -169,6 +169,7 @@ def test_groups_of_many_channels(scheme):
 
 def test_16_bit_weights_are_used():
     layers = each(plain=nn.Conv2d(4, 6, 3), depthwise=nn.Conv2d(4, 4, 3, groups=4), linear=nn.Linear(8, 5))
+    layers.layers.plain.bias.data *= 30  # Too much for 32 bits, if the weights had their finest scale.
     check_npu(layers, torch.randn(2, 4, 6, 8), scheme="16a16w", floor_db=70)
 
 
