@@ -63,6 +63,12 @@ set(cold ${sources})
 list(FILTER cold INCLUDE REGEX "/src/(api|backends|import)/")
 set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
+  file(GLOB kernels src/kernels/*.cpp)
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-fno-tree-pre;-fschedule-insns;-fsched-pressure")
+endif()
+
 find_package(CLI11 REQUIRED)
 file(GLOB shell CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(ptec ${shell})

@@ -28,6 +28,8 @@ Model Model::quantized(const std::string& path, const CompileOptions& options, i
   return Model(new Instance{Engine(method, threads)});
 }
 
+Model Model::instance(int threads) const { return Model(new Instance{Engine(instance_->engine, threads)}); }
+
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;

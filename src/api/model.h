@@ -30,6 +30,9 @@ class Model {
   explicit Model(const std::string& path, const LoadOptions& options = {}, int threads = 0);
   // The model as compile() would quantize it. The engine rounds where the program does, and computes in float.
   static Model quantized(const std::string& path, const CompileOptions& options, int threads = 0);
+  // Another instance, which shares this one's packed weights and starts from the initial state. An instance serves one
+  // caller at a time, and different ones may run at once.
+  Model instance(int threads = 0) const;
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
   ~Model();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -19,6 +20,14 @@ void prepare_process() {
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   mallopt(M_ARENA_MAX, 1);
 #endif
+}
+
+// getrusage() would count the process that started us, if that was larger.
+uint64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  uint64_t kilobytes = 0;
+  for (std::string word; status >> word && !(word == "VmHWM:" && status >> kilobytes);) continue;
+  return kilobytes << 10;
 }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }

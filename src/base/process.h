@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
+
 namespace ptec {
 
 // Settings for a process that is ours alone. A library must not call this.
 void prepare_process();
 bool stderr_is_terminal();
+uint64_t peak_resident_bytes();
 
 }  // namespace ptec

@@ -2,10 +2,13 @@
 
 #include <cstddef>
 #include <functional>
+#include <string>
 
 namespace ptec {
 
-// How many CPUs this process may run on.
+// How many CPUs' time a control group and those above it allow, rounded up. `root` is where they are mounted.
+int cpu_quota(const std::string& root, const std::string& group);
+// How many CPUs this process may run on, and its container may use.
 int available_cpus();
 
 // Calls `task` for 0 to count - 1, starting them in order, on the caller's thread and up to `max_threads` - 1 new

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "api/bench.h"
 #include "api/inspect.h"
 #include "api/model.h"
 #include "api/ops.h"
@@ -187,6 +188,21 @@ void run(const Arguments& arguments) {
     make_folder(arguments.output);
     write_npz(fmt::format("{}/{}.npz", arguments.output, call), outputs);
   }
+}
+
+void bench(const Arguments& arguments) {
+  std::optional<OutputFile> trace;
+  if (!arguments.output.empty()) {
+    if (!arguments.output.ends_with(".json")) throw UsageError{"--trace takes a file name that ends in .json"};
+    trace.emplace(arguments.output);
+  }
+  const Benchmark result = ptec::bench(
+      arguments.model, arguments.inputs.empty() ? Arrays() : read_npz(arguments.inputs[0]),
+      {load_options_for_one_size(arguments), arguments.threads, arguments.seconds, arguments.profile || trace});
+  show(arguments.json ? result.json() : result.summary());
+  if (!trace) return;
+  trace->write_at(0, bytes_of(result.trace()));
+  trace->commit();
 }
 
 void inspect(const Arguments& arguments) {

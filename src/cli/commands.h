@@ -16,11 +16,13 @@ struct Arguments {
   std::vector<std::string> bounds, shapes, constants, samples, kept_float, layer_schemes, io;
   CompileOptions options;
   int threads = 0;
-  bool graph = false, json = false;
+  double seconds = 1;
+  bool graph = false, json = false, profile = false;
 };
 
 void compile(const Arguments& arguments);
 void run(const Arguments& arguments);
+void bench(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void ops(const Arguments& arguments);
 void socs(const Arguments& arguments);

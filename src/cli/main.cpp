@@ -137,15 +137,33 @@ void add_compile(CLI::App& app, Arguments& a) {
   command.add_flag("--verify-passes", debug.verify_each, "Check the graph after every pass")->group(group);
 }
 
+void add_threads(CLI::App& command, Arguments& a) {
+  command.add_option("--threads", a.threads, "The most to use; the default, 0, is one for each CPU")
+      ->check(CLI::Range(0, 4096))
+      ->type_name("N");
+}
+
 void add_run(CLI::App& app, Arguments& a) {
   CLI::App& command = add_command(app, "run", "Run a model on ptec's own engine", run, a);
   command.add_option("inputs", a.inputs, "One file for each call; the default is the export's example")
       ->type_name("INPUTS.npz");
   command.add_option("-o,--output", a.output, "Write the outputs of call K to DIR/K.npz")->type_name("DIR");
   add_quantization(command, a);
-  command.add_option("--threads", a.threads, "The most to use; the default, 0, is one for each CPU")
-      ->check(CLI::Range(0, 4096))
-      ->type_name("N");
+  add_threads(command, a);
+}
+
+void add_bench(CLI::App& app, Arguments& a) {
+  CLI::App& command = add_command(app, "bench", "Time a model on ptec's own engine", bench, a);
+  command.add_option("inputs", a.inputs, "The default is the export's example")
+      ->expected(0, 1)
+      ->type_name("INPUTS.npz");
+  add_threads(command, a);
+  command.add_option("--seconds", a.seconds, "How long to keep calling it; the default is 1")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("S");
+  command.add_flag("--profile", a.profile, "List the time by op and by module");
+  command.add_option("--trace", a.output, "Write the profile for Perfetto")->type_name("FILE.json");
+  command.add_flag("--json", a.json, "Print JSON");
 }
 
 void add_inspect(CLI::App& app, Arguments& a) {
@@ -169,7 +187,7 @@ Status main(int argc, char** argv) {
   try {
     app.require_subcommand(1);
     app.set_version_flag("--version", "ptec " PTEC_VERSION);
-    for (const auto add : {add_compile, add_run, add_inspect, add_lists}) add(app, arguments);
+    for (const auto add : {add_compile, add_run, add_bench, add_inspect, add_lists}) add(app, arguments);
     app.parse(argc, argv);
     return done;
   } catch (const CLI::ParseError& error) {

@@ -16,11 +16,13 @@ const Graph& optimized(Graph& graph) {
 Engine::Engine(Method method, int threads)
     : method_(std::move(method)), executor_(optimized(*method_.graph), threads) {}
 
-Tensors Engine::run(const Tensors& inputs) {
+Engine::Engine(const Engine& other, int threads) : method_(other.method_), executor_(other.executor_, threads) {}
+
+Tensors Engine::run(const Tensors& inputs, std::vector<StepTime>* profile) {
   std::vector<std::string> names;
   for (const Port* port : tensor_ports(method_.inputs)) names.push_back(port->name);
   session_.sizes = bind_sizes(types_of(method_.graph->inputs()), inputs, names);
-  return executor_.run(inputs, session_);
+  return executor_.run(inputs, session_, profile);
 }
 
 }  // namespace ptec

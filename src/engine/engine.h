@@ -10,9 +10,12 @@ class Engine {
  public:
   // 0 threads means every CPU.
   explicit Engine(Method method, int threads = 0);
+  // Shares the other's packed weights, and starts from the initial state.
+  Engine(const Engine& other, int threads);
+  const Executor& executor() const { return executor_; }
   const Method& method() const { return method_; }
   // Takes and gives the graph's inputs and outputs. Refuses inputs that do not fit, naming the input and axis.
-  Tensors run(const Tensors& inputs);
+  Tensors run(const Tensors& inputs, std::vector<StepTime>* profile = nullptr);
 
  private:
   Method method_;

@@ -1,81 +1,80 @@
 #include <algorithm>
 
-#include "engine/fast_path.h"
-#include "ops/elementwise.h"
+#include "engine/sweep.h"
+#include "ops/quantize.h"
 
 namespace ptec {
 namespace {
 
-kernels::Map kernel_of(const kernels::Set& set, Unary::Fn fn) {
-  switch (fn) {
-    case Unary::exp: return set.exp;
-    case Unary::sigmoid: return set.sigmoid;
-    case Unary::tanh: return set.tanh;
-    case Unary::gelu: return set.gelu;
-    case Unary::gelu_tanh: return set.gelu_tanh;
-    case Unary::silu: return set.silu;
-    case Unary::hardswish: return set.hardswish;
-    case Unary::hardsigmoid: return set.hardsigmoid;
-    default: return nullptr;
+struct Array {
+  int slot, bytes;
+  Shape sizes;  // Of the result's rank.
+};
+
+// Neighbouring axes along which the same operands repeat are one axis, and the innermost is a row.
+void broadcast(const Call& call, const Sweep& sweep, const std::vector<Array>& operands, const Array& result) {
+  int64_t sizes[most_axes + 1] = {1}, strides[Sweep::most_inputs][most_axes + 1] = {}, spans[Sweep::most_inputs];
+  std::ranges::fill(spans, 1);
+  int rank = 0, previous = -1;
+  int64_t count = 1;
+  for (size_t axis = result.sizes.size(); axis-- > 0;) {
+    const int64_t size = call(result.sizes[axis]);
+    if (size == 1) continue;
+    int moving = 0;
+    for (size_t k = 0; k < operands.size(); ++k) moving |= (call(operands[k].sizes[axis]) != 1) << k;
+    if (moving != previous) sizes[rank++] = 1;
+    for (size_t k = 0; k < operands.size(); ++k) {
+      if (!(moving >> k & 1)) continue;
+      if (moving != previous) strides[k][rank - 1] = spans[k];
+      spans[k] *= size;
+    }
+    sizes[rank - 1] *= size;
+    count *= size;
+    previous = moving;
   }
-}
-
-kernels::Zip kernel_of(const kernels::Set& set, Binary::Fn fn) {
-  switch (fn) {
-    case Binary::add: return set.add;
-    case Binary::sub: return set.sub;
-    case Binary::mul: return set.mul;
-    case Binary::div: return set.div;
-    case Binary::minimum: return set.minimum;
-    case Binary::maximum: return set.maximum;
-    default: return nullptr;
-  }
-}
-
-FastPath mapping(const Machine& machine, const std::function<void(const float*, int64_t, float*)>& kernel) {
-  return {[&machine, kernel](const Frame& f) {
-    Tensor out = f.allocate();
-    machine.runs(out.count(), 1, [&](int64_t first, int64_t end) {
-      kernel(f.in[0].data<float>() + first, end - first, out.data<float>() + first);
-    });
-    return out;
-  }};
-}
-
-Tensor zip(const Machine& machine, kernels::Zip kernel, const Frame& f) {
-  Tensor out = f.allocate();
-  Ints sizes = out.sizes(), a = broadcast_strides(f.in[0].sizes(), out.rank()),
-       b = broadcast_strides(f.in[1].sizes(), out.rank());
-  merge_axes(sizes, {&a, &b});
-  machine.runs(out.count(), 1, [&](int64_t first, int64_t end) {
-    Ints index(sizes.size());
-    for (int64_t axis = std::ssize(sizes), rest = first; axis-- > 0; rest /= sizes[axis])
-      index[axis] = rest % sizes[axis];
+  call.machine.runs(count, 1, [&](int64_t first, int64_t end, Bench&) {
+    int64_t index[most_axes + 1] = {};
+    for (int64_t axis = 0, rest = first; axis < rank; rest /= sizes[axis++]) index[axis] = rest % sizes[axis];
+    Sweep::Source sources[Sweep::most_inputs];
     while (first < end) {
-      const int64_t count = std::min(sizes.back() - index.back(), end - first);
-      kernel(f.in[0].data<float>() + offset_of(index, a), a.back(), f.in[1].data<float>() + offset_of(index, b),
-             b.back(), count, out.data<float>() + first);
-      first += count;
-      index.back() += count - 1;
-      next_index(index, sizes);
+      for (size_t k = 0; k < operands.size(); ++k) {
+        int64_t offset = 0;
+        for (int axis = 0; axis < rank; ++axis) offset += index[axis] * strides[k][axis];
+        sources[k] = {call.at<std::byte>(operands[k].slot) + offset * operands[k].bytes, strides[k][0]};
+      }
+      const int64_t length = std::min(end - first, sizes[0] - index[0]);
+      sweep.run(call.kernels, sources, length, call.at<std::byte>(result.slot) + first * result.bytes);
+      first += length;
+      index[0] = 0;
+      for (int axis = 1; axis < rank && ++index[axis] == sizes[axis]; ++axis) index[axis] = 0;
     }
   });
-  return out;
 }
 
 }  // namespace
 
-FastPath fast_elementwise(const Node& node, const Machine& machine) {
-  if (const auto* op = node.as<Unary>())
-    if (const kernels::Map kernel = kernel_of(machine.kernels, op->fn)) return mapping(machine, kernel);
-  if (const auto* op = node.as<Binary>())
-    if (const kernels::Zip kernel = kernel_of(machine.kernels, op->fn))
-      return {[&machine, kernel](const Frame& f) { return zip(machine, kernel, f); }};
-  if (const auto* op = node.as<Clamp>())
-    return mapping(machine, [&machine, op](const float* x, int64_t count, float* y) {
-      machine.kernels.clamp(x, count, static_cast<float>(op->min), static_cast<float>(op->max), y);
-    });
-  return {};
+FastStep fast_elementwise(const Node& node, Planner& planner) {
+  if (!Sweep::takes(node)) return {};
+  const Value y = node.output();
+  Sweep sweep(node);
+  const auto is_whole = [&](Value x) { return x.shape() == y.shape(); };
+  const auto layer = std::ranges::find_if(sweep.inputs, [&](Value x) {
+    return has_one_use(x) && is_whole(x) && is_fast_layer(x.producer()) &&
+           (!x.uses()[0].node->as<Quantize>() || x.uses()[0].node == &node || has_one_use(x.uses()[0].node->output()));
+  });
+  if (layer != sweep.inputs.end() &&
+      std::ranges::all_of(sweep.inputs, [&](Value x) { return is_whole(x) || x.type().count() == 1; })) {
+    planner.main = &layer->producer();
+    return layer_step(layer->producer(), sweep, static_cast<int>(layer - sweep.inputs.begin()), y, planner);
+  }
+  std::vector<Array> operands;
+  for (const Value x : sweep.inputs) {
+    Shape& sizes = operands.emplace_back(Array{planner.read(x), byte_size(x.dtype()), x.shape()}).sizes;
+    sizes.insert(sizes.begin(), y.rank() - x.rank(), 1);
+  }
+  return [sweep, operands, result = Array{y.id(), byte_size(y.dtype()), y.shape()}](const Call& call) {
+    broadcast(call, sweep, operands, result);
+  };
 }
 
 }  // namespace ptec

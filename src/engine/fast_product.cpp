@@ -1,103 +1,185 @@
+// Products of two activations, and attention. They read their operands through permutes and slices, and write their
+// result through the permute that follows.
 #include <algorithm>
-#include <cmath>
+#include <bit>
 
-#include "engine/fast_path.h"
+#include "engine/view.h"
 #include "ops/attention.h"
 #include "ops/matmul.h"
+#include "ops/shape.h"
 
 namespace ptec {
 namespace {
 
-// The matrix of `x`, whose last `inner` axes make up one, that goes with matrix `index` of `out`.
-// An axis that is shorter than the result's repeats each entry, which covers both broadcasting and grouped heads.
-template <class T = float>
-const T* matrix_for(const Tensor& x, int64_t inner, const Tensor& out, int64_t index) {
-  int64_t offset = 0, stride = product(std::span(x.sizes()).last(inner));
-  for (int64_t back = 1; back <= x.rank() - inner; ++back) {
-    const int64_t size = x.size(-inner - back), full = out.size(-2 - back);
-    offset += index % full / (full / size) * stride;
-    index /= full;
-    stride *= size;
-  }
-  return x.data<T>() + offset;
-}
+constexpr int64_t block_rows = 48;
 
-Tensor multiply(const Machine& machine, const Frame& f) {
-  Tensor result = f.allocate(), a = f.in[0], out = result;
-  const Tensor& b = f.in[1];
-  const int64_t k = a.size(-1), n = out.size(-1);
-  // With one right-hand matrix, all the rows make one product.
-  if (b.rank() == 3) {
-    a = a.reshaped({a.count() / k, k});
-    out = out.reshaped({out.count() / n, n});
+// A stack of matrices.
+struct Stack {
+  // A matrix is read along its rows, or along its columns too if `any_way`.
+  static Stack of(Value x, bool any_way, Planner& planner) {
+    View view = View::behind(x);
+    if (view.strides.back() != 1 && !(any_way && view.strides.end()[-2] == 1)) view = View::of(x);
+    return {planner.read(view.base), view};
   }
-  const int64_t m = out.size(-2), down = blocks_of(m, block_rows), across = blocks_of(n, block_columns);
-  const int64_t cost = std::min(m, block_rows) * std::min(n, block_columns) * k;
-  machine.runs(out.count() / (m * n) * down * across, cost, [&](int64_t first, int64_t end) {
-    for (int64_t task = first; task < end; ++task) {
-      const int64_t index = task / (down * across), i = task % down * block_rows,
-                    j = task / down % across * block_columns;
-      machine.kernels.gemm({std::min(block_rows, m - i), std::min(block_columns, n - j), k,
-                            matrix_for(a, 2, out, index) + i * k, k, matrix_for(b, 3, out, index) + j * k,
-                            optional_input(f, 2, j), out.data<float>() + (index * m + i) * n + j, n});
+  int64_t rows(const Call& call) const { return call(view.sizes.end()[-2]); }
+  int64_t columns(const Call& call) const { return call(view.sizes.back()); }
+  int64_t stride(const Call& call) const { return rows(call) == 1 ? 0 : call(view.strides.end()[-2]); }
+  int64_t count(const Call& call) const {
+    int64_t total = 1;
+    for (size_t axis = 0; axis + 2 < view.sizes.size(); ++axis) total *= call(view.sizes[axis]);
+    return total;
+  }
+  // The place, and the number, of the matrix that goes with matrix `index` of `whole`. An axis that is shorter than
+  // that one's repeats each entry, which covers both broadcasting and grouped heads.
+  std::pair<int64_t, int64_t> find(const Call& call, const Stack& whole, int64_t index) const {
+    int64_t offset = call(view.offset), number = 0, span = 1;
+    for (size_t back = 3; back <= view.sizes.size(); ++back) {
+      const int64_t size = call(view.sizes.end()[-back]), full = call(whole.view.sizes.end()[-back]),
+                    at = index % full / (full / size);
+      offset += at * call(view.strides.end()[-back]);
+      number += at * span;
+      span *= size;
+      index /= full;
     }
-  });
-  return result;
-}
-
-// Adds the mask's row for one query to its scores.
-void add_mask(const Machine& machine, const Tensor& mask, const Tensor& out, int64_t head, int64_t query, int64_t keys,
-              float* scores) {
-  const int64_t start = mask.size(-2) == 1 ? 0 : query * mask.size(-1), step = mask.size(-1) == 1 ? 0 : 1;
-  if (mask.dtype() == DType::f32) {
-    machine.kernels.add(scores, 1, matrix_for(mask, 2, out, head) + start, step, keys, scores);
-    return;
+    return {offset, number};
   }
-  const uint8_t* sees = matrix_for<uint8_t>(mask, 2, out, head) + start;
-  for (int64_t key = 0; key < keys; ++key) scores[key] += sees[key * step] ? 0 : -INFINITY;
+  template <class T = float>
+  T* matrix(const Call& call, const Stack& whole, int64_t index) const {
+    return call.at<T>(slot) + find(call, whole, index).first;
+  }
+
+  int slot;
+  View view;
+};
+
+// The right side of a product, in panels.
+struct Panels {
+  Panels(const Call& call, const Stack& b, bool transposed)
+      : call(call),
+        b(b),
+        transposed(transposed),
+        k(transposed ? b.columns(call) : b.rows(call)),
+        n(transposed ? b.rows(call) : b.columns(call)),
+        width(call.kernels.panel_width),
+        each(blocks_of(n, width) * width * k),
+        all(each * b.count(call)) {}
+  void pack(float* memory) {
+    first = memory;
+    const bool by_rows = b.view.strides.back() == 1, turned = transposed == by_rows;
+    const int64_t stride = call(b.view.strides.end()[by_rows ? -2 : -1]), panels = blocks_of(n, width);
+    call.machine.runs(b.count(call) * panels, k * width, [&](int64_t panel, int64_t end, Bench&) {
+      for (; panel < end; ++panel) {
+        const int64_t column = panel % panels * width;
+        call.kernels.pack(b.matrix(call, b, panel / panels) + column * (turned ? stride : 1), stride, turned, k,
+                          std::min(width, n - column), first + panel * k * width);
+      }
+    });
+  }
+  // With the first `depth` rows and `columns` columns.
+  void multiply(const float* a, int64_t a_stride, int64_t rows, const Stack& whole, int64_t index, int64_t depth,
+                int64_t columns, float* c, int64_t c_stride) const {
+    call.kernels.gemm({rows, columns, depth, a, a_stride, first + b.find(call, whole, index).second * each,
+                       k * width * 4, c, c_stride});
+  }
+
+  const Call& call;
+  const Stack& b;
+  bool transposed;
+  int64_t k, n, width, each, all;
+  float* first = nullptr;
+};
+
+// Calls task(matrix, first row, rows, bench) for blocks of the result's rows, each of which costs `depth` for an
+// element.
+template <class Task>
+void each_block(const Call& call, const Stack& out, int64_t depth, const Task& task) {
+  const int64_t m = out.rows(call), height = blocks_of(blocks_of(m, blocks_of(m, block_rows + 12)), 6) * 6,
+                down = blocks_of(m, height), count = out.count(call);
+  call.machine.each(count * down, static_cast<double>(count * m * out.columns(call)) * static_cast<double>(depth),
+                    [&](int64_t k, Bench& bench) {
+                      task(k / down, k % down * height, std::min(height, m - k % down * height), bench);
+                    });
 }
 
-Tensor attend(const Machine& machine, const Attention& op, const Frame& f) {
-  Tensor out = f.allocate();
-  const Tensor &queries = f.in[0], keys = machine.packed(f.in[1], true), values = machine.packed(f.in[2], false);
-  const int64_t n = out.size(-2), width = out.size(-1), depth = queries.size(-1), length = f.in[1].size(-2);
-  const int64_t tiles = blocks_of(n, block_rows), query_stride = queries.size(-2) == 1 ? 0 : depth;
-  const auto scale = static_cast<float>(op.scale);
-  machine.each(out.count() / (n * width) * tiles, [&](int64_t task) {
-    const int64_t head = task / tiles, first = task % tiles * block_rows, rows = std::min(block_rows, n - first);
-    const Tensor scores(DType::f32, {rows, length});
-    machine.kernels.gemm({rows, length, depth, matrix_for(queries, 2, out, head) + first * query_stride, query_stride,
-                          matrix_for(keys, 3, out, head), nullptr, scores.data<float>(), length});
-    bool sees_any[block_rows];
-    for (int64_t i = 0; i < rows; ++i) {
-      float* row = scores.data<float>() + i * length;
-      const int64_t seen = op.causal ? std::min(length, first + i + 1) : length;
-      machine.kernels.mul(row, 1, &scale, 0, seen, row);
-      if (f.in.size() == 4) add_mask(machine, f.in[3], out, head, first + i, seen, row);
-      sees_any[i] = machine.kernels.softmax(row, seen, false, row);
-      std::fill(row + seen, row + length, 0.0F);
-    }
-    float* results = out.data<float>() + (head * n + first) * width;
-    machine.kernels.gemm(
-        {rows, width, length, scores.data<float>(), length, matrix_for(values, 3, out, head), nullptr, results, width});
-    for (int64_t i = 0; i < rows; ++i)
-      if (!sees_any[i]) std::fill_n(results + i * width, width, 0.0F);
+void multiply(const Call& call, const Stack& a, const Stack& b, bool transposed, const Stack& out) {
+  Panels right(call, b, transposed);
+  right.pack(call.machine.shared.take(right.all));
+  each_block(call, out, right.k, [&](int64_t index, int64_t first, int64_t rows, Bench&) {
+    right.multiply(a.matrix(call, out, index) + first * a.stride(call), a.stride(call), rows, out, index, right.k,
+                   right.n, out.matrix(call, out, index) + first * out.stride(call), out.stride(call));
   });
-  return out;
 }
+
+struct Attend {
+  void add_mask(const Call& call, int64_t head, int64_t query, int64_t keys, float* scores) const {
+    const int64_t start = query * mask->stride(call), step = mask->columns(call) == 1 ? 0 : 1;
+    call.kernels.mul(scores, 1, &scale, 0, keys, scores);
+    if (is_f32(mask->view.base))
+      return call.kernels.add(scores, 1, mask->matrix(call, out, head) + start, step, keys, scores);
+    const uint8_t* sees = mask->matrix<uint8_t>(call, out, head) + start;
+    if (step == 0 && *sees == 0) std::fill_n(scores, keys, -INFINITY);
+    for (int64_t key = 0; key < keys * step; ++key) scores[key] += std::bit_cast<float>(sees[key] ? 0 : 0xff800000U);
+  }
+
+  // The scores of a few queries at a time, so that the whole matrix is never written.
+  void operator()(const Call& call) const {
+    Panels k(call, keys, true), v(call, values, false);
+    float* shared = call.machine.shared.take(k.all + v.all);
+    k.pack(shared);
+    v.pack(shared + k.all);
+    each_block(call, out, 3 * k.n, [&](int64_t head, int64_t first, int64_t rows, Bench& bench) {
+      const int64_t length = causal ? std::min(k.n, first + rows) : k.n, stride = length / 16 * 16 + 16;
+      float *scores = bench.operand.take((block_rows + 18) * (k.n + 16)),
+            *result = out.matrix(call, out, head) + first * out.stride(call);
+      k.multiply(queries.matrix(call, out, head) + first * queries.stride(call), queries.stride(call), rows, out, head,
+                 k.k, length, scores, stride);
+      float shares[block_rows + 18];
+      for (int64_t i = 0; i < rows; ++i) {
+        float* row = scores + i * stride;
+        const int64_t seen = causal ? std::min(length, first + i + 1) : length;
+        if (mask) add_mask(call, head, first + i, seen, row);
+        const float total = call.kernels.exponentials(row, seen, mask ? 1 : scale, row);
+        std::fill(row + seen, row + length, 0.0F);
+        shares[i] = total == 0 ? 0 : 1 / total;
+      }
+      v.multiply(scores, stride, rows, out, head, length, v.n, result, out.stride(call));
+      for (int64_t i = 0; i < rows; ++i, result += out.stride(call))
+        shares[i] == 0 ? static_cast<void>(std::fill_n(result, v.n, 0.0F))
+                       : call.kernels.mul(result, 1, &shares[i], 0, v.n, result);
+    });
+  }
+
+  Stack queries, keys, values, out;
+  std::optional<Stack> mask;
+  float scale;
+  bool causal;
+};
 
 }  // namespace
 
-FastPath fast_product(const Node& node, const Machine& machine) {
-  if (const auto* op = node.as<Attention>()) {
-    if (node.input(1).size(-2) != node.input(2).size(-2)) return {};
-    return {[&machine, op](const Frame& f) { return attend(machine, *op, f); }};
-  }
-  if (!node.as<Linear>() && !node.as<MatMul>()) return {};
-  const bool transposed = node.as<Linear>() || node.as<MatMul>()->transpose_b;
-  return {[&machine](const Frame& f) { return multiply(machine, f); },
-          [&machine, transposed](const Tensor& b) { return machine.packed(b, transposed); },
-          transposed ? "rows" : "columns"};
+FastStep fast_product(const Node& last, Planner& planner) {
+  const auto* moved = last.as<Permute>();
+  if (moved && (!has_one_use(last.input()) || moved->order.empty() || moved->order.back() != last.input().rank() - 1))
+    return {};
+  const Node& node = moved ? last.input().producer() : last;
+  const auto* attention = node.as<Attention>();
+  if (attention ? !(attention->scale > 0) || node.input(1).size(-2) != node.input(2).size(-2) : !node.as<MatMul>())
+    return {};
+  if (!is_f32(node.input())) return {};
+  planner.main = &node;
+  Stack out{last.output().id(), View::of(last.output())};
+  if (moved) out.view.sizes = node.output().shape(), out.view.strides = picked(out.view.strides, inverse(moved->order));
+  const Stack a = Stack::of(node.input(0), false, planner), b = Stack::of(node.input(1), true, planner);
+  if (!attention)
+    return
+        [=, transposed = node.as<MatMul>()->transpose_b](const Call& call) { multiply(call, a, b, transposed, out); };
+  return Attend{a,
+                b,
+                Stack::of(node.input(2), true, planner),
+                out,
+                node.inputs().size() == 4 ? std::optional(Stack::of(node.input(3), false, planner)) : std::nullopt,
+                static_cast<float>(attention->scale),
+                attention->causal};
 }
 
 }  // namespace ptec

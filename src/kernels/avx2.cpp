@@ -1,6 +1,5 @@
-// Every header comes before the change of target, so that no shared inline function is built for AVX2.
+// Every header comes before the change of target, so that no shared inline function is built for it.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "kernels/kernels.h"
@@ -9,18 +8,35 @@
 #include <immintrin.h>
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx2,fma")
+#pragma GCC target("avx2,fma,f16c")
 #endif
 
 namespace ptec::kernels {
 namespace {
 
-using Vector = float __attribute__((vector_size(32)));
+#define PTEC_VECTOR_BYTES 32
+#include "kernels/vector.inc"
+
+constexpr const char* set_name = "avx2";
 inline Vector splat(float x) { return _mm256_set1_ps(x); }
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
+inline Vector square_root(Vector x) { return _mm256_sqrt_ps(x); }
+inline Vector load_halves(const void* from) { return _mm256_cvtph_ps(read<__m128i>(from)); }
+inline Integers load_bytes(const int8_t* from) { return Integers(_mm256_cvtepi8_epi32(_mm_loadu_si64(from))); }
+inline Shorts load_pairs(const int8_t* from) { return Shorts(_mm256_cvtepi8_epi16(read<__m128i>(from))); }
+inline void store_bytes(int8_t* to, Integers x) {
+  const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1));
+  _mm_storeu_si64(to, _mm_packs_epi16(shorts, shorts));
+}
+inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
+  // With intrinsics, the compiler does all the products first, and runs out of registers.
+  Vector products;
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+  return sums;
+}
 
 #include "kernels/set.inc"
 

@@ -1,9 +1,5 @@
 // Functions of one position. All keep NaNs. The polynomials are fits of least relative error.
 
-using Bits = uint32_t __attribute__((vector_size(sizeof(Vector))));
-inline Bits bits_of(Vector x) { return reinterpret_cast<Bits>(x); }
-inline Vector from_bits(Bits x) { return reinterpret_cast<Vector>(x); }
-
 inline Vector add(Vector a, Vector b) { return a + b; }
 inline Vector sub(Vector a, Vector b) { return a - b; }
 inline Vector mul(Vector a, Vector b) { return a * b; }
@@ -13,10 +9,8 @@ inline Vector minimum(Vector a, Vector b) { return ((a < b) | (a != a)) ? a : b;
 inline Vector maximum(Vector a, Vector b) { return ((a > b) | (a != a)) ? a : b; }
 // NOLINTEND(misc-redundant-expression)
 inline Vector abs(Vector x) { return from_bits(bits_of(x) & 0x7fffffffU); }
-inline Vector clamped(Vector x, float min, float max) {
-  x = x < min ? splat(min) : x;
-  return x > max ? splat(max) : x;
-}
+inline Vector neg(Vector x) { return -x; }
+inline Vector inverse_root(Vector x) { return 1 / square_root(x); }
 
 // The highest power comes first.
 template <class... Rest>
@@ -57,7 +51,7 @@ inline Vector tanh(Vector x) {
 
 // The normal distribution's tail beyond a is exp(-a^2 / 2) times a smooth function of 1 / (a + 3).
 inline Vector gelu(Vector x) {
-  const Vector a = clamped(abs(x), 0, 14.4F), t = 1 / (a + 3);
+  const Vector limit = splat(14.4F), a = limit < abs(x) ? limit : abs(x), t = 1 / (a + 3);
   // exp() would magnify the rounding of a^2, but the square of a's first 12 bits is exact.
   const Vector high = from_bits(bits_of(a) & 0xfffff000U);
   const Vector bell = exp_of_sum(high * high * -0.5F, (high - a) * (high + a) * 0.5F);
@@ -70,22 +64,50 @@ inline Vector gelu(Vector x) {
 
 inline Vector gelu_tanh(Vector x) { return x * sigmoid(x * polynomial(x * x, 0.0713548163F, 1.59576912F)); }
 inline Vector silu(Vector x) { return x * sigmoid(x); }
-inline Vector hardsigmoid(Vector x) { return clamped(x + 3, 0, 6) / 6; }
+inline Vector hardsigmoid(Vector x) { return clamped(x + 3, 0, 6) * (1.0F / 6); }
 inline Vector hardswish(Vector x) { return x * hardsigmoid(x); }
 
+// Calls step(first, count) for each whole vector, and then for what is left.
+template <class Step>
+[[gnu::always_inline]] inline void each_vector(int64_t count, Step step) {
+  int64_t k = 0;
+  for (; k + lanes <= count; k += lanes) step(k, lanes);
+  if (k < count) step(k, count - k);
+}
+
+// y[k] = value(k, how many). The last vector overlaps the one before, and is worked out first, as `y` may be an
+// operand. Three at a time hide the latency of long polynomials.
+template <class Value>
+[[gnu::always_inline]] inline void fill_vectors(int64_t count, float* y, Value value) {
+  if (count < lanes) return count > 0 ? store(y, value(0, count), count) : void();
+  const Vector last = value(count - lanes, lanes);
+  int64_t k = 0;
+  for (; k + 3 * lanes < count; k += 3 * lanes) {
+    const Vector first = value(k, lanes), second = value(k + lanes, lanes), third = value(k + 2 * lanes, lanes);
+    store(y + k, first);
+    store(y + k + lanes, second);
+    store(y + k + 2 * lanes, third);
+  }
+  for (; k + lanes < count; k += lanes) store(y + k, value(k, lanes));
+  store(y + count - lanes, last);
+}
+
 template <Vector (*fn)(Vector)>
-void map(const float* x, int64_t count, float* y) {
-  for (int64_t k = 0; k < count; k += lanes) store(y + k, fn(load(x + k, count - k)), count - k);
+[[gnu::flatten]] void map(const float* x, int64_t count, float* y) {
+  fill_vectors(count, y, [&](int64_t k, int64_t n) { return fn(load(x + k, n)); });
 }
 
 template <Vector (*fn)(Vector, Vector)>
-void zip(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count, float* y) {
-  for (int64_t k = 0; k < count; k += lanes) {
-    const int64_t left = count - k;
-    store(y + k, fn(a_step ? load(a + k, left) : splat(*a), b_step ? load(b + k, left) : splat(*b)), left);
-  }
+[[gnu::flatten]] void zip(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count, float* y) {
+  if (count == 0) return;
+  const Vector first_a = splat(*a), first_b = splat(*b);
+  if (a_step && b_step)
+    return fill_vectors(count, y, [&](int64_t k, int64_t n) { return fn(load(a + k, n), load(b + k, n)); });
+  fill_vectors(count, y, [&](int64_t k, int64_t n) {
+    return fn(a_step ? load(a + k, n) : first_a, b_step ? load(b + k, n) : first_b);
+  });
 }
 
-inline void clamp(const float* x, int64_t count, float min, float max, float* y) {
-  for (int64_t k = 0; k < count; k += lanes) store(y + k, clamped(load(x + k, count - k), min, max), count - k);
+[[gnu::flatten]] inline void clamp(const float* x, int64_t count, float min, float max, float* y) {
+  fill_vectors(count, y, [&](int64_t k, int64_t n) { return clamped(load(x + k, n), min, max); });
 }

@@ -1,5 +1,6 @@
 #include "kernels/kernels.h"
 
+#include <algorithm>
 #include <atomic>
 
 namespace ptec::kernels {
@@ -7,9 +8,48 @@ namespace {
 std::atomic<const Set*> forced;
 }  // namespace
 
+std::vector<const Set*> available() {
+  std::vector<const Set*> sets{avx512_vnni(), avx512(), avx2(), &portable()};
+  std::erase(sets, nullptr);
+  return sets;
+}
+
+// Sizes that leave a part of a tile and of a vector, and integers that a saturating product would get wrong.
+bool passes_self_test(const Set& set) {
+  constexpr int64_t m = 7, n = 37, k = 6;
+  const int64_t width = set.panel_width, padded = (n + width - 1) / width * width;
+  std::vector<float> a(m * k), b(k * n), panels(k * padded), c(m * n), whole(m * n), bent(m * n);
+  std::vector<int16_t> levels(m * k);
+  std::vector<int8_t> pairs(k * padded);
+  for (int64_t i = 0; i < m * k; ++i) a[i] = levels[i] = static_cast<int16_t>(255 - i * i % 511);
+  for (int64_t p = 0; p < k; ++p)
+    for (int64_t j = 0; j < n; ++j) {
+      const int64_t level = (p * n + j) * 7 % 256 - 128;
+      b[p * n + j] = static_cast<float>(level);
+      pairs[j / width * k * width + (p / 2 * width + j % width) * 2 + p % 2] = static_cast<int8_t>(level);
+    }
+  set.pack(b.data(), n, false, k, n, panels.data());
+  set.gemm({m, n, k, a.data(), k, panels.data(), k * width * 4, c.data(), n});
+  set.integer_gemm({m, n, k / 2, levels.data(), k / 2, pairs.data(), k * width, whole.data(), n});
+  const float shrink = 1e-4F;
+  set.mul(c.data(), 1, &shrink, 0, m * n, bent.data());
+  set.tanh(bent.data(), m * n, bent.data());
+  for (int64_t at = 0; at < m * n; ++at) {
+    float sum = 0;
+    for (int64_t p = 0; p < k; ++p) sum += a[at / n * k + p] * b[p * n + at % n];
+    if (c[at] != sum || whole[at] != sum || !(std::abs(bent[at] - std::tanh(sum * shrink)) < 1e-5F)) return false;
+  }
+  return true;
+}
+
 const Set& chosen() {
   if (const Set* set = forced) return *set;
-  return avx2() ? *avx2() : portable();
+  static const Set& best = []() -> const Set& {
+    for (const Set* set : available())
+      if (passes_self_test(*set)) return *set;
+    return portable();
+  }();
+  return best;
 }
 
 void force(const Set* set) { forced = set; }

@@ -1,15 +1,49 @@
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "kernels/kernels.h"
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 namespace ptec::kernels {
 namespace {
 
-using Vector = float __attribute__((vector_size(16)));
+#define PTEC_VECTOR_BYTES 16
+#include "kernels/vector.inc"
+
 inline Vector splat(float x) { return Vector{x, x, x, x}; }
+inline Integers load_bytes(const int8_t* from) { return Integers{from[0], from[1], from[2], from[3]}; }
+inline Shorts load_pairs(const int8_t* from) { return __builtin_convertvector(read<PairsOfBytes>(from), Shorts); }
+inline void store_bytes(int8_t* to, Integers x) { write(to, __builtin_convertvector(x, LanesOf<int8_t>)); }
+
+#ifdef __aarch64__
+constexpr const char* set_name = "neon";
+inline Vector multiply_add(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
+inline Vector square_root(Vector x) { return vsqrtq_f32(x); }
+inline Vector load_halves(const void* from) { return vcvt_f32_f16(vreinterpret_f16_u16(read<uint16x4_t>(from))); }
+inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
+  return Vector(Integers(sums) + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+}
+#else
+constexpr const char* set_name = "portable";
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }
+inline Vector square_root(Vector x) {
+  return Vector{std::sqrt(x[0]), std::sqrt(x[1]), std::sqrt(x[2]), std::sqrt(x[3])};
+}
+// Scaling by a power of two moves the exponent, of subnormal numbers too.
+inline Vector load_halves(const void* from) {
+  const Bits half = __builtin_convertvector(read<LanesOf<uint16_t> >(from), Bits), magnitude = (half & 0x7fffU) << 13;
+  const Bits finite = bits_of(from_bits(magnitude) * 0x1p112F);
+  return from_bits((magnitude >= 0x0f800000U ? magnitude | 0x7f800000U : finite) | (half & 0x8000U) << 16);
+}
+inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
+  // No product is beyond 16 bits.
+  const auto products = reinterpret_cast<Integers>(a * b);
+  return Vector(Integers(sums) + (products >> 16) + (products << 16 >> 16));
+}
+#endif
 
 #include "kernels/set.inc"
 

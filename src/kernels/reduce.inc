@@ -2,23 +2,17 @@
 
 using Doubles = double __attribute__((vector_size(2 * sizeof(Vector))));
 
-inline void depthwise(const float* const* pixels, int64_t taps, int64_t channels, const float* filter,
-                      const float* bias, float* y) {
-  for (int64_t c = 0; c < channels; c += lanes) {
-    const int64_t left = channels - c;
-    Vector total{};
-    for (int64_t t = 0; t < taps; ++t)
-      total = multiply_add(load(pixels[t] + c, left), load(filter + t * channels + c, left), total);
-    store(y + c, bias ? total + load(bias + c, left) : total, left);
-  }
-}
-
-inline void max_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
-  for (int64_t c = 0; c < channels; c += lanes) {
+[[gnu::flatten]] inline void max_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
+  each_vector(channels, [&](int64_t c, int64_t n) {
     Vector top = splat(-INFINITY);
-    for (int64_t t = 0; t < taps; ++t) top = maximum(top, load(pixels[t] + c, channels - c));
-    store(y + c, top, channels - c);
-  }
+    Integers nans{};
+    for (int64_t t = 0; t < taps; ++t) {
+      const Vector x = load(pixels[t] + c, n);
+      top = x > top ? x : top;
+      nans |= x != x;  // NOLINT(misc-redundant-expression)
+    }
+    store(y + c, from_bits(bits_of(top) | reinterpret_cast<Bits>(nans)), n);
+  });
 }
 
 inline void average_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
@@ -44,29 +38,127 @@ double moment(const float* x, int64_t count, double center) {
 
 inline double sum(const float* x, int64_t count) { return moment<false>(x, count, 0); }
 
-inline void norm(const float* x, int64_t count, bool centered, double epsilon, const float* gain, const float* bias,
-                 float* y) {
-  const double size = static_cast<double>(count), mean = centered ? sum(x, count) / size : 0;
-  const double scale = 1 / std::sqrt(moment<true>(x, count, mean) / size + epsilon);
-  for (int64_t k = 0; k < count; ++k) y[k] = static_cast<float>((x[k] - mean) * scale);
+using Four = float __attribute__((vector_size(16)));
+template <class Combine>
+[[gnu::always_inline]] inline float across(Vector x, Combine combine) {
+  Four parts[lanes / 4];
+  write(parts, x);
+#pragma GCC unroll 4
+  for (int k = 1; k < lanes / 4; ++k) parts[0] = combine(parts[0], parts[k]);
+  const Four two = combine(parts[0], __builtin_shufflevector(parts[0], parts[0], 2, 3, 2, 3));
+  return combine(two, __builtin_shufflevector(two, two, 1, 1, 1, 1))[0];
+}
+inline float across(Vector x) {
+  return across(x, [](Four a, Four b) { return a + b; });
+}
+
+inline void sum_rows(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y) {
+  constexpr int64_t band = 64;  // Summed in floats.
+  each_vector(columns, [&](int64_t c, int64_t n) {
+    Doubles total{};
+    for (int64_t first = 0; first < rows; first += band) {
+      Vector even{}, odd{};
+      const int64_t end = std::min(rows, first + band);
+      for (int64_t i = first; i < end; i += 2) {
+        even += load(x + i * stride + c, n);
+        if (i + 1 < end) odd += load(x + (i + 1) * stride + c, n);
+      }
+      total += __builtin_convertvector(even + odd, Doubles);
+    }
+    store(y + c, __builtin_convertvector(total, Vector) * scale, n);
+  });
+}
+
+[[gnu::flatten]] inline void norm(const float* x, int64_t count, bool centered, double epsilon, const float* gain,
+                                  const float* bias, float* y) {
+  const float share = 1 / static_cast<float>(count);
+  Vector sums{}, squares{};
+  if (centered) each_vector(count, [&](int64_t k, int64_t n) { sums += load(x + k, n); });
+  const float mean = across(sums) * share;
+  each_vector(count, [&](int64_t k, int64_t n) {
+    const Vector d = load(x + k, n, mean) - mean;
+    squares = multiply_add(d, d, squares);
+  });
+  const float variance = across(squares) * share;
+  // Floats will do unless the row is long, far from zero, or near either end of their range.
+  if (count <= 8192 && variance > 1e-25F && variance < 1e30F && mean * mean < 16 * variance) {
+    const float scale = 1 / std::sqrt(variance + static_cast<float>(epsilon));
+    return each_vector(count, [&](int64_t k, int64_t n) {
+      Vector d = (load(x + k, n) - mean) * scale;
+      if (gain) d *= load(gain + k, n);
+      store(y + k, bias ? d + load(bias + k, n) : d, n);
+    });
+  }
+  const double size = static_cast<double>(count), centre = centered ? sum(x, count) / size : 0;
+  const double scale = 1 / std::sqrt(moment<true>(x, count, centre) / size + epsilon);
+  for (int64_t k = 0; k < count; ++k) y[k] = static_cast<float>((x[k] - centre) * scale);
   if (gain) zip<mul>(y, 1, gain, 1, count, y);
   if (bias) zip<add>(y, 1, bias, 1, count, y);
 }
 
-inline bool softmax(const float* x, int64_t count, bool log, float* y) {
-  Vector tops = splat(-INFINITY);
-  for (int64_t k = 0; k < count; k += lanes) tops = maximum(tops, load(x + k, count - k, -INFINITY));
-  Vector top = tops;
-  for (int k = 0; k < lanes; ++k) top = maximum(top, splat(tops[k]));
-  Doubles totals{};
-  for (int64_t k = 0; k < count; k += lanes) {
-    const Vector shifted = load(x + k, count - k, -INFINITY) - top, e = exp(shifted);
-    totals += __builtin_convertvector(e, Doubles);
-    store(y + k, log ? shifted : e, count - k);
+inline Vector larger(Vector a, Vector b) { return a > b ? a : b; }
+
+// It need not be right if there is a NaN, which then comes out of the exponential and spoils the sum.
+inline float largest(const float* x, int64_t count) {
+  Vector tops = load(x, count, -INFINITY), others = count > lanes ? load(x + count - lanes) : tops;
+  int64_t k = lanes;
+  for (; k + 2 * lanes < count; k += 2 * lanes)
+    tops = larger(load(x + k), tops), others = larger(load(x + k + lanes), others);
+  if (k + lanes < count) tops = larger(load(x + k), tops);
+  tops = larger(tops, others);
+  return across(tops, [](Four a, Four b) { return a > b ? a : b; });
+}
+
+// For x <= 0, with no subnormal results to slow down the product that follows.
+inline Vector fading(Vector x) {
+  const Vector rounder = splat(0x1.8p23F + 127), rounded = multiply_add(x, splat(1.44269504F), rounder),
+               n = rounded - rounder;
+  const Vector r = multiply_add(n, splat(2.12194440e-4F), multiply_add(n, splat(-0.693359375F), x));
+  const Vector y = polynomial(r, 0.00138142775F, 0.00836878962F, 0.0416683974F, 0.1666652F, 0.499999934F, 1.0F, 1.0F);
+  return x < -80 ? Vector{} : y * from_bits(bits_of(rounded) << 23);
+}
+
+[[gnu::flatten]] inline float exponentials(const float* x, int64_t count, float scale, float* y) {
+  const float top = std::max(largest(x, count), -0x1.fffffep127F);
+  if (count < lanes) {
+    const Vector e = fading((load(x, count, -INFINITY) - top) * scale);
+    store(y, e, count);
+    return across(e);
   }
+  const auto value = [&](int64_t k) { return fading((load(x + k) - top) * scale); };
+  const Vector last = value(count - lanes);  // Before it is overwritten.
+  const int64_t whole = (count - 1) / lanes * lanes;
+  Integers places;
+  for (int lane = 0; lane < lanes; ++lane) places[lane] = lane;
+  Vector totals = places >= static_cast<int32_t>(whole + lanes - count) ? last : Vector{};
+  double earlier = 0;
+  int64_t k = 0;
+  for (; k + 3 * lanes <= whole; k += 3 * lanes) {
+    const Vector first = value(k), second = value(k + lanes), third = value(k + 2 * lanes);
+    store(y + k, first);
+    store(y + k + lanes, second);
+    store(y + k + 2 * lanes, third);
+    totals += first + second + third;
+    if (k % (128 * lanes) == 125 * lanes) earlier += across(totals), totals = Vector{};
+  }
+  for (; k < whole; k += lanes) {
+    store(y + k, value(k));
+    totals += load(y + k);
+  }
+  store(y + count - lanes, last);
+  return static_cast<float>(earlier + across(totals));
+}
+
+inline void log_softmax(const float* x, int64_t count, float* y) {
+  const float top = largest(x, count);
+  Doubles totals{};
+  each_vector(count, [&](int64_t k, int64_t n) {
+    const Vector shifted = load(x + k, n, -INFINITY) - top;
+    totals += __builtin_convertvector(exp(shifted), Doubles);
+    store(y + k, shifted, n);
+  });
   double total = 0;
   for (int k = 0; k < lanes; ++k) total += totals[k];
-  const auto operand = static_cast<float>(log ? std::log(total) : total);
-  (log ? zip<sub> : zip<div>)(y, 1, &operand, 0, count, y);
-  return top[0] != -INFINITY;
+  const auto logarithm = static_cast<float>(std::log(total));
+  zip<sub>(y, 1, &logarithm, 0, count, y);
 }

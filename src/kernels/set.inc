@@ -1,36 +1,41 @@
-// The kernels, written once. Each instruction set includes this after defining Vector, splat() and multiply_add().
+// The kernels, written once. Each instruction set includes this after defining its name and a few primitives.
 
-constexpr int64_t lanes = sizeof(Vector) / sizeof(float);
-
-// The first `count` lanes, or all if there are fewer. The rest load as `fill`.
-inline Vector load(const float* from, int64_t count = lanes, float fill = 0) {
-  if (count >= lanes) {
-    Vector whole;
-    std::memcpy(&whole, from, sizeof whole);
-    return whole;
-  }
-  Vector part = splat(fill);
-  for (int64_t k = 0; k < count; ++k) part[k] = from[k];
-  return part;
-}
-
-inline void store(float* to, Vector x, int64_t count = lanes) {
-  if (count >= lanes)
-    std::memcpy(to, &x, sizeof x);
-  else
-    for (int64_t k = 0; k < count; ++k) to[k] = x[k];
-}
-
+// clang-format off
+#include "kernels/memory.inc"
+#include "kernels/tiles.inc"
+#include "kernels/pack.inc"
 #include "kernels/elementwise.inc"
-#include "kernels/gemm.inc"
+#include "kernels/quantize.inc"
 #include "kernels/reduce.inc"
+#include "kernels/conv.inc"
+// clang-format on
+
+inline double burn(int64_t rounds) {
+  constexpr int chains = 12;
+  Vector sums[chains];
+  for (int k = 0; k < chains; ++k) sums[k] = splat(static_cast<float>(k));
+  for (int64_t done = 0; done < rounds; ++done)
+#pragma GCC unroll 12
+    for (Vector& sum : sums) sum = multiply_add(sum, splat(0.5F), splat(1));
+  Vector total{};
+  for (const Vector sum : sums) total += sum;
+  // The sums must count, or they would not be worked out.
+  return across(total) > 0 ? 2.0 * chains * lanes * static_cast<double>(rounds) : 0;
+}
 
 constexpr Set set{
+    .name = set_name,
+    .lanes = lanes,
     .panel_width = panel_width,
     .pack = pack,
-    .gemm = gemm,
+    .gemm = gemm<false>,
+    .integer_gemm = gemm<true>,
+    .expand = expand,
     .transpose = transpose,
-    .depthwise = depthwise,
+    .winograd_in = winograd_in,
+    .winograd_out = winograd_out,
+    .depthwise = depthwise<float>,
+    .integer_depthwise = depthwise<int8_t>,
     .max_pool = max_pool,
     .average_pool = average_pool,
     .add = zip<add>,
@@ -39,6 +44,10 @@ constexpr Set set{
     .div = zip<div>,
     .minimum = zip<minimum>,
     .maximum = zip<maximum>,
+    .abs = map<abs>,
+    .neg = map<neg>,
+    .sqrt = map<square_root>,
+    .rsqrt = map<inverse_root>,
     .exp = map<exp>,
     .sigmoid = map<sigmoid>,
     .tanh = map<tanh>,
@@ -48,7 +57,16 @@ constexpr Set set{
     .hardswish = map<hardswish>,
     .hardsigmoid = map<hardsigmoid>,
     .clamp = clamp,
-    .softmax = softmax,
+    .round = round,
+    .quantize = quantize,
+    .quantize_wide = quantize_wide,
+    .dequantize = dequantize,
+    .widen = widen,
+    .extremes = extremes,
+    .exponentials = exponentials,
+    .log_softmax = log_softmax,
     .norm = norm,
     .sum = sum,
+    .sum_rows = sum_rows,
+    .burn = burn,
 };

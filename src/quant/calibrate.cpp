@@ -64,12 +64,12 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) 
                      channels.products.begin(), std::plus<>());
     }
   };
-  Executor executor(graph);
+  Executor executor(graph, 0, observe);
   Session session;
   for (size_t k = 0; k < samples.count; ++k) {
     const Tensors inputs = samples.load(k);
     bind(session, graph, inputs);
-    executor.run(inputs, session, observe);
+    executor.run(inputs, session);
     samples.progress("calibrating", k + 1, samples.count);
   }
   return all;

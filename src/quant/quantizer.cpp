@@ -107,7 +107,7 @@ class Quantizer {
     const Tensors inputs = samples_.load(0);
     Session session;
     bind(session, graph_, inputs);
-    Executor(graph_).run(inputs, session, [&](Value x, const Tensor& data) {
+    Executor(graph_, 0, [&](Value x, const Tensor& data) {
       if (const auto waiting = rounded.extract(x.producer().id())) {
         Noise noise;
         noise.add(data, waiting.mapped());
@@ -117,9 +117,9 @@ class Quantizer {
         if (!assignment.layers.contains(user->id())) continue;
         Session alone{session.sizes};
         rounded[user->id()] =
-            Executor(*applier_.apply_alone(*user, assignment.layers.at(user->id()))).run({data}, alone)[0];
+            Executor(*applier_.apply_alone(*user, assignment.layers.at(user->id())), 1).run({data}, alone)[0];
       }
-    });
+    }).run(inputs, session);
     return snr;
   }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "ir/text.h"
+#include "kernels/kernels.h"
 
 namespace ptec {
 namespace {
@@ -67,14 +69,26 @@ struct Reader {
 
 void Histogram::add(std::span<const float> values) {
   counts.resize(bins);
-  auto [low, high] = extremes;
-  for (const float x : values) {
-    ++counts[bin_of(x)];
-    if (!std::isfinite(x)) continue;
-    low = std::min(low, x);
-    high = std::max(high, x);
+  Range seen;
+  kernels::chosen().extremes(values.data(), std::ssize(values), seen.low, seen.high);
+  if (std::isinf(seen.low) || std::isinf(seen.high)) {
+    seen = {};
+    for (const float x : values) seen = std::isfinite(x) ? seen | Range{x, x} : seen;
   }
-  extremes = {low, high};
+  extremes = extremes | seen;
+  if (values.size() < 4 * bins) {
+    for (const float x : values) ++counts[bin_of(x)];
+    return;
+  }
+  // A run of equal values, such as a ReLU's zeros, would wait on one counter, so neighbours have different ones.
+  constexpr size_t ways = 4, run = 1 << 24;
+  for (; !values.empty(); values = values.subspan(std::min(run, values.size()))) {
+    std::vector<uint32_t> counters(ways * bins);
+    for (size_t k = 0, end = std::min(run, values.size()); k < end; ++k)
+      ++counters[bin_of(values[k]) * ways + k % ways];
+    for (size_t bin = 0; bin < bins; ++bin)
+      counts[bin] += std::accumulate(&counters[bin * ways], &counters[bin * ways] + ways, 0U);
+  }
 }
 
 void Histogram::add(const Histogram& other) {
@@ -142,15 +156,15 @@ void Channels::add(const Tensor& x, int64_t axis) {
   sums.resize(lanes.size);
   count += lanes.count();
   const float* at = x.data<float>();
-  for (int64_t outer = 0; outer < lanes.outer; ++outer)
-    for (int64_t channel = 0; channel < lanes.size; ++channel, at += lanes.inner) {
-      float least = low[channel], most = high[channel], sum = 0;
-      for (int64_t k = 0; k < lanes.inner; ++k)
-        least = std::min(least, at[k]), most = std::max(most, at[k]), sum += at[k];
-      low[channel] = least;
-      high[channel] = most;
-      sums[channel] += sum;
+  const kernels::Set& set = kernels::chosen();
+  for (int64_t outer = 0; outer < lanes.outer; ++outer, at += lanes.size * lanes.inner) {
+    for (int64_t c = 0; c < lanes.size && lanes.inner == 1; ++c)
+      low[c] = std::min(low[c], at[c]), high[c] = std::max(high[c], at[c]), sums[c] += at[c];
+    for (int64_t c = 0; c < lanes.size && lanes.inner > 1; ++c) {
+      set.extremes(at + c * lanes.inner, lanes.inner, low[c], high[c]);
+      sums[c] += set.sum(at + c * lanes.inner, lanes.inner);
     }
+  }
 }
 
 void Statistics::write(OutputFile& file) const {

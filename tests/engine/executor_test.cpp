@@ -5,12 +5,19 @@
 #include <cmath>
 #include <random>
 
+#include "base/threads.h"
 #include "ir/interpret.h"
 #include "ir/text.h"
 #include "kernels/kernels.h"
+#include "ops/attention.h"
 #include "ops/control.h"
+#include "ops/conv.h"
 #include "ops/create.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/quantize.h"
+#include "ops/reduce.h"
+#include "ops/shape.h"
 
 namespace ptec {
 namespace {
@@ -39,13 +46,9 @@ Tensors random_inputs(const Graph& graph) {
 
 Tensor floats(const Ints& sizes, const std::vector<double>& values) { return Tensor::of(DType::f32, sizes, values); }
 
-class FastPaths : public testing::TestWithParam<const char*> {
+class FastPaths : public testing::TestWithParam<const kernels::Set*> {
  protected:
-  void SetUp() override {
-    const kernels::Set* set = GetParam() == std::string("avx2") ? kernels::avx2() : &kernels::portable();
-    if (!set) GTEST_SKIP() << "this CPU lacks AVX2";
-    kernels::force(set);
-  }
+  void SetUp() override { kernels::force(GetParam()); }
   void TearDown() override { kernels::force(nullptr); }
 
   // Results must be near the reference's, and the same bytes on any number of threads.
@@ -75,7 +78,8 @@ class FastPaths : public testing::TestWithParam<const char*> {
     compare(fixed, {inputs[0]});
   }
 };
-INSTANTIATE_TEST_SUITE_P(, FastPaths, testing::Values("portable", "avx2"), [](const auto& p) { return p.param; });
+INSTANTIATE_TEST_SUITE_P(, FastPaths, testing::ValuesIn(kernels::available()),
+                         [](const auto& p) { return std::to_string(p.index); });
 
 const std::string plain = "stride=[1,1], dilation=[1,1], before=[0,0], after=[0,0]",
                   skewed = "stride=[2,1], dilation=[1,2], before=[1,2], after=[2,0]",
@@ -169,6 +173,155 @@ TEST_P(FastPaths, OneWeightInSeveralForms) {
   compare(graph, random_inputs(graph));
 }
 
+Constant random_weight(const Ints& sizes, double reach) {
+  std::mt19937 random(product(sizes));
+  std::vector<double> values(product(sizes));
+  for (double& value : values) value = (random() / 0x1p31 - 1) * reach;
+  return Constant(floats(sizes, values));
+}
+
+// With `bits` of 8 or 4, it has a scale for each `run` of a row.
+Value weight(Graph& graph, const Ints& sizes, int bits = 32, int64_t run = 0) {
+  const double reach = 1 / std::sqrt(product(sizes) / sizes[0]);
+  if (bits == 32) return graph.add(random_weight(sizes, reach));
+  const int64_t top = bits == 8 ? 127 : 7;
+  Encoding e{-top - 1, top, sizes};
+  e.block[0] = 1;
+  if (run) e.block[1] = run;
+  for (int64_t k = 0; k < product(sizes) / product(e.block); ++k) e.scales.push_back(reach / top * (1 + k % 3) / 2);
+  e.zero_points.resize(e.scales.size());
+  return graph.add(dequantized(Constant(random_weight(sizes, top).load().cast(DType::i8)), e));
+}
+
+Value conv(Value x, Value filter, int64_t stride = 1, int64_t groups = 1, int64_t dilation = 1) {
+  const int64_t padding = filter.size(1).value() / 2;
+  return add_op(Conv{{{stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}, true}, groups},
+                {x, filter, weight(x.graph(), {filter.size(0).value()})});
+}
+
+Value rounded(Value x, float scale = 1.0F / 128) {
+  return add_op(Dequantize{}, {add_op(Quantize{encoded(DType::i8, {-128, 127, {}, {scale}, {-9}})}, {x})});
+}
+
+// Calls `use` with a graph of one input, and the steps that it runs as. None may be a reference kernel.
+template <class Use>
+void with_graph(const Type& input, Value (*build)(Value), size_t steps, Use use) {
+  Graph graph;
+  graph.set_outputs({build(graph.add_input(input))});
+  Session session;
+  std::vector<StepTime> profile;
+  Executor(graph).run(random_inputs(graph), session, &profile);
+  EXPECT_EQ(profile.size(), steps) << print(graph);
+  for (const StepTime& step : profile) EXPECT_TRUE(step.fast) << step.op;
+  use(graph, random_inputs(graph));
+}
+
+TEST_P(FastPaths, LayersTakeInWhatFollowsThem) {
+  const auto near = [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs); };
+  // Winograd's, with parts of tiles and of bands.
+  with_graph(
+      {DType::f32, {2, 13, 10, 70}},
+      [](Value x) { return sigmoid(relu(conv(x, weight(x.graph(), {70, 3, 3, 70})) + x) * 2); }, 1, near);
+  with_graph(
+      {DType::f32, {1, 9, 17, 19}},
+      [](Value x) { return clamp(x + conv(x, weight(x.graph(), {19, 7, 7, 1}), 1, 19), -1, 0.5); }, 1, near);
+  with_graph(
+      {DType::f32, {1, 9, 17, 19}}, [](Value x) { return tanh(conv(x, weight(x.graph(), {19, 5, 5, 1}), 2, 19)); }, 1,
+      near);
+  with_graph(
+      {DType::f32, {211, 1100}}, [](Value x) { return relu(linear(x, weight(x.graph(), {1100, 1100})) + x); }, 1, near);
+}
+
+TEST_P(FastPaths, LongChainsAreCutUp) {
+  const auto chain = [](Value x) {
+    Value y = x;
+    for (int k = 0; k < 30; ++k)
+      y = k % 3 == 0 ? abs(x) - y * 0.5 : k % 3 == 1 ? tanh(y) : maximum(y, weight(x.graph(), {7}));
+    return y;
+  };
+  Graph graph;
+  graph.set_outputs({chain(graph.add_input({DType::f32, {300, 7}}))});
+  compare(graph, random_inputs(graph));
+}
+
+TEST_P(FastPaths, QuantizedLayers) {
+  const auto near = [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs); };
+  const Type image{DType::f32, {2, 7, 9, 19}}, rows{DType::f32, {3, 5, 448}};
+  with_graph(image, [](Value x) { return conv(rounded(x), weight(x.graph(), {21, 3, 3, 19}, 8), 2); }, 2, near);
+  with_graph(image, [](Value x) { return conv(rounded(x), weight(x.graph(), {19, 3, 3, 1}, 8), 1, 19, 2); }, 2, near);
+  with_graph(
+      image, [](Value x) { return conv(add_op(RoundDynamic{3}, {x}), weight(x.graph(), {5, 3, 3, 19}, 8)); }, 1, near);
+  with_graph(
+      rows, [](Value x) { return linear(add_op(RoundDynamic{1}, {x}), weight(x.graph(), {37, 448}, 8)); }, 1, near);
+  with_graph(rows, [](Value x) { return linear(x, weight(x.graph(), {37, 448}, 8)); }, 1, near);
+  with_graph(rows, [](Value x) { return linear(x, weight(x.graph(), {37, 448}, 4, 32)); }, 1, near);
+  // A sum that lies at a tie may round either way.
+  with_graph(
+      image, [](Value x) { return rounded(relu(rounded(conv(rounded(x), weight(x.graph(), {19, 1, 1, 19}, 8))) + x)); },
+      2, [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs, 0, 1.01 / 128); });
+}
+
+TEST_P(FastPaths, NarrowWeightsStayNarrow) {
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    Graph graph;
+    const Value w = graph.add(Constant(random_weight({128, 400}, 0.05).load().cast(dtype)));
+    graph.set_outputs({linear(graph.add_input({dtype, {5, 400}}), w)});
+    compare(graph, random_inputs(graph), dtype == DType::f16 ? 0x1p-10 : 0x1p-7);
+    EXPECT_EQ(Executor(graph).weight_bytes(), 128 * 400 * 2);
+  }
+}
+
+TEST_P(FastPaths, MovesAreFoldedOrCopiedOnce) {
+  const auto near = [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs); };
+  with_graph(
+      {DType::f32, {2, 50, 3, 4, 9}},
+      [](Value x) {
+        const auto part = [&](int k) { return transpose(select(x, 2, k), 1, 2); };
+        return transpose(add_op(Attention{0.3}, {part(0), part(1), part(2)}), 1, 2);
+      },
+      1, near);
+  with_graph(
+      {DType::f32, {3, 20, 9}}, [](Value x) { return matmul(slice(x, 1, 1, 6, 3), transpose(x, 1, 2)); }, 1, near);
+  with_graph(
+      {DType::f32, {3, 70, 9}},
+      [](Value x) { return concat({transpose(x, 1, 2), expand(slice(transpose(x, 1, 2), 1, 2, 1), {3, 4, 70})}, 1); },
+      1, near);
+  with_graph(
+      {DType::f32, {3, 7, 9}}, [](Value x) { return pad(slice(x, 2, 1, 4, 2), {0, 1, 2}, {1, 0, 3}, 5); }, 1, near);
+}
+
+TEST(Executor, GrowsWithItsInputsAndThenStopsGrowing) {
+  Graph graph;
+  const Value x = graph.add_input({DType::f32, {Size::symbol("n", 0, Size::unbounded), 24}}),
+              y = relu(linear(x, weight(graph, {24, 24})));
+  graph.set_outputs({matmul(softmax(add_op(MatMul{true}, {y, x}), -1), y)});
+  Executor executor(graph);
+  std::vector<uint64_t> bytes;
+  for (const int64_t n : {3, 40, 40, 0, 17, 40}) {
+    Session session{{{"n", n}}};
+    const Tensors inputs{random_weight({n, 24}, 1).load()};
+    EXPECT_THAT(executor.run(inputs, session)[0].values<float>(),
+                testing::Pointwise(testing::FloatNear(1e-5F), interpret(graph, inputs, session)[0].values<float>()));
+    bytes.push_back(executor.working_bytes());
+  }
+  EXPECT_LT(bytes[0], bytes[2]);
+  EXPECT_EQ(bytes[2], bytes.back());
+}
+
+TEST(Executor, InstancesRunSideBySide) {
+  Graph graph;
+  const Value x = graph.add_input({DType::f32, {1, 16, 16, 32}});
+  graph.set_outputs({conv(relu(conv(x, weight(graph, {32, 3, 3, 32}))), weight(graph, {8, 1, 1, 32}))});
+  Executor first(graph, 1), second(first, 1);
+  std::string results[2];
+  parallel_for(2, 2, [&](size_t k) {
+    Session session;
+    for (int call = 0; call < 20; ++call)
+      results[k] += (k ? second : first).run(random_inputs(graph), session)[0].bytes().text();
+  });
+  EXPECT_TRUE(results[0] == results[1]);
+}
+
 TEST(Executor, ObservesTheTopGraphOnly) {
   Graph graph;
   const Value flag = graph.add_input({DType::boolean, {}}), x = graph.add_input({DType::f32, {2}});
@@ -176,8 +329,9 @@ TEST(Executor, ObservesTheTopGraphOnly) {
   graph.set_outputs({linear(y, constant(graph, floats({1, 2}, {1, 10})))});
   Session session;
   std::vector<std::pair<Value, std::vector<double>>> seen;
-  Executor(graph).run({Tensor::of(DType::boolean, {}, Ints{0}), floats({2}, {1, 2})}, session,
-                      [&](Value value, const Tensor& tensor) { seen.emplace_back(value, tensor.values<double>()); });
+  Executor(graph, 0, [&](Value value, const Tensor& tensor) {
+    seen.emplace_back(value, tensor.values<double>());
+  }).run({Tensor::of(DType::boolean, {}, Ints{0}), floats({2}, {1, 2})}, session);
   EXPECT_EQ(seen, (decltype(seen){{flag, {0}}, {x, {1, 2}}, {y, {-1, -2}}, {graph.outputs()[0], {-21}}}));
   EXPECT_FALSE(session.run_body);
 }

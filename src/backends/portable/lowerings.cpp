@@ -1,5 +1,5 @@
 // Brings ops into the narrow forms that the portable kernels take.
-#include "backends/lowerings.h"
+#include "passes/lowerings.h"
 
 #include "backends/portable/portable.h"
 #include "ops/conv.h"

@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "backends/lowerings.h"
 #include "backends/qnn/builders.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
@@ -14,6 +13,7 @@
 #include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "passes/lowerings.h"
 #include "passes/masks.h"
 #include "passes/passes.h"
 

@@ -1,7 +1,6 @@
 // The backend, and the forms into which it brings ops that it will not take as they are.
 #include "backends/xnnpack/xnnpack.h"
 
-#include "backends/lowerings.h"
 #include "backends/xnnpack/payload.h"
 #include "backends/xnnpack/plan.h"
 #include "ops/conv.h"
@@ -9,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "passes/lowerings.h"
 
 namespace ptec::xnnpack {
 namespace {

@@ -1,4 +1,4 @@
-#include "backends/lowerings.h"
+#include "passes/lowerings.h"
 
 #include <utility>
 

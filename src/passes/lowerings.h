@@ -1,4 +1,4 @@
-// Lowerings that several backends use. Each returns nothing if it does not apply.
+// Lowerings that the backends and the engine share. Each returns nothing if it does not apply.
 #pragma once
 
 #include "ir/graph.h"

@@ -1,7 +1,4 @@
-// A tile's 12 sums, a row of its panel and an element of `a` fit in 16 registers.
-constexpr int64_t tile_height = 6, panel_width = 2 * lanes;
-// This much of a panel stays in the first-level cache while the rows of `a` pass over it.
-constexpr int64_t block_depth = 256;
+// Brings matrices into panels.
 
 inline void transpose(const float* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride) {
   using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
@@ -37,46 +34,23 @@ inline void pack(const float* b, int64_t stride, bool transposed, int64_t k, int
   }
 }
 
-// One panel's worth of columns. The bias of row i is at g.bias + i * bias_stride.
-template <int height>
-void tile(const Gemm& g, int64_t bias_stride) {
-  Vector left[height] = {}, right[height] = {};
-  const float* b = g.panels;
-#pragma GCC unroll 2
-  for (const float* a = g.a; a != g.a + g.k; ++a, b += panel_width) {
-    const Vector b_left = load(b), b_right = load(b + lanes);
-    // Weights come from main memory, too slowly unless they are asked for early.
-    __builtin_prefetch(b + 32 * panel_width);
-#pragma GCC unroll 6
-    for (int i = 0; i < height; ++i) {
-      const Vector x = splat(a[i * g.a_stride]);
-      left[i] = multiply_add(x, b_left, left[i]);
-      right[i] = multiply_add(x, b_right, right[i]);
+inline Vector as_floats(Integers x) { return __builtin_convertvector(x, Vector); }
+
+inline void expand(Format format, const void* panel, int64_t k, const float* scales, float* y) {
+  const auto* bytes = static_cast<const int8_t*>(panel);
+  for (int64_t at = 0, end = k * panel_width / (format == Format::i4 ? 2 : 1); at < end; at += lanes) {
+    const int64_t column = at % panel_width;
+    switch (format) {
+      case Format::f32: store(y + at, read<Vector>(bytes + at * 4)); break;
+      case Format::f16: store(y + at, load_halves(bytes + at * 2)); break;
+      case Format::bf16:
+        store(y + at, from_bits(__builtin_convertvector(read<LanesOf<uint16_t>>(bytes + at * 2), Bits) << 16));
+        break;
+      case Format::i8: store(y + at, as_floats(load_bytes(bytes + at)) * load(scales + column)); break;
+      case Format::i4:
+        for (int half = 0; half < 2; ++half)
+          store(y + 2 * at - column + half * panel_width,
+                as_floats((load_bytes(bytes + at) >> 4 * half & 15) - 8) * load(scales + column));
     }
   }
-  const int64_t n = g.n;
-#pragma GCC unroll 6
-  for (int i = 0; i < height; ++i) {
-    float* c = g.c + i * g.c_stride;
-    const float* bias = g.bias ? g.bias + i * bias_stride : nullptr;
-    store(c, bias ? left[i] + load(bias, n) : left[i], n);
-    if (n > lanes) store(c + lanes, bias ? right[i] + load(bias + lanes, n - lanes) : right[i], n - lanes);
-  }
-}
-
-inline void gemm(const Gemm& g) {
-  static constexpr decltype(&tile<1>) tiles[tile_height] = {tile<1>, tile<2>, tile<3>, tile<4>, tile<5>, tile<6>};
-  for (int64_t j = 0; j < g.n; j += panel_width)
-    for (int64_t p = 0; p < g.k; p += block_depth)
-      for (int64_t i = 0; i < g.m; i += tile_height) {
-        Gemm part = g;
-        part.n = std::min(panel_width, g.n - j);
-        part.k = std::min(block_depth, g.k - p);
-        part.a += i * g.a_stride + p;
-        part.panels += j * g.k + p * panel_width;
-        part.c += i * g.c_stride + j;
-        // Later blocks add to what the earlier ones left.
-        part.bias = p > 0 ? part.c : g.bias ? g.bias + j : nullptr;
-        tiles[std::min(tile_height, g.m - i) - 1](part, p > 0 ? g.c_stride : 0);
-      }
 }

@@ -1,0 +1,154 @@
+// Each task copies the patches of some pixels into rows, unless they are rows already, and multiplies those by part of
+// one group's filter.
+#include <algorithm>
+
+#include "engine/image.h"
+#include "engine/packed.h"
+#include "ops/quantize.h"
+
+namespace ptec {
+namespace {
+
+// A task's rows stay in the second-level cache, as does a band of its result until the epilogue has been over it.
+constexpr int64_t most_row_bytes = 300 << 10, most_rows = 204, band = 256;
+// Beyond this, a sum of products of bytes could overflow.
+constexpr int64_t deepest_integer_product = 1 << 16;
+
+struct Products {
+  // The input as the kernels take it: itself, or its levels as i16. Dynamic ones have a scale for each block.
+  struct Operand {
+    const std::byte* first;
+    const float* scales = nullptr;
+    int64_t pixels_per_scale = 1;
+  };
+
+  Operand operand(const Call& call) const {
+    if (weights->form != Packed::integers) return {call.at<std::byte>(slot)};
+    const int64_t all = call(count), size = dynamic ? call(block) : 1, blocks = dynamic && size > 0 ? all / size : 0;
+    auto* block_scales = call.machine.shared.take(blocks + all / 2 + 1);
+    auto* levels = reinterpret_cast<int16_t*>(block_scales + blocks);
+    if (!dynamic)
+      call.machine.runs(all, 1, [&](int64_t first, int64_t end, Bench&) {
+        call.kernels.widen(call.at<int8_t>(slot) + first, end - first, zero_point, levels + first);
+      });
+    call.machine.runs(blocks, size, [&](int64_t first, int64_t end, Bench&) {
+      for (int64_t k = first; k < end; ++k) {
+        const auto [rounding, scale] = dynamic_rounding(call.kernels, call.at(slot) + k * size, size);
+        block_scales[k] = scale;
+        call.kernels.quantize_wide(call.at(slot) + k * size, size, rounding, levels + k * size);
+      }
+    });
+    return {reinterpret_cast<std::byte*>(levels), blocks > 0 ? block_scales : nullptr, size / c.channels};
+  }
+
+  void copy_patches(const Sliding::Sized& s, const std::byte* x, int64_t first, int64_t rows, int64_t width,
+                    std::byte* to) const {
+    const int64_t pixel = c.channels * width, tap = pixel / c.groups, line = s.along.taps * tap;
+    int64_t j = first % s.along.out, i = first / s.along.out % s.down.out, image = first / s.along.out / s.down.out;
+    for (int64_t row = 0; row < rows; ++row) {
+      std::byte* next = to + row * weights->k * width;
+      const int64_t left = s.along.source(j, 0);
+      const bool one_run = c.groups == 1 && s.along.dilation == 1 && left >= 0 && left + s.along.taps <= s.along.in;
+      for (int64_t t = 0; t < s.down.taps; ++t, next += line) {
+        const int64_t y = s.down.source(i, t);
+        const std::byte* from = x + (image * s.down.in + y) * s.along.in * pixel;
+        if (y >= 0 && one_run) std::memcpy(next, from + left * pixel, line);
+        for (int64_t u = 0; u < s.along.taps && !(y >= 0 && one_run); ++u)
+          if (const int64_t at = y < 0 ? -1 : s.along.source(j, u); at < 0)
+            std::memset(next + u * tap, 0, tap);
+          else
+            std::memcpy(next + u * tap, from + at * pixel, tap);
+      }
+      if (++j == s.along.out && (j = 0, ++i == s.down.out)) i = 0, ++image;
+    }
+  }
+
+  void operator()(const Call& call) const {
+    const Sliding::Sized s = c.sliding(call);
+    const Operand x = operand(call);
+    const int64_t width = weights->form == Packed::integers ? 2 : 4, k = weights->k, m = s.pixels(),
+                  n = c.outputs / c.groups, threads = call.machine.threads();
+    const bool direct = pointwise && k * c.groups == c.channels;
+    // Few weights are best read again for each few rows, which then stay in the first-level cache.
+    const int64_t tallest =
+        weights->bytes < 64 << 10
+            ? 48
+            : std::clamp<int64_t>(most_row_bytes / (std::min<int64_t>(k, width == 2 ? k : 768) * width), 12, most_rows);
+    int64_t down = blocks_of(m, tallest);
+    if (down > 1 || !direct) down = blocks_of(down, threads) * threads;
+    const int64_t height = blocks_of(blocks_of(m, down), 6) * 6;
+    down = blocks_of(m, height);
+    const int64_t parts = threads == 1 || !direct ? 1 : blocks_of(4 * threads, down * c.groups);
+    const int64_t span = blocks_of(blocks_of(n, parts), weights->width) * weights->width, across = blocks_of(n, span);
+    call.machine.each(
+        down * across * c.groups, static_cast<double>(m * c.outputs) * static_cast<double>(k + 8),
+        [&](int64_t task, Bench& bench) {
+          const int64_t group = task % c.groups, first = task / c.groups / across * height,
+                        rows = std::min(height, m - first), start = task / c.groups % across * span;
+          const std::byte* a = x.first + group * (c.channels / c.groups) * width;
+          if (!direct) {
+            auto* patches = bench.operand.take<std::byte>(height * k * width);
+            copy_patches(s, a, first, rows, width, patches);
+            a = patches;
+          }
+          float row_scales[most_rows + 6];
+          for (int64_t row = 0; x.scales && row < rows; ++row)
+            row_scales[row] =
+                x.scales[pointwise ? (first + row) / x.pixels_per_scale
+                                   : (first + row) / (m / s.batch) * s.down.in * s.along.in / x.pixels_per_scale];
+          for (int64_t column = start, end = std::min(n, start + span); column < end; column += band) {
+            const int64_t columns = std::min(band, end - column), output = group * n + column,
+                          at = first * c.outputs + output;
+            kernels::Gemm g{.m = rows,
+                            .n = columns,
+                            .a = direct ? a + first * c.channels * width : a,
+                            .a_stride = direct ? c.channels : k,
+                            .c = after.in_place() ? after.place(call, at) : bench.result.take(height * band),
+                            .c_stride = after.in_place() ? c.outputs : columns,
+                            .finish = after.finish(call, at),
+                            .row_scales = x.scales ? row_scales : nullptr};
+            g.finish.bias = c.bias_from(output);
+            g.finish.scales = scales.empty() ? nullptr : &scales[output];
+            weights->multiply(call.kernels, g, group, column, bench.weights);
+            after.complete(call, g.c, g.c_stride, rows, columns, at, c.outputs);
+          }
+        });
+  }
+
+  Convolution c;
+  Epilogue after;
+  bool pointwise;
+  std::shared_ptr<const Packed> weights;
+  int slot = -1;
+  // For integers.
+  Size count, block;
+  bool dynamic = false;
+  int16_t zero_point = 0;
+  std::vector<float> scales;
+};
+
+}  // namespace
+
+FastStep convolve_by_products(const Convolution& c, const Epilogue& after, Planner& planner) {
+  Products p{c, after, c.sliding.is_pointwise()};
+  const Value bytes = bytes_behind(c.x);
+  const auto* rounding = c.x.from<RoundDynamic>();
+  // A patch cannot have several scales.
+  p.dynamic = rounding && (p.pointwise || rounding->axes >= 3);
+  const bool integer = (bytes || p.dynamic) && row_scales(*c.filter.constant()) &&
+                       product(c.filter.shape(), 1).value() <= deepest_integer_product;
+  p.weights = Packed::of(c.filter, integer ? Packed::integers : Packed::floats, c.groups, planner);
+  p.slot = planner.read(integer ? c.x.producer().input() : c.x);
+  if (!integer) return p;
+  p.count = c.x.type().count();
+  p.scales = *row_scales(*c.filter.constant());
+  if (p.dynamic) {
+    p.block = product(c.x.shape(), c.x.rank() - rounding->axes);
+  } else {
+    p.zero_point = static_cast<int16_t>(bytes.type().encoding->zero_points[0]);
+    for (float& scale : p.scales) scale *= bytes.type().encoding->scales[0];
+  }
+  return p;
+}
+
+}  // namespace ptec

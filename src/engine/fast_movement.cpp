@@ -1,0 +1,139 @@
+// Ops that copy. A run of permutes and slices is one copy.
+#include <algorithm>
+
+#include "engine/view.h"
+#include "ops/index.h"
+#include "ops/quantize.h"
+#include "ops/shape.h"
+
+namespace ptec {
+namespace {
+
+// From a view to one of the same sizes.
+struct Copy {
+  struct Axis {
+    int64_t size, from, to;
+  };
+
+  void operator()(const Call& call) const {
+    // Innermost first, with neighbours that both sides step through alike as one.
+    Axis axes[most_axes + 2];
+    int rank = 0;
+    int64_t count = 1;
+    for (size_t k = from.sizes.size(); k-- > 0;) {
+      const Axis axis{call(from.sizes[k]), call(from.strides[k]), call(to.strides[k])};
+      count *= axis.size;
+      if (Axis* inner = rank > 0 ? &axes[rank - 1] : nullptr;
+          inner && axis.from == inner->from * inner->size && axis.to == inner->to * inner->size)
+        inner->size *= axis.size;
+      else if (axis.size != 1)
+        axes[rank++] = axis;
+    }
+    if (count == 0) return;
+    while (rank < 2) axes[rank++] = {1, 1, 1};
+    Axis* dense = std::find_if(axes + 1, axes + rank, [](const Axis& axis) { return axis.from == 1 && axis.size > 1; });
+    const bool runs = axes[0].from == 1 && axes[0].to == 1,
+               transposes = !runs && width == 4 && axes[0].to == 1 && dense != axes + rank;
+    if (transposes) std::swap(axes[1], *dense);
+    const int64_t height = transposes ? 64 : std::max<int64_t>(4096 / axes[0].size, 1),
+                  bands = blocks_of(axes[1].size, height);
+    call.machine.runs(
+        count / axes[0].size / axes[1].size * bands, std::min(height, axes[1].size) * axes[0].size,
+        [&](int64_t task, int64_t end, Bench&) {
+          for (; task < end; ++task) {
+            const int64_t first = task % bands * height, rows = std::min(height, axes[1].size - first);
+            int64_t read = call(from.offset) + first * axes[1].from, written = call(to.offset) + first * axes[1].to;
+            for (int64_t k = 2, rest = task / bands; k < rank; rest /= axes[k++].size)
+              read += rest % axes[k].size * axes[k].from, written += rest % axes[k].size * axes[k].to;
+            const std::byte* x = call.at<std::byte>(slot) + read * width;
+            std::byte* y = call.at<std::byte>(to.base.id()) + written * width;
+            if (transposes)
+              call.kernels.transpose(reinterpret_cast<const float*>(x), axes[0].from, axes[0].size, rows,
+                                     reinterpret_cast<float*>(y), axes[1].to);
+            for (int64_t row = 0; row < rows && !transposes; ++row, x += axes[1].from * width, y += axes[1].to * width)
+              if (runs)
+                std::memcpy(y, x, axes[0].size * width);
+              else
+                (width == 1 ? spaced<1> : width == 2 ? spaced<2> : width == 4 ? spaced<4> : spaced<8>)(x, axes[0], y);
+          }
+        });
+  }
+  template <int bytes>
+  static void spaced(const std::byte* x, Axis axis, std::byte* y) {
+    for (int64_t k = 0; k < axis.size; ++k) std::memcpy(y + k * axis.to * bytes, x + k * axis.from * bytes, bytes);
+  }
+
+  View from, to;
+  int slot, width;
+};
+
+Copy copy(const View& from, const View& to, Planner& planner) {
+  return {from, to, planner.read(from.base), byte_size(to.base.dtype())};
+}
+
+FastStep join(const Node& node, const Concat& op, Planner& planner) {
+  std::vector<Copy> parts;
+  View to = View::of(node.output());
+  for (const Value x : node.inputs()) {
+    parts.push_back(copy(View::behind(x), to, planner));
+    to.offset = to.offset + x.size(op.axis) * to.strides[op.axis];
+  }
+  return [parts](const Call& call) {
+    for (const Copy& part : parts) part(call);
+  };
+}
+
+FastStep surround(const Node& node, const Pad& op, Planner& planner) {
+  if (!is_f32(node.output())) return {};
+  View to = View::of(node.output());
+  for (size_t axis = 0; axis < op.before.size(); ++axis) to.offset = to.offset + op.before[axis] * to.strides[axis];
+  return [inside = copy(View::behind(node.input()), to, planner), count = node.output().type().count(),
+          value = static_cast<float>(op.value)](const Call& call) {
+    std::fill_n(call.at(inside.to.base.id()), call(count), value);
+    inside(call);
+  };
+}
+
+// The rows of an i8 table are dequantized as they are read.
+FastStep look_up(const Node& node, const Take& op, Planner& planner) {
+  const Value x = node.input();
+  const Constant* table = op.axis == 0 && x.rank() == 2 && is_f32(x) ? quantized_source(x) : nullptr;
+  const std::shared_ptr<const Encoding> e =
+      table && table->type().dtype == DType::i8 ? table->type().encoding : nullptr;
+  const bool rounded = e && !e->block.empty() && e->block[0] == 1;
+  const Shape lanes{product(x.shape(), 0, op.axis), x.size(op.axis), product(x.shape(), op.axis + 1),
+                    node.input(1).type().count()};
+  return [=, levels = rounded ? table->load() : Tensor(), in = rounded ? -1 : planner.read(x),
+          at = planner.read(node.input(1)), out = node.output().id(), width = byte_size(x.dtype())](const Call& call) {
+    const int64_t size = call(lanes[1]), inner = call(lanes[2]), count = call(lanes[3]);
+    call.machine.runs(call(lanes[0]) * count, inner, [&](int64_t k, int64_t end, Bench&) {
+      for (int64_t outer = k / count, place = k % count; k < end; ++k) {
+        const int64_t position = call.at<int64_t>(at)[place], first = (outer * size + position) * inner;
+        require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
+        if (!rounded)
+          std::memcpy(call.at<std::byte>(out) + k * inner * width, call.at<std::byte>(in) + first * width,
+                      inner * width);
+        for (int64_t done = 0; rounded && done < inner; done += e->block[1]) {
+          const int64_t block = (first + done) / e->block[1];
+          call.kernels.dequantize(levels.data<int8_t>() + first + done, e->block[1],
+                                  static_cast<float>(e->zero_points[block]), e->scales[block],
+                                  call.at(out) + k * inner + done);
+        }
+        if (++place == count) place = 0, ++outer;
+      }
+    });
+  };
+}
+
+}  // namespace
+
+FastStep fast_movement(const Node& node, Planner& planner) {
+  if (node.output().rank() > most_axes) return {};
+  if (const auto* op = node.as<Concat>()) return join(node, *op, planner);
+  if (const auto* op = node.as<Pad>()) return surround(node, *op, planner);
+  if (const auto* op = node.as<Take>()) return look_up(node, *op, planner);
+  if (!node.as<Permute>() && !node.as<Slice>() && !node.as<Expand>()) return {};
+  return copy(View::behind(node.output()), View::of(node.output()), planner);
+}
+
+}  // namespace ptec

@@ -1,0 +1,213 @@
+#include "engine/schedule.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/pages.h"
+#include "base/stopwatch.h"
+#include "engine/packed.h"
+#include "ir/interpret.h"
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/quantize.h"
+#include "ops/shape.h"
+#include "passes/masks.h"
+#include "passes/memory_plan.h"
+
+namespace ptec {
+namespace {
+
+bool is_alias(const Node& node) { return node.as<Reshape>() || node.as<Encode>(); }
+
+// Floating-point operations, as the plain way of doing the node would count them.
+double operations(const Node& node, const Bindings& sizes) {
+  const auto count = [&](const Size& size) { return static_cast<double>(size.evaluate(sizes)); };
+  if (node.as<Conv>()) return 2 * count(node.output().type().count()) * count(product(node.input(1).shape(), 1));
+  if (node.as<Linear>() || node.as<MatMul>())
+    return 2 * count(node.output().type().count()) * count(node.input().size(-1));
+  if (!node.as<Attention>()) return 0;
+  const Value y = node.output();
+  return 2 * count(product(y.shape(), 0, y.rank() - 1)) * count(node.input(1).size(-2)) *
+         count(node.input().size(-1) + y.size(-1));
+}
+
+// With every value as an output, none can be folded into another's step.
+Values copy_graph(const Graph& source, Graph& copy, bool observed) {
+  Values copies(source.value_limit()), watched;
+  for (const Value x : source.inputs()) copies[x.id()] = copy.add_input(x.type());
+  const auto copies_of = [&](Values values) {
+    for (Value& x : values) x = copies[x.id()];
+    return values;
+  };
+  for (const Node* node : source.nodes()) {
+    copy.set_origin(*node);
+    const Node& made = copy.add_node(node->op(), copies_of(node->inputs()));
+    for (size_t k = 0; k < made.outputs().size(); ++k) copies[node->output(k).id()] = made.output(k);
+  }
+  if (observed) watched = all_values(source);
+  std::erase_if(watched, [](Value x) { return x.constant(); });
+  Values outputs = source.outputs();
+  outputs.insert(outputs.end(), watched.begin(), watched.end());
+  copy.set_outputs(copies_of(outputs));
+  return watched;
+}
+
+}  // namespace
+
+Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observed)
+    : kernels_(kernels), output_count_(source.outputs().size()) {
+  const Values watched = copy_graph(source, graph_, observed);
+  lower_for_engine(graph_);
+  for (size_t k = 0; k < watched.size(); ++k) observed_.emplace(graph_.outputs()[output_count_ + k].id(), watched[k]);
+  std::vector<bool> needed(graph_.value_limit());
+  for (const Value y : graph_.outputs()) needed[y.id()] = true;
+  Planner planner{kernels};
+  const std::vector<Node*> nodes = graph_.nodes();
+  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
+    const Node& node = **at;
+    if (!node.op().has(ordered) && std::ranges::none_of(node.outputs(), [&](Value y) { return needed[y.id()]; }))
+      continue;
+    if (const Constant* constant = node.as<Constant>()) {
+      const Bytes& bytes = constants_.emplace_back(node.output().id(), constant->load()).second.bytes();
+      weight_bytes_ += bytes.size();
+      bytes.release();
+      continue;
+    }
+    Step& step = steps_.emplace_back(Step{&node, &node});
+    for (const auto family : {fast_elementwise, fast_layer, fast_product, fast_reduction, fast_movement}) {
+      if (step.fast || node.outputs().size() != 1 || node.op().has(opaque)) break;
+      planner.reads.clear();
+      planner.main = &node;
+      step.fast = family(node, planner);
+    }
+    step.reads = step.fast ? planner.reads : node.inputs();
+    if (step.fast)
+      step.main = planner.main, step.bytes = node.output().type().count() * byte_size(node.output().dtype());
+    for (const Value x : step.reads) needed[x.id()] = true;
+  }
+  std::ranges::reverse(steps_);
+  for (const auto& [key, packed] : planner.packed)
+    weight_bytes_ += packed->bytes + packed->scales.size() * sizeof(float);
+  plan_lifetimes();
+}
+
+void Schedule::plan_lifetimes() {
+  for (int slot = 0; slot < graph_.value_limit(); ++slot) roots_.push_back(slot);
+  std::vector<int> last(graph_.value_limit(), -1);
+  const int end = static_cast<int>(steps_.size());
+  for (int k = 0; k < end; ++k) {
+    const Node& node = *steps_[k].node;
+    if (is_alias(node)) roots_[node.output().id()] = roots_[node.input().id()];
+    for (const Values* values : {&std::as_const(steps_[k].reads), &node.outputs()})
+      for (const Value x : *values) last[roots_[x.id()]] = k;
+  }
+  for (size_t k = 0; k < output_count_; ++k) last[roots_[graph_.outputs()[k].id()]] = end;
+  for (const auto& [slot, data] : constants_) last[slot] = end;
+  for (Step& step : steps_)
+    if (step.fast) step.last_use = last[step.node->output().id()];
+  for (int slot = 0; slot < graph_.value_limit(); ++slot)
+    if (last[slot] >= 0 && last[slot] < end) steps_[last[slot]].dead.push_back(slot);
+}
+
+void Schedule::plan_arena(Memory& memory) const {
+  std::vector<Lifetime> lifetimes;
+  for (int k = 0; k < std::ssize(steps_); ++k)
+    lifetimes.push_back({align_up(memory.capacities[k], 64), k, std::max(k, steps_[k].last_use)});
+  MemoryPlan plan = plan_memory(lifetimes);
+  memory.arena = plan.size < 1 << 20 ? allocate(plan.size) : zeroed_pages(plan.size);
+  memory.size = plan.size;
+  memory.offsets = std::move(plan.offsets);
+}
+
+// It does not own memory that is in the arena.
+Tensor Schedule::tensor(Value x, const Memory& memory, const Session& session) const {
+  const Ints sizes = evaluate(x.shape(), session.sizes);
+  const Tensor& held = memory.held[roots_[x.id()]];
+  if (held.data()) return held.reshaped(sizes);
+  return {x.dtype(), sizes,
+          Bytes(nullptr, {memory.data[x.id()], static_cast<size_t>(product(sizes) * byte_size(x.dtype()))})};
+}
+
+void Schedule::run_reference_step(const Step& step, Memory& memory, Session& session) const {
+  const auto own = [&](const Tensor& x) {
+    return x.data() >= memory.arena.get() && x.data() < memory.arena.get() + memory.size ? x.clone() : x;
+  };
+  Tensors inputs;
+  // State keeps what it is given.
+  for (const Value x : step.reads)
+    inputs.push_back(step.node->op().has(opaque | ordered) ? own(tensor(x, memory, session))
+                                                           : tensor(x, memory, session));
+  const Tensors results = run_reference(*step.node, inputs, session);
+  for (size_t k = 0; k < results.size(); ++k) {
+    const int slot = step.node->output(k).id();
+    memory.data[slot] = (memory.held[slot] = own(results[k])).data();
+  }
+}
+
+Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& context) const {
+  ensure(inputs.size() == graph_.inputs().size(), "a graph is run with one tensor for each input");
+  Session& session = context.session;
+  const auto hold = [&](int slot, const Tensor& data) { memory.data[slot] = (memory.held[slot] = data).data(); };
+  if (memory.data.empty()) {
+    memory.data.resize(graph_.value_limit() + 1);
+    memory.held.resize(graph_.value_limit());
+    for (const auto& [slot, data] : constants_) hold(slot, data);
+    for (const Step& step : steps_) memory.capacities.push_back(step.bytes.is_static() ? step.bytes.value() : 0);
+  }
+  // A result that outgrows its place gets memory of its own for this call, and a larger place for the next.
+  if (memory.offsets.empty()) plan_arena(memory);
+  std::vector<std::pair<size_t, uint64_t>> outgrown;
+  const auto show = [&](const Values& values) {
+    for (const Value x : values)
+      for (auto [at, end] = observed_.equal_range(x.id()); at != end; ++at)
+        (*context.observe)(at->second, tensor(x, memory, session));
+  };
+  for (size_t k = 0; k < inputs.size(); ++k) hold(graph_.inputs()[k].id(), inputs[k]);
+  if (context.observe) show(graph_.inputs());
+  const Call call{memory.data.data(), session.sizes, context.machine, kernels_};
+  const Stopwatch watch;
+  for (size_t k = 0; k < steps_.size(); ++k) {
+    const Step& step = steps_[k];
+    const Node& node = *step.node;
+    const double start = context.profile ? watch.seconds() : 0;
+    if (step.fast) {
+      const int slot = node.output().id();
+      const int64_t bytes = call(step.bytes);
+      require(bytes >= 0, "a size in {} is negative", node.origin());
+      memory.data[slot] = memory.arena.get() + memory.offsets[k];
+      if (bytes > memory.capacities[k]) {
+        hold(slot, Tensor(node.output().dtype(), evaluate(node.output().shape(), session.sizes)));
+        outgrown.emplace_back(
+            k, memory.capacities[k] == 0 ? bytes : std::max<uint64_t>(bytes, memory.capacities[k] * 3 / 2));
+      } else if (memory.held[slot].data()) {
+        memory.held[slot] = {};
+      }
+      try {
+        if (bytes > 0) step.fast(call);
+      } catch (const Error& error) {
+        throw error.within(to_string(step.main->origin()));
+      }
+    } else if (is_alias(node)) {
+      memory.data[node.output().id()] = memory.data[node.input().id()];
+    } else {
+      run_reference_step(step, memory, session);
+    }
+    if (context.profile && !is_alias(node))
+      context.profile->push_back({step.main->origin(), std::string(step.main->op().info().name),
+                                  static_cast<bool>(step.fast), operations(*step.main, session.sizes), start,
+                                  watch.seconds() - start});
+    if (context.observe) show(node.outputs());
+    for (const int slot : step.dead)
+      if (memory.held[slot].data()) memory.held[slot] = {};
+  }
+  Tensors outputs;
+  for (const Value y : std::span(graph_.outputs()).first(output_count_)) {
+    const Tensor result = tensor(y, memory, session);
+    outputs.push_back(memory.held[roots_[y.id()]].data() ? result : result.clone());
+  }
+  for (const auto& [k, bytes] : outgrown) memory.capacities[k] = bytes, memory.offsets.clear();
+  return outputs;
+}
+
+}  // namespace ptec

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "engine/executor.h"
+#include "engine/step.h"
+
+namespace ptec {
+
+// One graph, ready to run: its steps, their packed weights, and when each result is needed. It never changes, so
+// instances on different threads share it.
+class Schedule {
+ public:
+  // The memory of one instance.
+  struct Memory {
+    std::shared_ptr<std::byte> arena;
+    uint64_t size = 0;
+    std::vector<uint64_t> offsets, capacities;  // By step.
+    std::vector<std::byte*> data;               // By slot.
+    Tensors held;                               // By slot: what is not in the arena.
+  };
+  struct Context {
+    Machine& machine;
+    Session& session;
+    const Executor::Observer* observe;
+    std::vector<StepTime>* profile;
+  };
+
+  // It works on a copy of `source`, in the forms that the kernels take. If `observed`, every value is computed.
+  Schedule(const Graph& source, const kernels::Set& kernels, bool observed);
+  Tensors run(const Tensors& inputs, Memory& memory, const Context& context) const;
+  uint64_t weight_bytes() const { return weight_bytes_; }
+
+ private:
+  struct Step {
+    const Node *node, *main;
+    FastStep fast;  // If null, the node is an alias or runs on its reference kernel.
+    Values reads;
+    Size bytes;             // Of a fast step's result.
+    int last_use = 0;       // Of that, or of an alias of it.
+    std::vector<int> dead;  // The slots that no later step needs.
+  };
+  void plan_lifetimes();
+  void plan_arena(Memory& memory) const;
+  Tensor tensor(Value x, const Memory& memory, const Session& session) const;
+  void run_reference_step(const Step& step, Memory& memory, Session& session) const;
+
+  const kernels::Set& kernels_;
+  Graph graph_;
+  size_t output_count_;
+  std::multimap<int, Value> observed_;  // The source's values, by slot.
+  std::vector<Step> steps_;
+  std::vector<int> roots_;  // By slot: the one whose memory it is.
+  std::vector<std::pair<int, Tensor>> constants_;
+  uint64_t weight_bytes_ = 0;
+};
+
+// Rewrites the graph into the forms that have fast steps. Its bodies are left alone.
+void lower_for_engine(Graph& graph);
+
+}  // namespace ptec

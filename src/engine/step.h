@@ -1,0 +1,56 @@
+// How the fast form of a node is made. A graph is planned from its end, so a step may take over the work of the nodes
+// before it: whatever no step reads is never computed.
+#pragma once
+
+#include <map>
+
+#include "engine/machine.h"
+#include "ir/graph.h"
+
+namespace ptec {
+
+// One run of a graph. A slot is a value's id.
+struct Call {
+  template <class T = float>
+  T* at(int slot) const {
+    return slot < 0 ? nullptr : reinterpret_cast<T*>(data[slot]);
+  }
+  int64_t operator()(const Size& size) const { return size.is_static() ? size.constant() : size.evaluate(sizes); }
+
+  std::byte* const* data;
+  const Bindings& sizes;
+  Machine& machine;
+  const kernels::Set& kernels;
+};
+
+// Writes a result that is not empty, and allocates nothing. Several threads may run it at once, each with its own call.
+// No result depends on the number of threads.
+using FastStep = std::function<void(const Call&)>;
+
+struct Packed;
+
+struct Planner {
+  // The slot of a value that the step needs.
+  int read(Value x) { return reads.emplace_back(x).id(); }
+  // The same for an operand that the node may lack.
+  int read(const Node& node, size_t k) { return k < node.inputs().size() ? read(node.input(k)) : -1; }
+
+  const kernels::Set& kernels;
+  Values reads;
+  const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
+  std::map<std::pair<int, std::string>, std::shared_ptr<const Packed>> packed;  // By the weight's id, and its form.
+};
+
+// Each knows one family of ops, and gives null for a node that is not one or has no fast form.
+FastStep fast_elementwise(const Node& node, Planner& planner);
+FastStep fast_layer(const Node& node, Planner& planner);
+FastStep fast_product(const Node& node, Planner& planner);
+FastStep fast_reduction(const Node& node, Planner& planner);
+FastStep fast_movement(const Node& node, Planner& planner);
+
+inline bool is_f32(Value x) { return x.dtype() == DType::f32; }
+// Whether nothing but one node reads it.
+inline bool has_one_use(Value x) { return x.uses().size() == 1; }
+constexpr int64_t most_axes = 8;
+
+}  // namespace ptec

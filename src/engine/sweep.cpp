@@ -1,0 +1,199 @@
+#include "engine/sweep.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/elementwise.h"
+#include "ops/quantize.h"
+
+namespace ptec {
+namespace {
+
+using kernels::Set;
+
+const std::map<Unary::Fn, kernels::Map Set::*> maps{{Unary::abs, &Set::abs},
+                                                    {Unary::neg, &Set::neg},
+                                                    {Unary::sqrt, &Set::sqrt},
+                                                    {Unary::rsqrt, &Set::rsqrt},
+                                                    {Unary::exp, &Set::exp},
+                                                    {Unary::sigmoid, &Set::sigmoid},
+                                                    {Unary::tanh, &Set::tanh},
+                                                    {Unary::gelu, &Set::gelu},
+                                                    {Unary::gelu_tanh, &Set::gelu_tanh},
+                                                    {Unary::silu, &Set::silu},
+                                                    {Unary::hardswish, &Set::hardswish},
+                                                    {Unary::hardsigmoid, &Set::hardsigmoid}};
+const std::map<Binary::Fn, kernels::Zip Set::*> zips{
+    {Binary::add, &Set::add}, {Binary::sub, &Set::sub},         {Binary::mul, &Set::mul},
+    {Binary::div, &Set::div}, {Binary::minimum, &Set::minimum}, {Binary::maximum, &Set::maximum}};
+
+kernels::Rounding rounding(const Encoding& e) {
+  return {1 / e.scales[0], static_cast<float>(e.min - e.zero_points[0]), static_cast<float>(e.max - e.zero_points[0])};
+}
+
+// An i16 is never loaded or stored, but may lie between two steps.
+bool rounds_in_place(const Node& dequantize) {
+  const Value x = dequantize.input();
+  return x.from<Quantize>() && (has_one_use(x) || x.dtype() != DType::i8);
+}
+
+}  // namespace
+
+bool Sweep::takes(const Node& node) {
+  if (!node.op().has(elementwise) || node.output().rank() > most_axes) return false;
+  const Value x = node.input(), y = node.output();
+  if (node.as<Quantize>()) return y.dtype() == DType::i8;
+  if (node.as<Dequantize>())
+    return is_f32(y) && x.type().encoding->block.empty() && (x.dtype() == DType::i8 || rounds_in_place(node));
+  if (node.as<Cast>()) return (is_half(x.dtype()) && is_f32(y)) || (is_f32(x) && is_half(y.dtype()));
+  return is_f32(x) && (node.as<Clamp>() || (node.as<Unary>() && maps.contains(node.as<Unary>()->fn)) ||
+                       (node.as<Binary>() && zips.contains(node.as<Binary>()->fn)));
+}
+
+Sweep::Sweep(const Node& last) : dtypes_(), result_(last.output().dtype()) {
+  last_ = result_ == DType::f32 ? add(last, last, 0) : operand(last.input(), last, 0);
+  if (const auto* op = last.as<Quantize>())
+    store_ = {.limits = rounding(*op->to.encoding), .zero_point = static_cast<float>(op->to.encoding->zero_points[0])};
+}
+
+int Sweep::input(Value x) {
+  inputs.push_back(x);
+  dtypes_.push_back(x.dtype());
+  return static_cast<int>(inputs.size()) - 1;
+}
+
+int Sweep::push(const Step& step) {
+  steps_.push_back(step);
+  return most_inputs + static_cast<int>(steps_.size()) - 1;
+}
+
+// `waiting` counts the ops above, each of which is yet to take a step.
+int Sweep::operand(Value x, const Node& last, int waiting) {
+  const Node& node = x.producer();
+  // Reading bytes again is cheaper than keeping their floats.
+  const bool reloads = node.as<Dequantize>() && !rounds_in_place(node);
+  const bool room =
+      std::ssize(steps_) + waiting + 2 <= most_steps && std::ssize(inputs) + owed_inputs_ + 2 <= most_inputs;
+  return room && takes(node) && (reloads || (has_one_use(x) && x.shape() == last.output().shape()))
+             ? add(node, last, waiting)
+             : input(x);
+}
+
+int Sweep::add(const Node& node, const Node& last, int waiting) {
+  const auto next = [&](Value x) { return operand(x, last, waiting + 1); };
+  if (node.as<Dequantize>()) {
+    const Encoding& e = *node.input().type().encoding;
+    if (rounds_in_place(node))
+      return push({.kind = Step::round,
+                   .a = next(node.input().producer().input()),
+                   .limits = rounding(e),
+                   .scale = e.scales[0]});
+    return push({.kind = Step::dequantize,
+                 .a = input(node.input()),
+                 .zero_point = static_cast<float>(e.zero_points[0]),
+                 .scale = e.scales[0]});
+  }
+  if (node.as<Cast>()) return push({Step::from_half, input(node.input())});
+  if (const auto* op = node.as<Clamp>())
+    return push({.kind = Step::clamp,
+                 .a = next(node.input()),
+                 .limits = {0, static_cast<float>(op->min), static_cast<float>(op->max)}});
+  if (const auto* op = node.as<Unary>())
+    return push({.kind = Step::map, .a = next(node.input()), .unary = maps.at(op->fn)});
+  ++owed_inputs_;
+  const int a = next(node.input(0));
+  --owed_inputs_;
+  return push({.kind = Step::zip, .a = a, .b = next(node.input(1)), .binary = zips.at(node.as<Binary>()->fn)});
+}
+
+void Sweep::remove(std::vector<Step>::iterator step, int replacement) {
+  const int gone = most_inputs + static_cast<int>(step - steps_.begin());
+  steps_.erase(step);
+  const auto renumber = [&](int& k) { k = k == gone ? replacement : k - (k > gone); };
+  for (Step& other : steps_) renumber(other.a), renumber(other.b);
+  renumber(last_);
+}
+
+int Sweep::take_addend(int k) {
+  const auto step =
+      std::ranges::find_if(steps_, [&](const Step& s) { return s.binary == &Set::add && (s.a == k || s.b == k); });
+  const int other = step == steps_.end() ? most_inputs : step->a + step->b - k;
+  if (other >= most_inputs || inputs[other].shape() != inputs[k].shape()) return -1;
+  remove(step, k);
+  return other;
+}
+
+void Sweep::take_clamp(int k, kernels::Finish& finish) {
+  const auto step = std::ranges::find_if(steps_, [&](const Step& s) { return s.kind == Step::clamp && s.a == k; });
+  if (step == steps_.end()) return;
+  finish.min = step->limits.min;
+  finish.max = step->limits.max;
+  remove(step, k);
+}
+
+void Sweep::run(const Set& set, const Source* sources, int64_t count, std::byte* result) const {
+  constexpr int64_t length = 512;
+  alignas(64) float between[most_steps][length];
+  Source at[most_inputs + most_steps];
+  const auto floats = [&](int k) { return reinterpret_cast<const float*>(at[k].first); };
+  for (int64_t done = 0; done < count; done += length) {
+    const int64_t all = std::min(length, count - done);
+    for (size_t k = 0; k < dtypes_.size(); ++k)
+      at[k] = {sources[k].first + (done ? done * sources[k].step * byte_size(dtypes_[k]) : 0), sources[k].step};
+    for (int k = 0; k < std::ssize(steps_); ++k) {
+      const Step& s = steps_[k];
+      const bool is_result = result_ == DType::f32 && most_inputs + k == last_;
+      const int64_t step = at[s.a].step | (s.kind == Step::zip ? at[s.b].step : 0), n = step ? all : 1;
+      float* y = is_result ? reinterpret_cast<float*>(result) + done : between[k];
+      switch (s.kind) {
+        case Step::map: (set.*s.unary)(floats(s.a), n, y); break;
+        case Step::zip: (set.*s.binary)(floats(s.a), at[s.a].step, floats(s.b), at[s.b].step, n, y); break;
+        case Step::clamp: set.clamp(floats(s.a), n, s.limits.min, s.limits.max, y); break;
+        case Step::round: set.round(floats(s.a), n, s.limits, s.scale, y); break;
+        case Step::dequantize:
+          set.dequantize(reinterpret_cast<const int8_t*>(at[s.a].first), n, s.zero_point, s.scale, y);
+          break;
+        case Step::from_half:
+          std::transform(reinterpret_cast<const uint16_t*>(at[s.a].first),
+                         reinterpret_cast<const uint16_t*>(at[s.a].first) + n, y,
+                         dtypes_[s.a] == DType::f16 ? f16_to_float : bf16_to_float);
+      }
+      at[most_inputs + k] = {reinterpret_cast<std::byte*>(y), step};
+    }
+    if (result_ == DType::i8)
+      set.quantize(floats(last_), all, store_.limits, store_.zero_point, reinterpret_cast<int8_t*>(result) + done);
+    if (is_half(result_))
+      std::transform(floats(last_), floats(last_) + all, reinterpret_cast<uint16_t*>(result) + done,
+                     result_ == DType::f16 ? float_to_f16 : float_to_bf16);
+  }
+}
+
+Epilogue::Epilogue(Sweep sweep, int layer, Value result, Planner& planner)
+    : sweep_(std::move(sweep)), layer_(layer), result_(result.id()), dtype_(result.dtype()) {
+  for (int k = 0; k < std::ssize(sweep_.inputs); ++k) {
+    const Value x = sweep_.inputs[k];
+    inputs_.push_back({k == layer ? -1 : planner.read(x), x.type().count() == 1 ? 0 : byte_size(x.dtype())});
+  }
+  if (const int addend = in_place() ? sweep_.take_addend(layer) : -1; addend >= 0) addend_ = inputs_[addend].slot;
+  sweep_.take_clamp(layer, limits_);
+}
+
+kernels::Finish Epilogue::finish(const Call& call, int64_t at) const {
+  return {.addend = addend_ < 0 ? nullptr : call.at(addend_) + at, .min = limits_.min, .max = limits_.max};
+}
+
+void Epilogue::complete(const Call& call, const float* block, int64_t stride, int64_t rows, int64_t columns, int64_t at,
+                        int64_t width) const {
+  if (sweep_.is_empty()) return;
+  if (columns == width && stride == width) columns *= std::exchange(rows, 1);
+  Sweep::Source sources[Sweep::most_inputs];
+  for (int64_t row = 0; row < rows; ++row, at += width) {
+    for (int k = 0; k < std::ssize(inputs_); ++k)
+      sources[k] = k == layer_ ? Sweep::Source{reinterpret_cast<const std::byte*>(block + row * stride), 1}
+                               : Sweep::Source{call.at<std::byte>(inputs_[k].slot) + at * inputs_[k].bytes,
+                                               inputs_[k].bytes > 0};
+    sweep_.run(call.kernels, sources, columns, call.at<std::byte>(result_) + at * byte_size(dtype_));
+  }
+}
+
+}  // namespace ptec

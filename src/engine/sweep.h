@@ -1,0 +1,86 @@
+// A tree of elementwise ops, run on a few hundred elements at a time, so that what lies between them stays in the
+// cache.
+#pragma once
+
+#include "engine/step.h"
+
+namespace ptec {
+
+class Sweep {
+ public:
+  static constexpr int most_inputs = 6, most_steps = 12;
+  struct Source {
+    const std::byte* first;
+    int64_t step;  // 1, or 0 to repeat one element.
+  };
+
+  static bool takes(const Node& node);
+  // With no ops: its one input is its result.
+  explicit Sweep(Value x) : inputs{x}, result_(x.dtype()) {}
+  // The node, and those before it that nothing else needs.
+  explicit Sweep(const Node& last);
+
+  // Takes out the op that reads input `k`, if it adds another input, and gives that one's place. Otherwise -1.
+  int take_addend(int k);
+  // Likewise for a clamp, whose limits go into `finish`.
+  void take_clamp(int k, kernels::Finish& finish);
+  bool is_empty() const { return steps_.empty() && result_ == DType::f32; }
+  // `result` may be a source of its own dtype.
+  void run(const kernels::Set& set, const Source* sources, int64_t count, std::byte* result) const;
+
+  Values inputs;
+
+ private:
+  // Operands below most_inputs are inputs, and the others the results of steps, in order.
+  struct Step {
+    enum Kind : uint8_t { map, zip, clamp, round, dequantize, from_half } kind;
+    int a, b = 0;
+    kernels::Map kernels::Set::* unary = nullptr;
+    kernels::Zip kernels::Set::* binary = nullptr;
+    kernels::Rounding limits = {};
+    float zero_point = 0, scale = 1;
+  };
+  int operand(Value x, const Node& last, int waiting);
+  int add(const Node& node, const Node& last, int waiting);
+  int input(Value x);
+  int push(const Step& step);
+  void remove(std::vector<Step>::iterator step, int replacement);
+
+  std::vector<Step> steps_;
+  std::vector<DType> dtypes_{DType::f32};  // Of the inputs.
+  int last_ = 0;
+  int owed_inputs_ = 0;  // While it is built: the second operands that are yet to come.
+  DType result_;
+  Step store_{};  // How an i8 result is rounded.
+};
+
+// What follows a layer, done on each block of its result while that is in the cache.
+class Epilogue {
+ public:
+  // Input `layer` of the sweep is the layer's result. The others have its shape, or one element.
+  Epilogue(Sweep sweep, int layer, Value result, Planner& planner);
+  // Whether the layer's floats go where the result does. If not, they go to scratch memory.
+  bool in_place() const { return dtype_ == DType::f32; }
+  float* place(const Call& call, int64_t at) const { return call.at(result_) + at; }
+  // The part that the kernels do as they store. `at` is the block's place in the result.
+  kernels::Finish finish(const Call& call, int64_t at) const;
+  // The rest, for a block of floats that is `stride` wide, in a result that is `width` wide.
+  void complete(const Call& call, const float* block, int64_t stride, int64_t rows, int64_t columns, int64_t at,
+                int64_t width) const;
+
+ private:
+  Sweep sweep_;
+  int layer_, result_, addend_ = -1;
+  DType dtype_;
+  kernels::Finish limits_;
+  struct Input {
+    int slot, bytes;  // To the next element.
+  };
+  std::vector<Input> inputs_;
+};
+
+// Whether the node is a convolution or linear layer that fast_layer() takes, and its step with this epilogue.
+bool is_fast_layer(const Node& node);
+FastStep layer_step(const Node& node, Sweep after, int place, Value result, Planner& planner);
+
+}  // namespace ptec

@@ -1,0 +1,14 @@
+// What AVX-512 has with VNNI and without.
+#define PTEC_VECTOR_BYTES 64
+#include "kernels/vector.inc"
+
+// The forms with a mask of zeros are for g++ 12, which warns about the inside of the plain ones.
+inline Vector splat(float x) { return _mm512_set1_ps(x); }
+inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
+inline Vector square_root(Vector x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
+inline Vector load_halves(const void* from) { return _mm512_maskz_cvtph_ps(0xffff, read<__m256i>(from)); }
+inline Integers load_bytes(const int8_t* from) {
+  return Integers(_mm512_maskz_cvtepi8_epi32(0xffff, read<__m128i>(from)));
+}
+inline Shorts load_pairs(const int8_t* from) { return Shorts(_mm512_cvtepi8_epi16(read<__m256i>(from))); }
+inline void store_bytes(int8_t* to, Integers x) { write(to, _mm512_maskz_cvtepi32_epi8(0xffff, __m512i(x))); }

@@ -1,0 +1,55 @@
+// Between floats and levels.
+
+inline Vector levels(Vector x, Rounding r) {
+  const Vector scaled = x * r.inverse_scale, low = splat(r.min), high = splat(r.max),
+               raised = scaled > low ? scaled : low;
+  return (raised < high ? raised : high) + 0x1.8p23F - 0x1.8p23F;
+}
+
+[[gnu::flatten]] inline void round(const float* x, int64_t count, Rounding r, float scale, float* y) {
+  fill_vectors(count, y, [&](int64_t k, int64_t n) { return levels(load(x + k, n), r) * scale; });
+}
+
+[[gnu::flatten]] inline void quantize(const float* x, int64_t count, Rounding r, float zero_point, int8_t* y) {
+  each_vector(count, [&](int64_t k, int64_t n) {
+    int8_t part[lanes];
+    store_bytes(n == lanes ? y + k : part, __builtin_convertvector(levels(load(x + k, n), r) + zero_point, Integers));
+    if (n < lanes) std::memcpy(y + k, part, n);
+  });
+}
+
+[[gnu::flatten]] inline void quantize_wide(const float* x, int64_t count, Rounding r, int16_t* y) {
+  each_vector(count, [&](int64_t k, int64_t n) {
+    const auto shorts =
+        __builtin_convertvector(__builtin_convertvector(levels(load(x + k, n), r), Integers), LanesOf<int16_t>);
+    std::memcpy(y + k, &shorts, n * sizeof(int16_t));
+  });
+}
+
+inline void dequantize(const int8_t* x, int64_t count, float zero_point, float scale, float* y) {
+  int64_t k = 0;
+  for (; k + lanes <= count; k += lanes) store(y + k, (as_floats(load_bytes(x + k)) - zero_point) * scale);
+  for (; k < count; ++k) y[k] = (static_cast<float>(x[k]) - zero_point) * scale;
+}
+
+inline void widen(const int8_t* x, int64_t count, int16_t zero_point, int16_t* y) {
+  if (count < 2 * lanes) {
+    for (int64_t k = 0; k < count; ++k) y[k] = static_cast<int16_t>(x[k] - zero_point);
+    return;
+  }
+  for (int64_t k = 0; k < count; k += 2 * lanes) {
+    const int64_t at = std::min(k, count - 2 * lanes);
+    write(y + at, load_pairs(x + at) - zero_point);
+  }
+}
+
+[[gnu::flatten]] inline void extremes(const float* x, int64_t count, float& low, float& high) {
+  Vector lows = splat(low), highs = splat(high);
+  each_vector(count, [&](int64_t k, int64_t n) {
+    const Vector next = load(x + k, n, NAN);
+    lows = next < lows ? next : lows;
+    highs = next > highs ? next : highs;
+  });
+  for (int k = 0; k < lanes; ++k)
+    low = std::min(low, static_cast<float>(lows[k])), high = std::max(high, static_cast<float>(highs[k]));
+}

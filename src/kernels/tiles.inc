@@ -1,0 +1,89 @@
+// The products. A tile's 12 sums, a row of its panel and an element of `a` fit in 16 registers.
+
+constexpr int64_t tile_height = 6, panel_width = 2 * lanes;
+
+[[gnu::noinline]] inline void finish_part(const Vector* sums, int height, int vectors, const Gemm& g, int64_t row,
+                                          int64_t column) {
+  for (int64_t i = row; i < row + height; ++i)
+    for (int64_t j = column; j < column + vectors * lanes; j += lanes)
+      finish(*sums++, g.finish, j, g.c, i * g.c_stride + j, g.n - j);
+}
+
+// `height` rows from `row`, and the panel that starts at `column`. At each step it asks for `ahead` more bytes of the
+// next panel: weights come from main memory, too slowly unless they are asked for early.
+template <bool integer, int height, int vectors>
+[[gnu::flatten]] void tile(const Gemm& g, int64_t row, int64_t column, const char* b, const char* next, int64_t ahead) {
+  Vector sums[height][vectors] =
+      {};  // The bits of integers, if those are summed: g++ keeps only this type in registers.
+  const int64_t stride = g.a_stride * 4;
+  // The lines of the result arrive while the sums are worked out.
+#pragma GCC unroll 6
+  for (int i = 0; i < height; ++i) {
+    const int64_t last = (row + i) * g.c_stride + column + vectors * lanes - 1;
+    __builtin_prefetch(g.c + last);
+    if (g.finish.addend) __builtin_prefetch(g.finish.addend + last);
+  }
+  const char *upper = static_cast<const char*>(g.a) + row * stride, *lower = upper + (height > 3 ? 3 * stride : 0);
+  constexpr int64_t row_bytes = panel_width * (integer ? 2 : 4);
+#pragma GCC unroll 2
+  for (const char* end = upper + g.k * 4; upper != end; upper += 4, lower += 4, b += row_bytes, next += ahead) {
+    __builtin_prefetch(next, 0, 2);
+    std::conditional_t<integer, Shorts, Vector> weights[vectors];
+#pragma GCC unroll 2
+    for (int v = 0; v < vectors; ++v)
+      if constexpr (integer)
+        weights[v] = load_pairs(reinterpret_cast<const int8_t*>(b) + v * 2 * lanes);
+      else
+        weights[v] = read<Vector>(b + v * sizeof(Vector));
+#pragma GCC unroll 6
+    for (int i = 0; i < height; ++i) {
+      const Vector x = splat(read<float>((i < 3 ? upper : lower) + i % 3 * stride));
+#pragma GCC unroll 2
+      for (int v = 0; v < vectors; ++v)
+        if constexpr (integer)
+          sums[i][v] = add_pairs(sums[i][v], reinterpret_cast<Shorts>(x), weights[v]);
+        else
+          sums[i][v] = multiply_add(x, weights[v], sums[i][v]);
+    }
+  }
+  const auto each = [&](auto change) __attribute__((always_inline)) {
+#pragma GCC unroll 12
+    for (int k = 0; k < height * vectors; ++k) change(sums[k / vectors][k % vectors], k / vectors, k % vectors * lanes);
+  };
+  if constexpr (integer) {
+    each([](Vector& y, int, int64_t) { y = __builtin_convertvector(reinterpret_cast<Integers>(y), Vector); });
+    if (g.row_scales) each([&](Vector& y, int i, int64_t) { y *= g.row_scales[row + i]; });
+  }
+  const Finish f = g.finish;
+  float* const c = g.c;
+  const int64_t c_stride = g.c_stride, at = row * c_stride + column;
+  if (g.n - column < vectors * lanes) {
+    Vector results[height * vectors];
+    each([&](Vector& y, int i, int64_t j) { results[i * vectors + j / lanes] = y; });
+    return finish_part(results, height, vectors, g, row, column);
+  }
+  if (f.scales) each([&](Vector& y, int, int64_t j) { y *= load(f.scales + column + j); });
+  if (f.bias) each([&](Vector& y, int, int64_t j) { y += load(f.bias + column + j); });
+  if (f.addend) each([&](Vector& y, int i, int64_t j) { y += load(f.addend + at + i * c_stride + j); });
+  each([&](Vector& y, int i, int64_t j) { store(c + at + i * c_stride + j, clamped(y, f.min, f.max)); });
+}
+
+template <bool integer, int vectors>
+constexpr decltype(&tile<integer, 1, 1>) tiles[tile_height] = {tile<integer, 1, vectors>, tile<integer, 2, vectors>,
+                                                               tile<integer, 3, vectors>, tile<integer, 4, vectors>,
+                                                               tile<integer, 5, vectors>, tile<integer, 6, vectors>};
+
+template <bool integer>
+void gemm(const Gemm& g) {
+  const int64_t count = (g.m + tile_height - 1) / tile_height, row_bytes = panel_width * (integer ? 2 : 4);
+  const int64_t ahead = count > 0 ? (row_bytes + count - 1) / count : 0;
+  const char* b = static_cast<const char*>(g.panels);
+  for (int64_t column = 0; column < g.n; column += panel_width, b += g.panel_bytes)
+    for (int64_t t = 0, row = 0; t < count; ++t) {
+      // Low tiles wait on their own sums, so the last two share what is left.
+      const int64_t rest = g.m - row, height = rest < 10 && rest > tile_height ? 4 : std::min(rest, tile_height);
+      const char* next = count > 1 ? b + g.panel_bytes + t * ahead * g.k : b + 2048;
+      (g.n - column > lanes ? tiles<integer, 2> : tiles<integer, 1>)[height - 1](g, row, column, b, next, ahead);
+      row += height;
+    }
+}
