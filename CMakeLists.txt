@@ -29,7 +29,6 @@ find_package(fmt REQUIRED)
 find_package(simdjson REQUIRED)
 find_library(DEFLATE deflate REQUIRED)
 find_library(XXHASH xxhash REQUIRED)
-find_library(PTHREADPOOL pthreadpool REQUIRED)
 find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 # Generated code needs headers of its own version, and ExecuTorch's wheel puts another flatc on the PATH.
 find_program(FLATBUFFERS_FLATC flatc HINTS ${FLATBUFFERS_INCLUDE}/../bin REQUIRED)
@@ -53,8 +52,7 @@ add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
 add_dependencies(ptec_core schemas)
-target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} ${PTHREADPOOL}
-                      Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} Threads::Threads ${CMAKE_DL_LIBS})
 
 target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <cmath> <deque> <functional> <map> <memory>
                           <optional> <span> <string> <unordered_map> <variant> <vector>)

@@ -12,7 +12,7 @@ MINUTES ?= 10
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
-                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev libpthreadpool-dev
+                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 
 DIGITS := examples/digits

@@ -28,7 +28,7 @@ class Model {
  public:
   // 0 threads means every CPU. The results do not depend on it.
   explicit Model(const std::string& path, const LoadOptions& options = {}, int threads = 0);
-  // The model as compile() would quantize it. The engine rounds where the program does, and computes in float.
+  // The model as compile() would quantize it. The engine rounds where the program does.
   static Model quantized(const std::string& path, const CompileOptions& options, int threads = 0);
   // Another instance, which shares this one's packed weights and starts from the initial state. An instance serves one
   // caller at a time, and different ones may run at once.

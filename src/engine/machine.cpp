@@ -1,11 +1,12 @@
 #include "engine/machine.h"
 
-#include <pthreadpool.h>
+
 
 #include <algorithm>
 #include <atomic>
 
 #include "base/bytes.h"
+#include "base/thread_pool.h"
 #include "base/threads.h"
 
 namespace ptec {
@@ -20,11 +21,13 @@ std::byte* Scratch::bytes(size_t size) {
   return memory_.get();
 }
 
-Machine::Machine(int threads) : pool_(nullptr, pthreadpool_destroy) {
+Machine::Machine(int threads)  {
   threads = threads > 0 ? std::min(threads, available_cpus()) : available_cpus();
-  if (threads > 1) pool_.reset(pthreadpool_create(threads));
-  benches_.resize(pool_ ? threads : 1);
+  if (threads > 1) pool_ = std::make_unique<ThreadPool>(threads - 1);
+ benches_.resize(pool_ ? pool_->helpers() + 1 : 1);
 }
+
+Machine::~Machine() = default;
 
 size_t Machine::scratch_bytes() const {
   size_t total = shared.size();
@@ -51,8 +54,7 @@ void Machine::spread(int64_t count, double cost, const void* task, void (*call)(
   for (int64_t k = 0; k < parts; ++k) shares[k].next = count * k / parts, shares[k].end = count * (k + 1) / parts;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
-  // An exception cannot pass through the pool, which is C.
-  auto work = [&](size_t thread) {
+  auto work = [&](int thread) {
     try {
       for (int64_t part = 0; part < parts; ++part) {
         Share& share = shares[(thread + part) % parts];
@@ -62,8 +64,7 @@ void Machine::spread(int64_t count, double cost, const void* task, void (*call)(
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   };
-  pthreadpool_parallelize_1d(
-      pool_.get(), [](void* own, size_t thread) { (*static_cast<decltype(work)*>(own))(thread); }, &work, threads(), 0);
+  pool_->run([](void* own, int thread) { (*static_cast<decltype(work)*>(own))(thread); }, &work);
   if (failure) std::rethrow_exception(failure);
 }
 

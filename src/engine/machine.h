@@ -6,9 +6,9 @@
 #include "base/numeric.h"
 #include "kernels/kernels.h"
 
-struct pthreadpool;
-
 namespace ptec {
+
+class ThreadPool;
 
 constexpr int64_t blocks_of(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
@@ -38,6 +38,7 @@ class Machine {
  public:
   // 0 threads means every CPU, which is also the most that it uses.
   explicit Machine(int threads);
+  ~Machine();
   int64_t threads() const { return std::ssize(benches_); }
   size_t scratch_bytes() const;
 
@@ -63,7 +64,7 @@ class Machine {
   void spread(int64_t count, double cost, const void* task, void (*call)(const void*, int64_t, Bench&));
 
   std::vector<Bench> benches_;
-  std::unique_ptr<pthreadpool, void (*)(pthreadpool*)> pool_;  // If null, the caller does all the work.
+  std::unique_ptr<ThreadPool> pool_;  // If null, the caller does all the work.
 };
 
 }  // namespace ptec

@@ -69,8 +69,9 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) 
   for (size_t k = 0; k < samples.count; ++k) {
     const Tensors inputs = samples.load(k);
     bind(session, graph, inputs);
-    executor.run(inputs, session);
-    samples.progress("calibrating", k + 1, samples.count);
+    Tensors outputs = executor.run(inputs, session);
+ if (k < most_measured) all.outputs.push_back(std::move(outputs));
+ samples.progress("calibrating", k + 1, samples.count);
   }
   return all;
 }

@@ -17,6 +17,9 @@ Value weight_of(const Node& layer);
 // The axis of a convolution's or linear layer's input that its weights run along.
 int64_t input_axis(const Node& layer);
 
+// The float outputs of this many samples are held in memory.
+constexpr size_t most_measured = 16;
+
 struct Wanted {
   bool histograms = false, products = false;
 };

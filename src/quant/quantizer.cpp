@@ -13,9 +13,6 @@
 namespace ptec {
 namespace {
 
-// The float outputs of these are held in memory.
-constexpr size_t most_measured = 16;
-
 // A number this large, and untouched by rounding, is a mask. It would drown the rest of the signal.
 constexpr double least_mask = 1e8;
 
@@ -46,7 +43,7 @@ class Quantizer {
         samples_(samples),
         rules_(rules),
         applier_(graph, statistics, rules, options.techniques),
-        layers_(assign_precisions(graph, rules, options)) {}
+        layers_(assign_precisions(graph, rules, options)), exact_(statistics.outputs) {}
 
   QuantizerResult run(std::optional<double> least_snr, int least_bits) {
     Assignment assignment{.least_bits = least_bits};
@@ -54,7 +51,7 @@ class Quantizer {
       if (layer.precision != Precision{}) assignment.layers[node->id()] = layer.precision;
     const Body as_asked = applier_.apply(assignment);
     const Stopwatch watch;
-    exact_ = run_samples(graph_, samples_, std::min(samples_.count, most_measured));
+    if (exact_.empty()) exact_ = run_samples(graph_, samples_, std::min(samples_.count, most_measured));
     std::vector<double> snr = measure(*as_asked, exact_.size());
     while (least_snr && worst(snr) < *least_snr && !assignment.layers.empty())
       assignment = raise(assignment, *least_snr, snr);
