@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ptec VERSION 0.1.0 LANGUAGES CXX)
 
 option(PTEC_TESTS "Define the unit tests" ON)
+option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no library built for the target" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,6 +26,22 @@ else()
 endif()
 
 find_package(Threads REQUIRED)
+
+file(GLOB kernels CONFIGURE_DEPENDS src/kernels/*.cpp)
+add_library(ptec_kernels STATIC ${kernels})
+target_include_directories(ptec_kernels PUBLIC src)
+
+if(PTEC_KERNELS_ONLY)
+  set(GTEST_SOURCE /usr/src/googletest/googletest CACHE PATH "GoogleTest's sources")
+  file(GLOB tests CONFIGURE_DEPENDS tests/kernels/*.cpp)
+  add_executable(kernel_tests ${tests} ${GTEST_SOURCE}/src/gtest-all.cc ${GTEST_SOURCE}/src/gtest_main.cc)
+  target_include_directories(kernel_tests PRIVATE tests)
+  target_include_directories(kernel_tests SYSTEM PRIVATE ${GTEST_SOURCE} ${GTEST_SOURCE}/include)
+  target_compile_options(kernel_tests PRIVATE -O0)
+  target_link_libraries(kernel_tests PRIVATE ptec_kernels Threads::Threads)
+  return()
+endif()
+
 find_package(fmt REQUIRED)
 find_package(simdjson REQUIRED)
 find_library(DEFLATE deflate REQUIRED)
@@ -47,12 +64,13 @@ add_custom_target(schemas DEPENDS ${schema_headers})
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cli|kernels)/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
 add_dependencies(ptec_core schemas)
-target_link_libraries(ptec_core PUBLIC fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ptec_core PUBLIC ptec_kernels fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH}
+                      Threads::Threads ${CMAKE_DL_LIBS})
 
 target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <cmath> <deque> <functional> <map> <memory>
                           <optional> <span> <string> <unordered_map> <variant> <vector>)
@@ -74,6 +92,12 @@ target_compile_definitions(ptec PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
 # Parsing flags takes no time to run, and long to optimize.
 target_compile_options(ptec PRIVATE -O0)
 target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11)
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(kernel_benchmarks EXCLUDE_FROM_ALL bench/kernels.cpp)
+  target_link_libraries(kernel_benchmarks PRIVATE ptec_kernels benchmark::benchmark)
+endif()
 
 if(PTEC_TESTS)
   find_package(GTest REQUIRED)

@@ -3,7 +3,8 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ptec
 VENV ?= $(CACHE)/venv
 JOBS ?= $(shell nproc)
 PRESET ?= release
-# Extra arguments for pytest and the benchmark: make test PYTEST='-k conv', make bench BENCH='resnet18 vit'.
+# Extra arguments for pytest and the benchmark: make test PYTEST='-k conv', make bench BENCH='resnet18 vit',
+# make bench-kernels BENCH=--benchmark_filter=gemm.
 PYTEST ?=
 BENCH ?=
 # How long `make fuzz` runs.
@@ -13,7 +14,7 @@ BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
                   libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev
-CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.inc')
+CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 
 DIGITS := examples/digits
 INT8 := --quantize int8 --calibrate $(DIGITS)/calibration.npz
@@ -22,7 +23,7 @@ export PTEC := $(CURDIR)/$(BUILD)/ptec
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test lint docs fuzz format bench clean configure venv
+.PHONY: build demo test test-aarch64 lint docs fuzz format bench bench-kernels clean configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -44,8 +45,17 @@ test: build venv
 	$(BUILD)/unit_tests --gtest_brief=1
 	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST)
 
+# The NEON kernels, on an emulator.
+test-aarch64:
+	@scripts/install-packages.sh cmake ninja-build g++-aarch64-linux-gnu googletest qemu-user
+	@test -f build/aarch64/build.ninja || cmake --preset release -B build/aarch64 --log-level=WARNING \
+	  -DPTEC_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	cmake --build build/aarch64 --parallel $(JOBS)
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/kernel_tests --gtest_brief=1
+
 lint: configure venv
-	@scripts/install-packages.sh clang-format-19 clang-tidy-19 clang-19 shellcheck
+	@scripts/install-packages.sh clang-format-19 clang-tidy-19 clang-19 libbenchmark-dev shellcheck
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	shellcheck scripts/*.sh .ci/run
 	$(BIN)/ruff check
@@ -73,6 +83,13 @@ bench: build venv
 	@scripts/install-packages.sh time
 	@scripts/install-venv.sh $(VENV) bench/requirements.txt
 	$(BIN)/python bench/compare.py --cases $(CACHE)/models $(BENCH)
+
+# CMake runs again, because it defines the target only once the library is there.
+bench-kernels:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) libbenchmark-dev
+	cmake --preset $(PRESET) --log-level=WARNING
+	cmake --build $(BUILD) --parallel $(JOBS) --target kernel_benchmarks
+	$(BUILD)/kernel_benchmarks $(BENCH)
 
 clean:
 	rm -rf build .mypy_cache .pytest_cache .ruff_cache

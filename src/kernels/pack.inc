@@ -1,7 +1,6 @@
 // Brings matrices into panels.
 
 inline void transpose(const float* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride) {
-  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
   const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
   // Bands of 16 rows fill whole cache lines of `y`.
   for (int64_t band = 0; band < whole_rows; band += 16)
@@ -9,15 +8,15 @@ inline void transpose(const float* x, int64_t x_stride, int64_t rows, int64_t co
       for (int64_t i = band; i < std::min(band + 16, whole_rows); i += 4) {
         const float* from = x + i * x_stride + j;
         float* to = y + j * y_stride + i;
-        const Four a = *reinterpret_cast<const Four*>(from), b = *reinterpret_cast<const Four*>(from + x_stride),
-                   c = *reinterpret_cast<const Four*>(from + 2 * x_stride),
-                   d = *reinterpret_cast<const Four*>(from + 3 * x_stride);
+        const Four a = read<Four>(from), b = read<Four>(from + x_stride),
+                   c = read<Four>(from + 2 * x_stride),
+                   d = read<Four>(from + 3 * x_stride);
         const Four ab0 = __builtin_shufflevector(a, b, 0, 4, 1, 5), ab1 = __builtin_shufflevector(a, b, 2, 6, 3, 7),
                    cd0 = __builtin_shufflevector(c, d, 0, 4, 1, 5), cd1 = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-        *reinterpret_cast<Four*>(to) = __builtin_shufflevector(ab0, cd0, 0, 1, 4, 5);
-        *reinterpret_cast<Four*>(to + y_stride) = __builtin_shufflevector(ab0, cd0, 2, 3, 6, 7);
-        *reinterpret_cast<Four*>(to + 2 * y_stride) = __builtin_shufflevector(ab1, cd1, 0, 1, 4, 5);
-        *reinterpret_cast<Four*>(to + 3 * y_stride) = __builtin_shufflevector(ab1, cd1, 2, 3, 6, 7);
+        write(to, __builtin_shufflevector(ab0, cd0, 0, 1, 4, 5));
+        write(to + y_stride, __builtin_shufflevector(ab0, cd0, 2, 3, 6, 7));
+        write(to + 2 * y_stride, __builtin_shufflevector(ab1, cd1, 0, 1, 4, 5));
+        write(to + 3 * y_stride, __builtin_shufflevector(ab1, cd1, 2, 3, 6, 7));
       }
   for (int64_t i = 0; i < rows; ++i)
     for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) y[j * y_stride + i] = x[i * x_stride + j];

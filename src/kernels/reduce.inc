@@ -38,7 +38,6 @@ double moment(const float* x, int64_t count, double center) {
 
 inline double sum(const float* x, int64_t count) { return moment<false>(x, count, 0); }
 
-using Four = float __attribute__((vector_size(16)));
 template <class Combine>
 [[gnu::always_inline]] inline float across(Vector x, Combine combine) {
   Four parts[lanes / 4];

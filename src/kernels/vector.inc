@@ -8,6 +8,7 @@ struct Lanes {
 template <class T>
 using LanesOf = typename Lanes<T>::type;
 using Vector = float __attribute__((vector_size(PTEC_VECTOR_BYTES)));
+using Four = float __attribute__((vector_size(16)));
 using Bits = uint32_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));
 using Integers = int32_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));
 using Shorts = int16_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));

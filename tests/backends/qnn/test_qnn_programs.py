@@ -132,7 +132,10 @@ typedef long (*Call)();
 static Call real[44];
 static int sine;
 static long add_node(void *graph, Op op) { sine |= !strcmp(op.words[3], "ElementWiseSin"); return real[18](graph, op); }
-static long finalize(void *graph, void *profile, void *signal) { if (sine) abort(); return real[19](graph, profile, signal); }
+static long finalize(void *graph, void *profile, void *signal) {
+  if (sine) abort();
+  return real[19](graph, profile, signal);
+}
 long QnnInterface_getProviders(void ***providers, int *count) {
   static Call copy[128];
   static void *list[] = {copy};
