@@ -1,7 +1,7 @@
-"""Compares ptec with ExecuTorch's own compiler on real models, and prints a Markdown table.
+"""Compares ptec with ExecuTorch's own compiler on real models, and its engine with others, in two Markdown tables.
 
 A case is a folder with model.pt2 and inputs_0.npz; a missing one is exported first. ExecuTorch's program and what it
-cost to make are kept there, as peer.pte and peer.json. VERBOSE=1 shows the runtime's log.
+cost to make are kept there, as peer.pte and peer.json, and so is model.onnx. VERBOSE=1 shows the runtime's log.
 """
 
 import argparse
@@ -15,10 +15,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
+import engines
 import stock
 
 HERE = Path(__file__).resolve().parent
@@ -104,9 +106,37 @@ def race(ours: Path, theirs: Path, inputs: Path, rounds: int, seconds: float) ->
     ]
 
 
-def measure(case: Path, args: argparse.Namespace) -> tuple[Figures, Figures]:
+def inputs_of(case: Path) -> Path:
     if not (inputs := case / "inputs_0.npz").exists():
         output_of(sys.executable, HERE / "models.py", case.name, case)
+    return inputs
+
+
+def race_engines(case: Path, threads: int, rounds: int, seconds: float) -> list[float]:
+    """The latency in seconds of ptec's engine, then of each peer: the best of alternating rounds."""
+    inputs, model, onnx = inputs_of(case), case / "model.pt2", case / "model.onnx"
+    if not onnx.exists():
+        output_of(sys.executable, HERE / "engines.py", model, onnx)
+    command = (PTEC, "bench", model, inputs, "--threads", str(threads), "--seconds", str(seconds), "--json")
+    spawn = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        peers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in engines.PEERS}
+        first, second = (
+            peer.submit(engines.load, name, onnx, inputs, threads).result() for name, peer in peers.items()
+        )
+        if not np.linalg.norm(first - second) <= 1e-3 * np.linalg.norm(second):
+            sys.exit(f"{' and '.join(peers)} disagree on {inputs}")
+        times = []
+        for _ in range(rounds):
+            times.append([json.loads(output_of(*command))["median_ms"] / 1e3])
+            for peer in peers.values():
+                times[-1].append(peer.submit(engines.time_one_round, seconds).result())
+                time.sleep(0.2)  # Its idle threads spin for a while, which would slow whoever is next.
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def measure(case: Path, args: argparse.Namespace) -> tuple[Figures, Figures]:
+    inputs = inputs_of(case)
     with tempfile.TemporaryDirectory() as scratch:
         ours = compile_with_ptec(case / "model.pt2", pte := Path(scratch, "ptec.pte"))
         theirs = compile_with_peer(case, Path(scratch), args.lower_again)
@@ -124,15 +154,7 @@ def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=MODELS, help=f"default: {' '.join(MODELS)}")
-    parser.add_argument("--cases", type=Path, required=True, help="the folder that holds the cases")
-    parser.add_argument("--lower-again", action="store_true", help="measure ExecuTorch's compiler again")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1.0, help="for each program and round")
-    args = parser.parse_args()
-
+def compare_compilers(args: argparse.Namespace) -> None:
     print("Pairs are ptec / ExecuTorch. Both programs run on the stock runtime, with one thread.\n")
     headings = ["Model", "`cp` s", *(heading for heading, _ in COLUMNS.values()), *RATIOS.values()]
     print_row(*headings)
@@ -146,6 +168,37 @@ def main() -> None:
     complete = [key for key in RATIOS if all(key in row for row in ratios)]
     means = {key: statistics.geometric_mean(row[key] for row in ratios) for key in complete}
     print_row("geometric mean", *[""] * (1 + len(COLUMNS)), *(number(means.get(key)) for key in RATIOS))
+
+
+def compare_engines(args: argparse.Namespace) -> None:
+    print("Latencies on each engine. The ratio is to the faster peer.\n")
+    headings = ["Model", "Threads", *(f"{name} ms" for name in ["ptec", *engines.PEERS]), "Runs faster by"]
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
+    for threads in (1, 2):
+        ratios = []
+        for name in args.names:
+            times = race_engines(args.cases / name, threads, args.rounds, args.seconds)
+            ratios.append(min(times[1:]) / times[0])
+            print_row(name, str(threads), *(number(latency, 1e3) for latency in times), number(ratios[-1]))
+        print_row("geometric mean", str(threads), *[""] * len(times), number(statistics.geometric_mean(ratios)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=MODELS, help=f"default: {' '.join(MODELS)}")
+    parser.add_argument("--cases", type=Path, required=True, help="the folder that holds the cases")
+    parser.add_argument("--lower-again", action="store_true", help="measure ExecuTorch's compiler again")
+    parser.add_argument("--only", choices=["compiler", "engine"], help="print just this table")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each program and round")
+    args = parser.parse_args()
+
+    if args.only != "engine":
+        compare_compilers(args)
+        print()
+    if args.only != "compiler":
+        compare_engines(args)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import os
 import re
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +51,11 @@ def load(pte: Path, inputs: Path) -> tuple[dict[str, float], Any]:
     return {"run_bytes": growth, "arena_bytes": arena_bytes(pte)}, output.numpy().copy()
 
 
-def time_one_round(seconds: float) -> float:
+def time_one_round(seconds: float, call: Callable[[], Any] = run) -> float:
     """The median latency in seconds, without the first call, which warms the caches."""
     times: list[float] = []
     while len(times) < 4 or sum(times) < seconds:
         start = time.perf_counter()
-        run()
+        call()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
