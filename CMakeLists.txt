@@ -81,8 +81,7 @@ set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Releas
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
-  file(GLOB kernels src/kernels/*.cpp)
-  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-fno-tree-pre;-fschedule-insns;-fsched-pressure")
+  target_compile_options(ptec_kernels PRIVATE -fno-tree-pre -fschedule-insns -fsched-pressure)
 endif()
 
 find_package(CLI11 REQUIRED)

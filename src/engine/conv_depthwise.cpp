@@ -12,6 +12,7 @@ FastStep convolve_depthwise(const Convolution& c, const Epilogue& after, Planner
   const Value bytes = row_scales(weight) && taps * 255 * 128 <= 1 << 24 ? bytes_behind(c.x) : Value();
   const std::vector<float> filter =
       (bytes ? *quantized_source(weight) : weight).load().reshaped({channels, taps}).permuted({1, 0}).values<float>();
+  planner.other_bytes += filter.size() * sizeof(float);
   std::vector<float> scales = bytes ? *row_scales(weight) : std::vector<float>();
   for (float& scale : scales) scale *= bytes.type().encoding->scales[0];
   const float zero_point = bytes ? static_cast<float>(bytes.type().encoding->zero_points[0]) : 0;

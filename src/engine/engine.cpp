@@ -1,10 +1,15 @@
 #include "engine/engine.h"
 
+#include <algorithm>
+
+#include "base/threads.h"
 #include "ir/interpret.h"
 #include "passes/passes.h"
 
 namespace ptec {
 namespace {
+
+int usable(int threads) { return std::clamp(threads, 0, available_cpus()); }
 
 const Graph& optimized(Graph& graph) {
   optimize(graph);
@@ -14,9 +19,10 @@ const Graph& optimized(Graph& graph) {
 }  // namespace
 
 Engine::Engine(Method method, int threads)
-    : method_(std::move(method)), executor_(optimized(*method_.graph), threads) {}
+    : method_(std::move(method)), executor_(optimized(*method_.graph), usable(threads)) {}
 
-Engine::Engine(const Engine& other, int threads) : method_(other.method_), executor_(other.executor_, threads) {}
+Engine::Engine(const Engine& other, int threads)
+    : method_(other.method_), executor_(other.executor_, usable(threads)) {}
 
 Tensors Engine::run(const Tensors& inputs, std::vector<StepTime>* profile) {
   std::vector<std::string> names;

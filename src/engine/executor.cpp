@@ -11,10 +11,10 @@ namespace {
 using Schedules = std::map<const Graph*, Schedule>;
 
 // A schedule's copy of a branch or loop has the same bodies as the original.
-void prepare(const Graph& graph, bool observed, Schedules& schedules) {
-  if (!schedules.try_emplace(&graph, graph, kernels::chosen(), observed).second) return;
+void prepare(const Graph& graph, bool observed, bool in_parallel, Schedules& schedules) {
+  if (!schedules.try_emplace(&graph, graph, kernels::chosen(), observed, in_parallel).second) return;
   for (const Node* node : graph.nodes())
-    for (const Body& body : node->op().bodies()) prepare(*body, false, schedules);
+    for (const Body& body : node->op().bodies()) prepare(*body, false, in_parallel, schedules);
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ struct Executor::Instance {
 
 Executor::Executor(const Graph& graph, int threads, Observer observe) {
   auto schedules = std::make_shared<Schedules>();
-  prepare(graph, static_cast<bool>(observe), *schedules);
+  prepare(graph, static_cast<bool>(observe), threads != 1, *schedules);
   instance_.reset(new Instance{graph, schedules, Machine(threads), std::move(observe)});
 }
 

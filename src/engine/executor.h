@@ -18,8 +18,9 @@ struct StepTime {
 class Executor {
  public:
   using Observer = std::function<void(Value, const Tensor&)>;
-  // Packs the weights. 0 threads means every CPU. `observe` will see each input and each non-constant result of the top
-  // graph, on the calling thread, in memory that lasts only until it returns. The graph must outlive the executor.
+  // Packs the weights. 0 threads means every CPU. `observe` will see each input and each result that depends on one in
+  // the top graph, on the calling thread, in memory that lasts only until it returns. The graph must outlive the
+  // executor.
   explicit Executor(const Graph& graph, int threads = 0, Observer observe = {});
   // Shares the other's packed weights, and has threads and memory of its own.
   Executor(const Executor& other, int threads);

@@ -101,6 +101,7 @@ FastStep look_up(const Node& node, const Take& op, Planner& planner) {
   const std::shared_ptr<const Encoding> e =
       table && table->type().dtype == DType::i8 ? table->type().encoding : nullptr;
   const bool rounded = e && !e->block.empty() && e->block[0] == 1;
+  if (rounded) planner.other_bytes += table->type().largest_bytes();
   const Shape lanes{product(x.shape(), 0, op.axis), x.size(op.axis), product(x.shape(), op.axis + 1),
                     node.input(1).type().count()};
   return [=, levels = rounded ? table->load() : Tensor(), in = rounded ? -1 : planner.read(x),

@@ -1,7 +1,5 @@
 #include "engine/machine.h"
 
-
-
 #include <algorithm>
 #include <atomic>
 
@@ -21,10 +19,10 @@ std::byte* Scratch::bytes(size_t size) {
   return memory_.get();
 }
 
-Machine::Machine(int threads)  {
-  threads = threads > 0 ? std::min(threads, available_cpus()) : available_cpus();
+Machine::Machine(int threads) {
+  if (threads == 0) threads = available_cpus();
   if (threads > 1) pool_ = std::make_unique<ThreadPool>(threads - 1);
- benches_.resize(pool_ ? pool_->helpers() + 1 : 1);
+  benches_.resize(pool_ ? pool_->helpers() + 1 : 1);
 }
 
 Machine::~Machine() = default;

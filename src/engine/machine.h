@@ -36,7 +36,7 @@ struct Bench {
 // The threads of one instance of a model, and their memory.
 class Machine {
  public:
-  // 0 threads means every CPU, which is also the most that it uses.
+  // 0 threads means every CPU.
   explicit Machine(int threads);
   ~Machine();
   int64_t threads() const { return std::ssize(benches_); }

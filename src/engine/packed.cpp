@@ -83,7 +83,8 @@ Constant choose_format(const Constant& weight, Packed& p) {
   return *source;
 }
 
-Packed pack(const Constant& weight, Packed::Form form, int64_t groups, const kernels::Set& set) {
+Packed pack(const Constant& weight, Packed::Form form, int64_t groups, const Planner& planner) {
+  const kernels::Set& set = planner.kernels;
   const int64_t outputs = weight.type().size(0).value() / groups, row = product(weight.type().shape, 1).value();
   Packed p{.form = form,
            .k = form == Packed::winograd ? row / 9 : row,
@@ -97,7 +98,7 @@ Packed pack(const Constant& weight, Packed::Form form, int64_t groups, const ker
   p.memory = lasting_pages(p.bytes);
   const int64_t runs = p.run && form == Packed::floats ? row / p.run : 0;
   p.scales.resize(groups * p.panels * runs * p.width);
-  data.each_rows(groups == 1 ? p.width * blocks_of(1 << 15, row * p.width) : outputs, true,
+  data.each_rows(groups == 1 ? p.width * blocks_of(1 << 15, row * p.width) : outputs, planner.in_parallel,
                  [&](int64_t first, const Tensor& rows) {
                    for (int64_t done = 0; done < rows.size(0); done += p.width) {
                      const int64_t count = std::min(p.width, rows.size(0) - done), matrix = first / outputs,
@@ -137,7 +138,7 @@ std::optional<std::vector<float>> row_scales(const Constant& weight) {
 std::shared_ptr<const Packed> Packed::of(Value weight, Form form, int64_t groups, Planner& planner) {
   std::shared_ptr<const Packed>& known =
       planner.packed[{weight.id(), fmt::format("{} {}", static_cast<int>(form), groups)}];
-  if (!known) known = std::make_shared<const Packed>(pack(*weight.constant(), form, groups, planner.kernels));
+  if (!known) known = std::make_shared<const Packed>(pack(*weight.constant(), form, groups, planner));
   return known;
 }
 

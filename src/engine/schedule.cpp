@@ -55,19 +55,21 @@ Values copy_graph(const Graph& source, Graph& copy, bool observed) {
 
 }  // namespace
 
-Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observed)
+Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observed, bool in_parallel)
     : kernels_(kernels), output_count_(source.outputs().size()) {
   const Values watched = copy_graph(source, graph_, observed);
   lower_for_engine(graph_);
   for (size_t k = 0; k < watched.size(); ++k) observed_.emplace(graph_.outputs()[output_count_ + k].id(), watched[k]);
   std::vector<bool> needed(graph_.value_limit());
   for (const Value y : graph_.outputs()) needed[y.id()] = true;
-  Planner planner{kernels};
+  Planner planner{kernels, in_parallel};
   const std::vector<Node*> nodes = graph_.nodes();
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
     const Node& node = **at;
-    if (!node.op().has(ordered) && std::ranges::none_of(node.outputs(), [&](Value y) { return needed[y.id()]; }))
+    if (!node.op().has(ordered) && std::ranges::none_of(node.outputs(), [&](Value y) { return needed[y.id()]; })) {
+      if (!steps_.empty()) add_guards(node, steps_.back().guards);
       continue;
+    }
     if (const Constant* constant = node.as<Constant>()) {
       const Bytes& bytes = constants_.emplace_back(node.output().id(), constant->load()).second.bytes();
       weight_bytes_ += bytes.size();
@@ -75,6 +77,7 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
       continue;
     }
     Step& step = steps_.emplace_back(Step{&node, &node});
+    add_guards(node, step.guards);
     for (const auto family : {fast_elementwise, fast_layer, fast_product, fast_reduction, fast_movement}) {
       if (step.fast || node.outputs().size() != 1 || node.op().has(opaque)) break;
       planner.reads.clear();
@@ -89,6 +92,7 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
   std::ranges::reverse(steps_);
   for (const auto& [key, packed] : planner.packed)
     weight_bytes_ += packed->bytes + packed->scales.size() * sizeof(float);
+  weight_bytes_ += planner.other_bytes;
   plan_lifetimes();
 }
 
@@ -170,6 +174,7 @@ Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& cont
   for (size_t k = 0; k < steps_.size(); ++k) {
     const Step& step = steps_[k];
     const Node& node = *step.node;
+    for (const Guard& guard : step.guards) guard.check(session.sizes);
     const double start = context.profile ? watch.seconds() : 0;
     if (step.fast) {
       const int slot = node.output().id();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/executor.h"
+#include "engine/guards.h"
 #include "engine/step.h"
 
 namespace ptec {
@@ -25,7 +26,8 @@ class Schedule {
   };
 
   // It works on a copy of `source`, in the forms that the kernels take. If `observed`, every value is computed.
-  Schedule(const Graph& source, const kernels::Set& kernels, bool observed);
+  // Weights are packed on all the CPUs if `in_parallel`.
+  Schedule(const Graph& source, const kernels::Set& kernels, bool observed, bool in_parallel);
   Tensors run(const Tensors& inputs, Memory& memory, const Context& context) const;
   uint64_t weight_bytes() const { return weight_bytes_; }
 
@@ -34,9 +36,10 @@ class Schedule {
     const Node *node, *main;
     FastStep fast;  // If null, the node is an alias or runs on its reference kernel.
     Values reads;
-    Size bytes;             // Of a fast step's result.
-    int last_use = 0;       // Of that, or of an alias of it.
-    std::vector<int> dead;  // The slots that no later step needs.
+    Size bytes;                 // Of a fast step's result.
+    int last_use = 0;           // Of that, or of an alias of it.
+    std::vector<Guard> guards;  // Of its node, and of those since the step before.
+    std::vector<int> dead;      // The slots that no later step needs.
   };
   void plan_lifetimes();
   void plan_arena(Memory& memory) const;

@@ -36,6 +36,8 @@ struct Planner {
   int read(const Node& node, size_t k) { return k < node.inputs().size() ? read(node.input(k)) : -1; }
 
   const kernels::Set& kernels;
+  bool in_parallel;
+  uint64_t other_bytes = 0;  // Of the weights that steps hold in forms of their own.
   Values reads;
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
   std::map<std::pair<int, std::string>, std::shared_ptr<const Packed>> packed;  // By the weight's id, and its form.

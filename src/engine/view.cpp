@@ -47,7 +47,7 @@ View View::behind(Value x) {
       view.strides[cut->axis] = view.strides[cut->axis] * cut->step;
     } else if (y->from<Expand>()) {
       for (size_t axis = 0; axis < view.sizes.size(); ++axis)
-        if (view.sizes[axis] != y->size(axis)) view.strides[axis] = 0;
+        if (view.sizes[axis] == 1 && y->size(axis) != 1) view.strides[axis] = 0;
     } else if (const std::optional<Shape> strides = reshaped_strides(view, y->shape())) {
       view.strides = *strides;
     } else {

@@ -8,8 +8,7 @@ inline void transpose(const float* x, int64_t x_stride, int64_t rows, int64_t co
       for (int64_t i = band; i < std::min(band + 16, whole_rows); i += 4) {
         const float* from = x + i * x_stride + j;
         float* to = y + j * y_stride + i;
-        const Four a = read<Four>(from), b = read<Four>(from + x_stride),
-                   c = read<Four>(from + 2 * x_stride),
+        const Four a = read<Four>(from), b = read<Four>(from + x_stride), c = read<Four>(from + 2 * x_stride),
                    d = read<Four>(from + 3 * x_stride);
         const Four ab0 = __builtin_shufflevector(a, b, 0, 4, 1, 5), ab1 = __builtin_shufflevector(a, b, 2, 6, 3, 7),
                    cd0 = __builtin_shufflevector(c, d, 0, 4, 1, 5), cd1 = __builtin_shufflevector(c, d, 2, 6, 3, 7);

@@ -70,8 +70,8 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) 
     const Tensors inputs = samples.load(k);
     bind(session, graph, inputs);
     Tensors outputs = executor.run(inputs, session);
- if (k < most_measured) all.outputs.push_back(std::move(outputs));
- samples.progress("calibrating", k + 1, samples.count);
+    if (k < most_measured) all.outputs.push_back(std::move(outputs));
+    samples.progress("calibrating", k + 1, samples.count);
   }
   return all;
 }

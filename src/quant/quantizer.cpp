@@ -43,7 +43,8 @@ class Quantizer {
         samples_(samples),
         rules_(rules),
         applier_(graph, statistics, rules, options.techniques),
-        layers_(assign_precisions(graph, rules, options)), exact_(statistics.outputs) {}
+        layers_(assign_precisions(graph, rules, options)),
+        exact_(statistics.outputs) {}
 
   QuantizerResult run(std::optional<double> least_snr, int least_bits) {
     Assignment assignment{.least_bits = least_bits};

@@ -47,7 +47,7 @@ struct Statistics {
   // By the value's place in the graph; see places().
   std::map<uint32_t, Histogram> histograms;
   std::map<uint32_t, Channels> channels;  // By the place of the layer's result.
-  std::vector<Tensors> outputs;  // Of the first few samples, to measure against. They are not saved.
+  std::vector<Tensors> outputs;           // Of the first few samples, to measure against. They are not saved.
 };
 
 // For each value's id, its number in the graph's text form.

@@ -308,6 +308,26 @@ TEST(Executor, GrowsWithItsInputsAndThenStopsGrowing) {
   EXPECT_EQ(bytes[2], bytes.back());
 }
 
+TEST(Executor, RefusesSizesThatOnlyMightHaveFitted) {
+  const Size n = Size::symbol("n", 1, 100);
+  const std::function<Value(Value)> builds[] = {
+      [](Value x) { return relu(reshape(x, {4, 4})); },
+      [](Value x) { return x + weight(x.graph(), {16}); },
+      [](Value x) { return linear(x, weight(x.graph(), {3, 16})); },
+      [](Value x) { return concat({x, weight(x.graph(), {1, 16})}, 0); },
+      [&](Value x) { return matmul(add_op(Slice{1, 14, 2}, {x}), transpose(add_op(Slice{1, 0, 2}, {x}), 0, 1)); },
+      [](Value x) { return add_op(Expand{{3, 16}}, {x}); }};
+  for (const auto& build : builds) {
+    Graph graph;
+    graph.set_outputs({build(graph.add_input({DType::f32, {1, n}}))});
+    Session fits{{{"n", 16}}}, short_one{{{"n", 15}}};
+    const Tensors whole{random_weight({1, 16}, 1).load()};
+    EXPECT_THAT(Executor(graph).run(whole, fits)[0].values<float>(),
+                testing::Pointwise(testing::FloatNear(1e-5F), interpret(graph, whole, fits)[0].values<float>()));
+    EXPECT_THROW(Executor(graph).run({random_weight({1, 15}, 1).load()}, short_one), Error) << print(graph);
+  }
+}
+
 TEST(Executor, InstancesRunSideBySide) {
   Graph graph;
   const Value x = graph.add_input({DType::f32, {1, 16, 16, 32}});
