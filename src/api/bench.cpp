@@ -91,7 +91,7 @@ double Benchmark::percentile(double percent) const {
 }
 
 std::string Benchmark::summary() const {
-  const std::string text = fmt::format(
+  std::string text = fmt::format(
       "median    {:.3f} ms over {}, with {} on {}\nspread    least {:.3f}, 90% {:.3f}, 99% {:.3f}, most {:.3f}\n"
       "start     {:.1f} ms to load, {:.1f} ms for the first call\nmemory    {} at the peak: {} of weights, {} to work "
       "in\n",

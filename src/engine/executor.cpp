@@ -17,6 +17,12 @@ void prepare(const Graph& graph, bool observed, bool in_parallel, Schedules& sch
     for (const Body& body : node->op().bodies()) prepare(*body, false, in_parallel, schedules);
 }
 
+std::shared_ptr<const Schedules> prepare(const Graph& graph, bool observed, bool in_parallel) {
+  auto schedules = std::make_shared<Schedules>();
+  prepare(graph, observed, in_parallel, *schedules);
+  return schedules;
+}
+
 }  // namespace
 
 struct Executor::Instance {
@@ -32,11 +38,9 @@ struct Executor::Instance {
   std::map<const Graph*, Schedule::Memory> memories;
 };
 
-Executor::Executor(const Graph& graph, int threads, Observer observe) {
-  auto schedules = std::make_shared<Schedules>();
-  prepare(graph, static_cast<bool>(observe), threads != 1, *schedules);
-  instance_.reset(new Instance{graph, schedules, Machine(threads), std::move(observe)});
-}
+Executor::Executor(const Graph& graph, int threads, Observer observe)
+    : instance_(new Instance{graph, prepare(graph, static_cast<bool>(observe), threads != 1), Machine(threads),
+                             std::move(observe)}) {}
 
 Executor::Executor(const Executor& other, int threads)
     : instance_(new Instance{other.instance_->graph, other.instance_->schedules, Machine(threads),

@@ -54,6 +54,7 @@ Sweep::Sweep(const Node& last) : dtypes_(), result_(last.output().dtype()) {
   last_ = result_ == DType::f32 ? add(last, last, 0) : operand(last.input(), last, 0);
   if (const auto* op = last.as<Quantize>())
     store_ = {.limits = rounding(*op->to.encoding), .zero_point = static_cast<float>(op->to.encoding->zero_points[0])};
+  if (result_ == DType::i8) absorb_clamp(last_, store_.limits);
 }
 
 int Sweep::input(Value x) {
@@ -62,7 +63,18 @@ int Sweep::input(Value x) {
   return static_cast<int>(inputs.size()) - 1;
 }
 
-int Sweep::push(const Step& step) {
+// Rounding saturates anyway, so it takes over a clamp that has just been added.
+void Sweep::absorb_clamp(int& operand, kernels::Rounding& r) {
+  if (steps_.empty() || operand != most_inputs + std::ssize(steps_) - 1 || steps_.back().kind != Step::clamp) return;
+  const Step& clamp = steps_.back();
+  r = {r.inverse_scale, std::clamp(clamp.limits.min * r.inverse_scale, r.min, r.max),
+       std::clamp(clamp.limits.max * r.inverse_scale, r.min, r.max)};
+  operand = clamp.a;
+  steps_.pop_back();
+}
+
+int Sweep::push(Step step) {
+  if (step.kind == Step::round) absorb_clamp(step.a, step.limits);
   steps_.push_back(step);
   return most_inputs + static_cast<int>(steps_.size()) - 1;
 }

@@ -43,7 +43,8 @@ class Sweep {
   int operand(Value x, const Node& last, int waiting);
   int add(const Node& node, const Node& last, int waiting);
   int input(Value x);
-  int push(const Step& step);
+  void absorb_clamp(int& operand, kernels::Rounding& rounding);
+  int push(Step step);
   void remove(std::vector<Step>::iterator step, int replacement);
 
   std::vector<Step> steps_;

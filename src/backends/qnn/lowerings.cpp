@@ -155,7 +155,7 @@ Value without_groups(const ptec::Node& node, const Conv& op) {
   if (op.groups == 1 || op.transposed || !op.window.channels_last ||
       inputs[0].size(axis).upper() > most_ungrouped_channels)
     return {};
-  const Size outputs = filter.size(0) / op.groups, width = filter.size(axis);
+  const Size outputs = filter.size(0) / op.groups, &width = filter.size(axis);
   Values bands;
   for (int64_t group = 0; group < op.groups; ++group)
     bands.push_back(
