@@ -111,7 +111,13 @@ void Channel::send(ByteSpan message) {
 Bytes Channel::receive() {
   uint64_t size = 0;
   read(std::as_writable_bytes(std::span(&size, 1)));
-  const std::shared_ptr<std::byte> memory = size < (4 << 20) ? allocate(size) : zeroed_pages(size);
+  // Clearing fresh pages costs as much as the copy, so large messages share one buffer, unless the last is still held.
+  constexpr uint64_t large = 256 << 10, least_kept = 16 << 20;
+  if (size >= large && (size > kept_size_ || kept_.use_count() != 1)) {
+    kept_ = zeroed_pages(std::max(size, least_kept));
+    kept_size_ = std::max(size, least_kept);
+  }
+  const std::shared_ptr<std::byte> memory = size < large ? allocate(size) : kept_;
   read({memory.get(), size});
   return {memory, {memory.get(), size}};
 }

@@ -38,6 +38,8 @@ class Channel {
   void wait_or_throw(int64_t result, short event) const;
 
   int descriptor_;
+  std::shared_ptr<std::byte> kept_;
+  uint64_t kept_size_ = 0;
 };
 
 // A fork without an exec, since a library has no program of its own to run. The child prints nowhere, dumps no core,
