@@ -7,6 +7,8 @@ option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# The same objects go into the command, the shared library and the Python module.
+add_compile_options(-fPIC -fno-semantic-interposition -fvisibility-inlines-hidden)
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}

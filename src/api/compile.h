@@ -59,6 +59,7 @@ std::vector<std::string> performance_modes();
 struct CompileOptions {
   std::string backend = "xnnpack";  // One of backend_names().
   bool require_full = false;        // Refuse a model unless all of it goes to that backend.
+  bool verify = false;              // Run the program as verify() does, and refuse to write one that fails.
   std::string runtime;  // The oldest ExecuTorch to write for: one of runtime_names(), or empty for the newest.
   std::vector<ConstantMethod> constants;
   std::string weights;  // A .ptd file to hold the weights, if they are to be apart.

@@ -8,7 +8,7 @@
 
 namespace ptec {
 
-// How an export is read.
+// How a model is read.
 struct LoadOptions {
   // Upper bounds for sizes that vary, by symbol ("s27") or by input and axis ("tokens:1").
   // The key "" is for every size that has none.
@@ -19,6 +19,11 @@ struct LoadOptions {
   std::string dtype;
   // Ops to pass through as kernel calls: each a name such as "mine::scale", or the schema of its out variant.
   std::vector<std::string> custom_ops;
+
+  // For a .pte.
+  std::string method;         // Empty is forward, or the only method that takes inputs.
+  std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
+  std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
 };
 
 // For those who work on ptec, or who hunt a fault in it.

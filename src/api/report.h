@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,30 @@ struct QuantizationReport {
   std::vector<std::string> warnings;
 };
 
+// How a program's method compares with the export that it was made from.
+struct Verification {
+  struct Output {
+    std::string name;
+    double snr = 0;            // In dB: infinite if they are equal, and minus infinity if they cannot be compared.
+    double largest_error = 0;  // Of any element.
+    std::string mismatch;      // Why they cannot be compared, such as another shape.
+    bool passed = false;
+  };
+  struct Call {
+    std::string inputs;  // Their types and where they came from, in words.
+    std::vector<Output> outputs;
+  };
+  std::string method;
+  bool passed = false;
+  double min_snr = 0;  // What a float output had to reach.
+  std::vector<Call> calls;
+  std::optional<Layer> departs;  // The first layer that differs, if the program failed and is ptec's own.
+  std::vector<std::string> notes;
+
+  std::string summary() const;
+  std::string json() const;
+};
+
 struct MethodReport {
   struct Fallback {
     Layer layer;
@@ -58,6 +83,7 @@ struct MethodReport {
   uint64_t workspace_bytes = 0;     // An estimate of what the largest delegate needs for its intermediates.
   uint64_t expanded_bytes = 0;      // Quantized weights that had to be stored as floats.
   QuantizationReport quantization;
+  std::optional<Verification> verification;  // If CompileOptions::verify asked for it.
 };
 
 // What a compile did.
