@@ -64,6 +64,16 @@ add_custom_command(
   VERBATIM)
 add_custom_target(schemas DEPENDS ${schema_headers})
 
+# The report's page becomes a string literal, with each @NAME_js@ or @NAME_css@ replaced by that file.
+file(GLOB page_files CONFIGURE_DEPENDS src/api/page/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+foreach(path ${page_files})
+  string(REGEX REPLACE ".*/(.*)\\.(.*)" "\\1_\\2" name ${path})
+  file(READ ${path} ${name})
+endforeach()
+string(CONFIGURE "${report_html}" page @ONLY)
+file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/(cli|kernels)/[^/]*$")

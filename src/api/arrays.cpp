@@ -6,6 +6,8 @@
 #include "api/load.h"
 #include "base/file.h"
 #include "formats/npz.h"
+#include "formats/safetensors.h"
+#include "formats/sniff.h"
 #include "import/import.h"
 
 namespace ptec {
@@ -71,21 +73,36 @@ std::vector<const Array*> match(const std::vector<Port>& ports, const Arrays& ar
   return matched;
 }
 
-}  // namespace
+using NamedTensors = std::vector<std::pair<std::string, StoredTensor>>;
 
-Arrays read_npz(const std::string& path) {
+NamedTensors read_by_content(const Bytes& file) {
+  const FileKind kind = sniff(file);
+  if (kind == FileKind::zip) return npz::read(file);
+  if (kind == FileKind::npy) return {{"", npz::read_array(file)}};
+  if (kind != FileKind::safetensors)
+    throw wrong_kind(kind, "a .npz, .npy or .safetensors file", "save the arrays with numpy.savez(path, *arrays)");
+  // The format keeps no order, and this one puts arr_2 before arr_10.
+  NamedTensors tensors = safetensors::read(file);
+  std::ranges::sort(tensors, {}, [](const auto& entry) { return std::pair(entry.first.size(), entry.first); });
+  return tensors;
+}
+
+Arrays read_with(const std::string& path, NamedTensors (*read)(const Bytes&)) {
   const Bytes file = map_file(path);
-  try {
+  return within(path, [&] {
     Arrays arrays;
-    for (const auto& [name, stored] : npz::read(file)) {
-      require(!is_complex(stored.dtype), "the array {} is complex", name);
+    for (const auto& [name, stored] : read(file)) {
+      require(!is_complex(stored.dtype), "the array {}is complex", name.empty() ? name : name + ' ');
       arrays.push_back(array_of(name, stored_constant(stored).load()));
     }
     return arrays;
-  } catch (const Error& error) {
-    throw error.within(path);
-  }
+  });
 }
+
+}  // namespace
+
+Arrays read_arrays(const std::string& path) { return read_with(path, read_by_content); }
+Arrays read_npz(const std::string& path) { return read_with(path, npz::read); }
 
 void write_npz(const std::string& path, const Arrays& arrays) {
   Tensors tensors;
@@ -107,6 +124,20 @@ std::string to_string(const Array& array) {
   for (const double value : first)
     text += is_float(x.dtype()) ? fmt::format(" {:.5g}", value) : fmt::format(" {:.0f}", value);
   return x.count() > shown ? text + " ..." : text;
+}
+
+std::string to_json(const Array& array, bool with_values) {
+  const std::string head = fmt::format(R"({{"name": {}, "dtype": "{}", "sizes": [{}])", json_string(array.name),
+                                       array.dtype, join(array.sizes));
+  if (!with_values) return head + '}';
+  const auto real = [&](double value) -> std::string {
+    if (std::isnan(value)) return R"("NaN")";
+    if (std::isinf(value)) return value > 0 ? R"("Infinity")" : R"("-Infinity")";
+    return array.dtype == DType::f64 ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
+  };
+  const Tensor x = tensor_of(array);
+  return fmt::format(R"({}, "values": {}}})", head,
+                     is_float(x.dtype()) ? json_list(x.values<double>(), real) : '[' + join(x.values<int64_t>()) + ']');
 }
 
 Tensors graph_inputs(const Method& method, const Arrays& arrays) {

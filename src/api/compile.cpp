@@ -144,7 +144,8 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   report.kernels = kernels_of(builder.program);
   for (const Origin& layer : builder.layers) report.debug_handles.push_back({layer.module, layer.op, layer.source});
   report.seconds = watch.seconds();
-  if (report_file) report_file->write_at(0, bytes_of(report.json()));
+  if (report_file)
+    report_file->write_at(0, bytes_of(options.report.ends_with(".html") ? report.html() : report.json()));
   // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
   if (weights_file) weights_file->commit();
   file.commit();

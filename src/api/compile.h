@@ -23,7 +23,7 @@ struct ConstantMethod {
 
 struct QuantizeOptions {
   std::string scheme;  // One of quantize_choices().schemes. Empty leaves the model as it is.
-  // .npz files, or folders of them. With several sources, each is for the method that it names.
+  // Files for read_arrays(), or folders of them. With several sources, each is for the method that it names.
   std::vector<Source> samples;
   int64_t group_size = 32;  // For 4-bit weights.
   // A pattern of module paths, in which * is any text, and the scheme for those layers. The last that matches counts.
@@ -60,10 +60,12 @@ struct CompileOptions {
   std::string backend = "xnnpack";  // One of backend_names().
   bool require_full = false;        // Refuse a model unless all of it goes to that backend.
   bool verify = false;              // Run the program as verify() does, and refuse to write one that fails.
+  bool profile = false;             // Time the written program on ptec's engine, for the report.
+  bool list_ops = true;             // Fill MethodReport::ops, from which Report::html() draws the model.
   std::string runtime;  // The oldest ExecuTorch to write for: one of runtime_names(), or empty for the newest.
   std::vector<ConstantMethod> constants;
   std::string weights;  // A .ptd file to hold the weights, if they are to be apart.
-  std::string report;   // Where to write Report::json(), if anywhere.
+  std::string report;   // Where to write Report::json(), or Report::html() if the name ends in .html.
   LoadOptions load;     // With several sources, a bound or shape applies to those that have such an input.
   QuantizeOptions quantize;
   NpuOptions npu;

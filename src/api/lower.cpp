@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/op_list.h"
 #include "backends/emit.h"
 #include "backends/legalize.h"
 #include "backends/partition.h"
@@ -110,25 +111,6 @@ void delegate(Graph& top, const Backend& backend, const PassOptions& options) {
   run_pass(top, "partition", options, [&](Graph& graph) { return partition(graph, backend); });
 }
 
-// What a delegate needs if it plans its intermediates as well as we would.
-uint64_t workspace(const Graph& body) {
-  std::vector<int> position(body.node_limit());
-  const std::vector<Node*> nodes = body.nodes();
-  for (int k = 0; k < nodes.size(); ++k) position[nodes[k]->id()] = k;
-  std::vector<Lifetime> lifetimes;
-  for (const Node* node : nodes)
-    for (const Value x : node->outputs()) {
-      if (x.constant() || std::ranges::any_of(x.uses(), [&](const Use& use) { return body.is_return(*use.node); }))
-        continue;
-      Lifetime& life =
-          lifetimes.emplace_back(Lifetime{x.type().largest_bytes(), position[node->id()], position[node->id()]});
-      for (const Use& use : x.uses()) life.last = std::max(life.last, position[use.node->id()]);
-    }
-  return plan_memory(lifetimes).size;
-}
-
-bool is_work(const Node& node) { return !node.as<Constant>() && !is_structural(node) && !is_alias(node); }
-
 void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
   for (const Node* node : graph.nodes()) {
     if (!is_work(*node)) continue;
@@ -149,7 +131,8 @@ void count_ops(const Graph& graph, const Backend& chosen, MethodReport& report) 
     ++(own ? report.delegate_calls : report.fallback_calls);
     (own ? report.delegated_ops : report.fallback_ops) +=
         std::ranges::count_if(part->body->nodes(), [](const Node* inner) { return !inner->as<Constant>(); });
-    if (part->backend == "xnnpack") report.workspace_bytes = std::max(report.workspace_bytes, workspace(*part->body));
+    if (part->backend == "xnnpack")
+      report.workspace_bytes = std::max(report.workspace_bytes, plan_memory(intermediates(*part->body)).size);
   }
 }
 
@@ -221,7 +204,9 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
     throw summarize(left, fmt::format("{} does not take", backend.name));
   }
   builder.expanded_bytes = 0;
-  emit(method, name, {portable::plan, targets.chain()}, builder);
+  const size_t earlier_blobs = builder.program.blobs.size();
+  const Emitted emitted = emit(method, name, {portable::plan, targets.chain()}, builder);
+  if (options.list_ops) report.ops = list_ops(emitted, builder, earlier_blobs);
   report.expanded_bytes = builder.expanded_bytes;
   report.arena_bytes = builder.program.methods.back().arena_size;
   return report;

@@ -17,11 +17,15 @@ struct Array {
 };
 using Arrays = std::vector<Array>;
 
+// A .npz, .npy or .safetensors file, whatever it is called. The array of a .npy has no name.
+Arrays read_arrays(const std::string& path);
 Arrays read_npz(const std::string& path);
 // As arr_0, arr_1, ..., with bfloat16 as float32.
 void write_npz(const std::string& path, const Arrays& arrays);
 // One line, with the type and the first few elements.
 std::string to_string(const Array& array);
+// Its name, dtype and sizes, and if asked its elements, row-major. Those that are not finite are strings.
+std::string to_json(const Array& array, bool with_values);
 
 // An export, loaded on ptec's own engine. State carries over from one call to the next.
 class Model {

@@ -53,7 +53,7 @@ Tensors checked_sample(const Method& method, const Arrays& arrays) {
 
 void keep_those_that_fit(const Method& method, std::vector<std::string>& files) {
   std::erase_if(files, [&](const std::string& file) {
-    const Arrays arrays = read_npz(file);
+    const Arrays arrays = read_arrays(file);
     const Tensors tensors = within(file, [&] { return graph_inputs(method, arrays); });
     return !std::ranges::equal(tensors, method.graph->inputs(), {}, &Tensor::sizes,
                                [](Value x) { return fixed(x.shape()); });
@@ -66,15 +66,20 @@ void keep_those_that_fit(const Method& method, std::vector<std::string>& files) 
 Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
   std::vector<std::string> files;
   for (const std::string& path : paths) {
-    const std::optional<std::vector<std::string>> inside = list_folder(path, ".npz");
+    std::optional<std::vector<std::string>> inside = list_folder(path, "");
+    if (inside)
+      std::erase_if(*inside, [](const std::string& file) {
+        return !file.ends_with(".npz") && !file.ends_with(".npy") && !file.ends_with(".safetensors");
+      });
     if (inside && inside->empty())
-      throw Error("the folder {} holds no .npz files", path).help("save each sample's inputs with numpy.savez");
+      throw Error("the folder {} holds no .npz, .npy or .safetensors files", path)
+          .help("save each sample's inputs with numpy.savez");
     for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
   }
   if (mixed_sizes) keep_those_that_fit(method, files);
   if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
   return {files.size(), [&method, files](size_t k) {
-            const Arrays arrays = read_npz(files[k]);
+            const Arrays arrays = read_arrays(files[k]);
             return within(files[k], [&] { return checked_sample(method, arrays); });
           }};
 }

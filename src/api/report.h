@@ -56,7 +56,32 @@ struct Verification {
   std::string json() const;
 };
 
+// Where the time goes when the written program runs on ptec's engine, on this machine.
+struct Profile {
+  struct Step {
+    Layer layer;
+    std::string op;
+    bool fast;  // If not, it ran on a reference kernel.
+    double operations, seconds;
+  };
+  std::string instruction_set;
+  int threads = 0;
+  double seconds = 0;  // The median call.
+  std::vector<Step> steps;
+  std::string failure;  // Why the program could not be timed, if it could not.
+};
+
 struct MethodReport {
+  // One op of the program, in a delegate or as a kernel call.
+  struct Op {
+    Layer layer;
+    std::string backend, kind;
+    std::string type;              // Of its first result.
+    int call = 0;                  // Which of the method's delegate calls it is in, from 1. 0 for a kernel.
+    uint64_t weight_bytes = 0;     // What it is the first in the program to need. An estimate on the NPU.
+    uint64_t planned_bytes = 0;    // How much of the arena is in use while it runs.
+    uint64_t workspace_bytes = 0;  // An estimate of the same inside XNNPACK.
+  };
   struct Fallback {
     Layer layer;
     std::string reason;
@@ -84,6 +109,8 @@ struct MethodReport {
   uint64_t expanded_bytes = 0;      // Quantized weights that had to be stored as floats.
   QuantizationReport quantization;
   std::optional<Verification> verification;  // If CompileOptions::verify asked for it.
+  std::optional<Profile> profile;            // If CompileOptions::profile did.
+  std::vector<Op> ops;                       // In the order of the program, if CompileOptions::list_ops did.
 };
 
 // What a compile did.
@@ -106,6 +133,8 @@ struct Report {
   std::string summary() const;
   std::string warnings() const;
   std::string json() const;
+  // A page that needs no other file and no network.
+  std::string html() const;
 };
 
 }  // namespace ptec

@@ -182,7 +182,7 @@ int Assembler::jump_unless(int condition, int destination) {
 
 pte::Method Assembler::finish() {
   for (const int output : method.outputs) touch(output);
-  std::vector<Lifetime> lifetimes;
+  std::vector<Lifetime>& lifetimes = emitted.buffers;
   for (const Buffer& each : buffers_)
     lifetimes.push_back(each.permanent ? Lifetime{each.size, 0, position()}
                                        : Lifetime{each.size, std::max(each.first, 0), std::max(each.last, 0)});

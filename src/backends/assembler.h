@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/backend.h"
+#include "backends/emit.h"
 
 namespace ptec {
 
@@ -59,6 +60,7 @@ class Assembler {
   // Plans the arena.
   pte::Method finish();
   pte::Method method;
+  Emitted emitted;
 
  private:
   struct Place {

@@ -44,12 +44,14 @@ class GraphEmitter {
     for (size_t k = 0; k < inputs.size(); ++k) indices_[graph_.inputs()[k].id()] = inputs[k];
     disposable_.assign(graph_.inputs().begin(), graph_.inputs().begin() + disposable);
     for (const Node* node : graph_.nodes()) {
+      const int first = out_.position();
       try {
         emit(*node);
       } catch (const Error& error) {
         throw error.within(to_string(node->origin()));
       }
       done_[node->id()] = true;
+      if (out_.position() > first) out_.emitted.nodes.push_back({node, first, out_.position()});
     }
     return indices(graph_.outputs());
   }
@@ -251,7 +253,7 @@ void expose_input_layouts(Method& method) {
   }
 }
 
-void emit(const Method& method, const std::string& name, const Emitters& emitters, ProgramBuilder& builder) {
+Emitted emit(const Method& method, const std::string& name, const Emitters& emitters, ProgramBuilder& builder) {
   const Graph& graph = *method.graph;
   Assembler out(builder, name);
   out.method.in_spec = method.in_spec;
@@ -298,6 +300,7 @@ void emit(const Method& method, const std::string& name, const Emitters& emitter
     ++k;
   }
   builder.program.methods.push_back(out.finish());
+  return std::move(out.emitted);
 }
 
 }  // namespace ptec

@@ -153,8 +153,8 @@ void show(const std::string& text) { std::fputs(text.c_str(), stdout); }
 
 void compile(const Arguments& arguments) {
   CompileOptions options = compile_options(arguments);
-  if (!options.report.empty() && !options.report.ends_with(".json"))
-    throw UsageError{"--report takes a file name that ends in .json"};
+  if (!options.report.empty() && !options.report.ends_with(".json") && !options.report.ends_with(".html"))
+    throw UsageError{"--report takes a file name that ends in .html or .json"};
   std::vector<Source> sources;
   for (const std::string& model : arguments.models) sources.push_back(source_of(model));
   if (const std::vector<Shapes> sets = shape_sets(arguments); sets.size() > 1 && sources.size() == 1)

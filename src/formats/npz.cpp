@@ -67,6 +67,22 @@ Bytes swap_bytes(const Bytes& data, size_t width) {
   return {memory, {memory.get(), data.size() / width * width}};
 }
 
+std::string header_of(const Array& array) {
+  const TypeCode* type = std::ranges::find(type_codes, array.dtype, &TypeCode::dtype);
+  ensure(type != std::end(type_codes), "NumPy has the dtype of every array that is written");
+  ensure(checked_mul(product(array.sizes), byte_size(array.dtype)) == array.data.size(), "an array fills its shape");
+  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 byte_size(array.dtype) == 1 ? '|' : '<', type->code, join(array.sizes),
+                                 array.sizes.size() == 1 ? "," : "");
+  // With the 10 bytes before it and its newline, the header fills a multiple of 64 bytes.
+  dict.resize(align_up(dict.size() + 11, 64) - 11, ' ');
+  dict += '\n';
+  ensure(dict.size() <= 0xffff, "an array's header fits version 1 of the format");
+  return std::string(magic) + '\1' + '\0' + static_cast<char>(dict.size()) + static_cast<char>(dict.size() >> 8) + dict;
+}
+
+}  // namespace
+
 StoredTensor read_array(const Bytes& npy) {
   require(npy.size() >= 12 && npy.text().starts_with(magic), "it is not a NumPy array");
   const int version = npy.read<uint8_t>(6);
@@ -90,22 +106,6 @@ StoredTensor read_array(const Bytes& npy) {
   validate(tensor);
   return tensor;
 }
-
-std::string header_of(const Array& array) {
-  const TypeCode* type = std::ranges::find(type_codes, array.dtype, &TypeCode::dtype);
-  ensure(type != std::end(type_codes), "NumPy has the dtype of every array that is written");
-  ensure(checked_mul(product(array.sizes), byte_size(array.dtype)) == array.data.size(), "an array fills its shape");
-  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 byte_size(array.dtype) == 1 ? '|' : '<', type->code, join(array.sizes),
-                                 array.sizes.size() == 1 ? "," : "");
-  // With the 10 bytes before it and its newline, the header fills a multiple of 64 bytes.
-  dict.resize(align_up(dict.size() + 11, 64) - 11, ' ');
-  dict += '\n';
-  ensure(dict.size() <= 0xffff, "an array's header fits version 1 of the format");
-  return std::string(magic) + '\1' + '\0' + static_cast<char>(dict.size()) + static_cast<char>(dict.size() >> 8) + dict;
-}
-
-}  // namespace
 
 std::vector<std::pair<std::string, StoredTensor>> read(const Bytes& file) {
   const auto wrong_file = [](FileKind kind) { return wrong_kind(kind, "a NumPy .npz archive", how_to_save); };
