@@ -30,7 +30,7 @@ Bytes write_compile_spec(const CompileSpec& spec) {
                                         spec.fp16 ? fq::Precision::HtpFp16 : fq::Precision::HtpQuantized,
                                         /*use_conv_hmx=*/true, /*use_fold_relu=*/true, spec.shares_weights);
   const auto backend = fq::CreateBackendOptions(out, fq::BackendType::HtpBackend, htp);
-  out.Finish(fq::CreateOptionsDirect(out, soc, backend, ""));
+  out.Finish(fq::CreateOptionsDirect(out, soc, backend, "", spec.compiled_on_device, spec.foreign_names));
   return Bytes::copy_of(std::as_bytes(std::span(out.GetBufferPointer(), out.GetSize())));
 }
 
@@ -58,7 +58,9 @@ CompileSpec read_compile_spec(const std::vector<std::pair<std::string, Bytes>>& 
           .vtcm_mb = static_cast<int>(root.soc_info()->htp_info()->vtcm_size_in_mb()),
           .performance_mode = static_cast<int>(htp->performance_mode()),
           .fp16 = htp->precision() == fq::Precision::HtpFp16,
-          .shares_weights = htp->use_weight_sharing()};
+          .shares_weights = htp->use_weight_sharing(),
+          .compiled_on_device = root.online_prepare(),
+          .foreign_names = root.is_from_context_binary()};
 }
 
 void write_payload_header(std::span<std::byte> payload, int partition) {

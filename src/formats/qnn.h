@@ -78,6 +78,8 @@ struct CompileSpec {
   int soc_id = 0, arch = 0, vtcm_mb = 0;
   int performance_mode = 0;  // A place in performance_modes().
   bool fp16 = false, shares_weights = false;
+  bool compiled_on_device = false;  // The payload is a graph, not a context binary.
+  bool foreign_names = false;       // The binary is from Qualcomm's own tools, whose names say nothing of the order.
   bool operator==(const CompileSpec&) const = default;
 };
 inline constexpr std::string_view backend_id = "QnnBackend", compile_spec_key = "qnn_compile_spec";

@@ -146,13 +146,17 @@ struct Htp {
   void* slot_10;
   Status (*binary_size)(Handle context, uint64_t* size);
   Status (*binary)(Handle context, void* buffer, uint64_t size, uint64_t* written);
-  void* slot_13;
+  Status (*load_context)(Handle backend, Handle device, Configs, const void* binary, uint64_t size, Handle* context,
+                         Handle profile);
   Status (*free_context)(Handle context, Handle profile);
   Status (*create_graph)(Handle context, const char* name, Configs, Handle* graph);
   void* slots_16_to_17[2];
   Status (*add_node)(Handle graph, Op);
   Status (*finalize)(Handle graph, Handle profile, Handle signal);
-  void* slots_20_to_23[4];
+  Status (*find_graph)(Handle context, const char* name, Handle* graph);
+  Status (*execute)(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
+                    Handle profile, Handle signal);
+  void* slots_22_to_23[2];
   Status (*create_tensor)(Handle graph, Tensor*);
   Status (*create_log)(Logger, LogLevel, Handle* log);
   void* slots_26_to_27[2];

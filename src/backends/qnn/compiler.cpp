@@ -161,11 +161,8 @@ struct Compiler::Worker {
       }
       greeted = true;
     }
-    if (greeting.refusal.empty()) return process->channel();
-    Error error("{}", greeting.refusal);
-    error.notes = greeting.notes;
-    error.remedy = greeting.remedy;
-    throw Error(std::move(error));
+    greeting.throw_if_refused();
+    return process->channel();
   }
 
   Options options;

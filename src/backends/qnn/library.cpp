@@ -72,6 +72,10 @@ bool lists_as_declared(abi::List<abi::Tensor> listed, const std::deque<AbiTensor
   return next == listed.end();
 }
 
+Tensor port(const abi::Tensor& listed, Tensor::Kind kind) {
+  return {listed.name, kind, static_cast<Datatype>(listed.type), Ints(listed.sizes, listed.sizes + listed.rank)};
+}
+
 }  // namespace
 
 std::string accept_release(std::string_view build_id, bool any_version) {
@@ -191,8 +195,13 @@ SharedMemory Library::payload() {
   return memory;
 }
 
-void Library::read_back(const Bytes& binary) const {
-  constexpr std::string_view failure = "QNN cannot read its own binary";
+const abi::GraphInfo& Library::Contents::graph(const std::string& name) const {
+  for (const abi::GraphInfo& each : info->graphs)
+    if (each.version == 3 && each.name == name) return each;
+  throw Error("QNN's binary lacks the graph {}", name);
+}
+
+Library::Contents Library::contents_of(const Bytes& binary, std::string_view failure) const {
   const auto* system =
       negotiate<abi::System>(options_.libraries + "/libQnnSystem.so", "QnnSystemInterface_getProviders", 1);
   abi::Handle reader = nullptr;
@@ -201,17 +210,20 @@ void Library::read_back(const Bytes& binary) const {
   const abi::BinaryInfo* info = nullptr;
   check_call(system->read(reader, binary.data(), binary.size(), &info), failure);
   require(info && info->version == 3, "QNN describes its binary in a form that ptec does not know");
+  return {owner, info};
+}
+
+void Library::read_back(const Bytes& binary) const {
+  const Contents contents = contents_of(binary, "QNN cannot read its own binary");
+  const abi::BinaryInfo* info = contents.info;
   require(info->soc_id == options_.soc.id, "QNN compiled for the SoC with id {}, not {}", info->soc_id,
           options_.soc.id);
   require(info->graphs.count == graphs_.size(), "QNN's binary has {}, not {}", counted(info->graphs.count, "graph"),
           graphs_.size());
   for (const OpenGraph& graph : graphs_) {
-    const auto* listed = std::ranges::find_if(
-        info->graphs, [&](const abi::GraphInfo& each) { return each.version == 3 && each.name == graph.name; });
-    require(listed != info->graphs.end(), "QNN's binary lacks the graph {}", graph.name);
-    require(lists_as_declared(listed->inputs, graph.tensors, Tensor::input), "QNN changed the inputs of {}",
-            graph.name);
-    require(lists_as_declared(listed->outputs, graph.tensors, Tensor::output), "QNN changed the outputs of {}",
+    const abi::GraphInfo& listed = contents.graph(graph.name);
+    require(lists_as_declared(listed.inputs, graph.tensors, Tensor::input), "QNN changed the inputs of {}", graph.name);
+    require(lists_as_declared(listed.outputs, graph.tensors, Tensor::output), "QNN changed the outputs of {}",
             graph.name);
   }
 }
@@ -221,6 +233,43 @@ void Library::end_context() {
   context_ = nullptr;
   graphs_.clear();
   take_log();
+}
+
+Graph Library::load(const Bytes& binary, const std::string& name) {
+  const std::string failure = fmt::format("QAIRT {} cannot load its context binary", version_);
+  LoadedGraph loaded{binary, contents_of(binary, failure)};
+  loaded.info = &loaded.contents.graph(name);
+  abi::Handle context = nullptr;
+  check_call(htp_->load_context(backend_, device_, nullptr, binary.data(), binary.size(), &context, nullptr), failure);
+  check_call(htp_->find_graph(context, name.c_str(), &loaded.handle), failure);
+  Graph graph{name};
+  for (const abi::Tensor& input : loaded.info->inputs) graph.tensors.push_back(port(input, Tensor::input));
+  for (const abi::Tensor& output : loaded.info->outputs) graph.tensors.push_back(port(output, Tensor::output));
+  loaded_.push_back(std::move(loaded));
+  return graph;
+}
+
+std::vector<Bytes> Library::execute(size_t index, const std::vector<Bytes>& inputs) {
+  const LoadedGraph& graph = loaded_.at(index);
+  const auto pointed_at = [](abi::List<abi::Tensor> listed, const std::vector<Bytes>& data) {
+    std::vector<abi::Tensor> tensors(listed.begin(), listed.end());
+    for (size_t k = 0; k < tensors.size(); ++k) {
+      tensors[k].memory = 0;
+      tensors[k].data = data.at(k).data();
+      tensors[k].data_size = data[k].size();
+    }
+    return tensors;
+  };
+  std::vector<Bytes> outputs;
+  for (const abi::Tensor& output : graph.info->outputs) {
+    const size_t size = data_size(port(output, Tensor::output));
+    const std::shared_ptr<std::byte> memory = zeroed_pages(size);
+    outputs.emplace_back(memory, ByteSpan(memory.get(), size));
+  }
+  std::vector<abi::Tensor> in = pointed_at(graph.info->inputs, inputs), out = pointed_at(graph.info->outputs, outputs);
+  check_call(htp_->execute(graph.handle, in.data(), in.size(), out.data(), out.size(), nullptr, nullptr),
+             "Qualcomm's emulator cannot run it");
+  return outputs;
 }
 
 }  // namespace ptec::qnn

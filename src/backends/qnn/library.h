@@ -28,7 +28,24 @@ class Library {
   SharedMemory payload();  // The binary, behind room for its header.
   void end_context();
 
+  // Loads one graph of a binary into the emulator, for good. The result has its inputs and outputs as they are listed.
+  Graph load(const Bytes& binary, const std::string& name);
+  // Runs the graph that was loaded `index`th, on data of the listed sizes.
+  std::vector<Bytes> execute(size_t index, const std::vector<Bytes>& inputs);
+
  private:
+  // What a binary says of itself.
+  struct Contents {
+    const abi::GraphInfo& graph(const std::string& name) const;
+    std::shared_ptr<void> owner;
+    const abi::BinaryInfo* info = nullptr;
+  };
+  struct LoadedGraph {
+    Bytes binary;
+    Contents contents;
+    const abi::GraphInfo* info = nullptr;
+    abi::Handle handle = nullptr;
+  };
   struct OpenGraph {
     std::string name;
     abi::Handle handle = nullptr;
@@ -37,6 +54,7 @@ class Library {
   };
 
   void read_events(const uint64_t* ids, uint32_t count, Estimate& estimate) const;
+  Contents contents_of(const Bytes& binary, std::string_view failure) const;
   void read_back(const Bytes& binary) const;
 
   Compiler::Options options_;
@@ -44,6 +62,7 @@ class Library {
   std::string version_;
   abi::Handle log_ = nullptr, backend_ = nullptr, device_ = nullptr, context_ = nullptr;
   std::deque<OpenGraph> graphs_;
+  std::vector<LoadedGraph> loaded_;
 };
 
 }  // namespace ptec::qnn

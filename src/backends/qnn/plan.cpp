@@ -14,6 +14,11 @@ Ints declared_sizes(const Ints& sizes) {
   return sizes.empty() || sizes.size() > highest_rank ? Ints{product(sizes)} : sizes;
 }
 
+void check_sizes(const Type& type) {
+  require(type.is_static(), "the NPU needs fixed sizes");
+  require(type.count() != 0, "QNN has no empty tensors");
+}
+
 Ints at_least_1d(const Ints& sizes) { return sizes.empty() ? Ints{1} : sizes; }
 
 // Saturation does a clamp for nothing, unless the levels reach past its limits.
@@ -63,8 +68,7 @@ void check_encodings(const Plan& p) {
 }  // namespace
 
 Tensor declare(const Type& type) {
-  require(type.is_static(), "the NPU needs fixed sizes");
-  require(type.count() != 0, "QNN has no empty tensors");
+  check_sizes(type);
   require(type.largest_bytes() <= INT32_MAX, "QNN has no tensors of 2 GB or more");
   Tensor tensor{.sizes = declared_sizes(fixed(type.shape))};
   if (const Encoding* e = type.encoding.get()) {
@@ -169,9 +173,7 @@ Plan plan(const ptec::Node& node) {
   const auto* quantized = node.as<Quantized>();
   require(!quantized || !quantized->dynamic, "the NPU has no dynamic quantization");
   for (const Values* values : {&node.inputs(), &node.outputs()})
-    for (const Value x : *values)
-      require(x.type().is_static() && x.type().count() != 0, "{}",
-              x.type().is_static() ? "QNN has no empty tensors" : "the NPU needs fixed sizes");
+    for (const Value x : *values) check_sizes(x.type());
   require(node.op().is_static(), "the NPU needs fixed sizes");
   const Op& op = quantized ? quantized->inner : node.op();
   require(plan_math(p, op) || plan_movement(p, op) || plan_layers(p, op), "QNN has no such op");

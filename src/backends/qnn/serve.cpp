@@ -50,6 +50,21 @@ void answer(Channel& channel, Library& library, std::string& failure, double& se
       if (payload.owner) channel.send_shared(payload);
       return library.end_context();
     }
+    case wire::Request::load: {
+      const Bytes binary = channel.receive();
+      Graph graph;
+      attempt([&] { graph = library.load(binary, in.next<std::string>()); });
+      return channel.send(bytes_of(wire::message(std::exchange(failure, {}), graph.tensors)));
+    }
+    case wire::Request::execute: {
+      const auto index = in.next<size_t>();
+      std::vector<Bytes> inputs(in.next<size_t>()), outputs;
+      for (Bytes& input : inputs) input = channel.receive();
+      attempt([&] { outputs = library.execute(index, inputs); });
+      channel.send(bytes_of(wire::message(std::exchange(failure, {}))));
+      for (const Bytes& output : outputs) channel.send(output.span());
+      return;
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// The messages between the Compiler and its worker. Both ends are one program, so numbers travel as they lie.
+// The messages to and from a worker. Both ends are one program, so numbers travel as they lie.
 #pragma once
 
 #include <type_traits>
@@ -17,12 +17,21 @@ enum class Request : uint8_t {
   node,      // Node
   finalize,  // -> reason, Estimate
   binary,    // -> reason, and the binary as a message of its own
+  load,      // A graph's name, and its binary as a message of its own -> reason, its inputs and outputs
+  execute,   // Which of the loaded, how many inputs, and a message for each -> reason, and a message for each output
 };
 
 struct Greeting {
   std::string version;
   std::string refusal, remedy;  // The parts of an Error, if the library cannot be used.
   std::vector<std::string> notes;
+  void throw_if_refused() const {
+    if (refusal.empty()) return;
+    Error error("{}", refusal);
+    error.notes = notes;
+    error.remedy = remedy;
+    throw Error(std::move(error));
+  }
 };
 
 // Lists the fields of each struct once, for both directions.
