@@ -76,7 +76,7 @@ file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cli|kernels)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels)/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
@@ -97,11 +97,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 find_package(CLI11 REQUIRED)
-file(GLOB shell CONFIGURE_DEPENDS src/cli/*.cpp)
+file(GLOB_RECURSE shell CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(ptec ${shell})
 target_compile_definitions(ptec PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
 # Parsing flags takes no time to run, and long to optimize.
 target_compile_options(ptec PRIVATE -O0)
+# The commands are small files with the same headers, so they are compiled as one, except for clang-tidy.
+if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  set_target_properties(ptec PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_source_files_properties(src/cli/parse.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11)
 
 find_package(benchmark QUIET)

@@ -41,6 +41,7 @@ demo: build
 # ptec finds Qualcomm's libraries in the environment's onnxruntime-qnn wheel, unless it is told of an SDK.
 test: export VIRTUAL_ENV := $(VENV)
 test: build venv
+	@scripts/install-packages.sh chromium
 	cmake --build $(BUILD) --parallel $(JOBS) --target unit_tests
 	$(BUILD)/unit_tests --gtest_brief=1
 	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST)

@@ -5,6 +5,7 @@
 
 #include "api/load.h"
 #include "api/lower.h"
+#include "api/profile.h"
 #include "api/quantize.h"
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
@@ -144,11 +145,18 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   report.kernels = kernels_of(builder.program);
   for (const Origin& layer : builder.layers) report.debug_handles.push_back({layer.module, layer.op, layer.source});
   report.seconds = watch.seconds();
-  if (report_file)
-    report_file->write_at(0, bytes_of(options.report.ends_with(".html") ? report.html() : report.json()));
+  const auto write_report = [&] {
+    if (report_file)
+      report_file->write_at(0, bytes_of(options.report.ends_with(".html") ? report.html() : report.json()));
+  };
+  if (!options.profile) write_report();
   // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
   if (weights_file) weights_file->commit();
   file.commit();
+  if (options.profile) {
+    add_profiles(report, options);
+    write_report();
+  }
   if (report_file) report_file->commit();
   if (statistics_file) statistics_file->commit();
   return report;

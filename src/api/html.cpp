@@ -79,9 +79,8 @@ class PageData {
     const auto step = [&](const Profile::Step& s) {
       return row(s.layer, {s.op}, fmt::format(",{:d},{},{}", s.fast, number(s.operations), number(s.seconds)));
     };
-    return fmt::format(R"({{"instructionSet": {}, "threads": {}, "seconds": {}, "failure": {}, "steps": {}}})",
-                       json_string(p.instruction_set), p.threads, number(p.seconds), json_string(p.failure),
-                       json_list(p.steps, step));
+    return fmt::format(R"({{"instructionSet": {}, "threads": {}, "seconds": {}, "steps": {}}})",
+                       json_string(p.instruction_set), p.threads, number(p.seconds), json_list(p.steps, step));
   }
 
   std::string method(const MethodReport& m) {
@@ -93,7 +92,7 @@ class PageData {
         json_list(m.fallbacks, [&](const MethodReport::Fallback& f) { return row(f.layer, {f.reason}); });
     const std::string quantized = quantization(m.quantization);
     const std::string verified = m.verification ? verification(*m.verification) : "null";
-    const std::string timed = m.profile ? profile(*m.profile) : "null";
+    const std::string timed = m.profile && m.profile->failure.empty() ? profile(*m.profile) : "null";
     return fmt::format(
         R"({{"name": {}, "delegatedOps": {}, "delegateCalls": {}, "otherOps": {}, "arenaBytes": {}, )"
         R"("workspaceBytes": {}, "cycles": {}, "ops": {}, "fallbacks": {}, "quantization": {}, "verification": {}, )"

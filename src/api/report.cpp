@@ -78,6 +78,42 @@ std::string port_lines(const MethodReport& method) {
   return text;
 }
 
+std::string verification_lines(const Verification& v) {
+  double worst = INFINITY;
+  for (const Verification::Call& call : v.calls)
+    for (const Verification::Output& output : call.outputs) worst = std::min(worst, output.snr);
+  std::string text = fmt::format(
+      "  verify    {} on {}: {}\n", v.passed ? "passed" : "failed", counted(std::ssize(v.calls), "call"),
+      worst == INFINITY ? "every output is equal"
+                        : fmt::format("the worst output has {:.1f} dB, and needs {:.0f}", worst, v.min_snr));
+  for (const std::string& note : v.notes) text += "    " + printable(note) + '\n';
+  return text;
+}
+
+std::string profile_line(const Profile& p) {
+  if (!p.failure.empty()) return {};
+  return fmt::format("  profile   {:.3f} ms a call on ptec's engine, with {} on {}\n", p.seconds * 1000,
+                     p.instruction_set, counted(p.threads, "thread"));
+}
+
+std::string profile_json(const Profile& p) {
+  const auto step = [](const Profile::Step& s) {
+    return fmt::format(R"({{{}, "step": {}, "fast": {}, "operations": {}, "ms": {}}})", json_fields(s.layer),
+                       json_string(s.op), s.fast, s.operations, s.seconds * 1000);
+  };
+  if (!p.failure.empty()) return fmt::format(R"({{"failure": {}}})", json_string(p.failure));
+  return fmt::format(R"({{"median_ms": {}, "threads": {}, "instruction_set": {}, "steps": {}}})", p.seconds * 1000,
+                     p.threads, json_string(p.instruction_set), json_list(p.steps, step));
+}
+
+std::string op_json(const MethodReport::Op& op) {
+  return fmt::format(
+      R"({{{}, "backend": {}, "kind": {}, "type": {}, "call": {}, "weight_bytes": {}, "planned_bytes": {}, )"
+      R"("workspace_bytes": {}}})",
+      json_fields(op.layer), json_string(op.backend), json_string(op.kind), json_string(op.type), op.call,
+      op.weight_bytes, op.planned_bytes, op.workspace_bytes);
+}
+
 std::string npu_json(const MethodReport& m) {
   const auto port_json = [](const MethodReport::Port& p) {
     return fmt::format(R"({{"name": {}, "input": {}, "dtype": "{}", "sizes": [{}], "scale": {}, "zero_point": {}}})",
@@ -118,6 +154,8 @@ std::string Report::warnings() const {
   for (const MethodReport& method : methods) {
     const std::string lead = methods.size() > 1 ? fmt::format("warning: {}: ", printable(method.name)) : "warning: ";
     for (const std::string& warning : method.quantization.warnings) text += lead + warning + '\n';
+    if (method.profile && !method.profile->failure.empty())
+      text += lead + "there is no profile: " + printable(method.profile->failure) + '\n';
     if (method.expanded_bytes > 0)
       text += fmt::format(
           "{}{} of quantized weights are stored as floats, because {} has no integer form of their layers\n", lead,
@@ -144,6 +182,8 @@ std::string Report::summary() const {
     text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
                                                  human_bytes(method.workspace_bytes), "xnnpack")
                                    : ", besides weights\n";
+    if (method.verification) text += verification_lines(*method.verification);
+    if (method.profile) text += profile_line(*method.profile);
   }
   if (!npu.soc.empty())
     text += fmt::format("for {}{}; the device needs QAIRT {} or later\n", printable(npu.soc),
@@ -161,9 +201,10 @@ std::string Report::json() const {
     };
     return fmt::format(
         R"({{"name": {}, "delegated_ops": {}, "delegate_calls": {}, "kernel_ops": {}, "arena_bytes": {}, "workspace_bytes": {}, "fallbacks": {}, )"
-        R"("expanded_bytes": {}, "quantization": {}, {}}})",
+        R"("expanded_bytes": {}, "quantization": {}, {}, "profile": {}, "ops": {}}})",
         json_string(m.name), m.delegated_ops, m.delegate_calls, m.kernel_ops, m.arena_bytes, m.workspace_bytes,
-        json_list(m.fallbacks, fallback_json), m.expanded_bytes, quantization_json(m.quantization), npu_json(m));
+        json_list(m.fallbacks, fallback_json), m.expanded_bytes, quantization_json(m.quantization), npu_json(m),
+        m.profile ? profile_json(*m.profile) : "null", json_list(m.ops, op_json));
   };
   return fmt::format(
       R"({{"version": 1, "output": {}, "backend": {}, "oldest_runtime": {}, "file_bytes": {}, "weights_bytes": {}, )"

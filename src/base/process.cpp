@@ -30,6 +30,7 @@ uint64_t peak_resident_bytes() {
   return kilobytes << 10;
 }
 
+bool stdout_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }
 
 }  // namespace ptec

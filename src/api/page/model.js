@@ -31,10 +31,11 @@ function readMethod(packed) {
     steps: unpack(packed.profile?.steps ?? [], ["kind"], ["fast", "operations", "seconds"]),
   };
   const layerOf = (row) => `${row.module}\n${row.op}\n${row.source}`;
-  const byLayer = groupBy(method.ops, layerOf);
-  const byModule = groupBy(method.ops, (op) => op.module);
+  let byLayer, byModule;
   // A layer may have become several ops, of which the one with the weights stands for it.
   const mainOp = (row) => {
+    byLayer ??= groupBy(method.ops, layerOf);
+    byModule ??= groupBy(method.ops, (op) => op.module);
     const ops = byLayer.get(layerOf(row)) ?? byModule.get(row.module) ?? [{}];
     return (ops.main ??= ops.reduce((main, op) => (op.weights > main.weights ? op : main)));
   };
@@ -61,27 +62,27 @@ const layerFacts = (row) => ({ Module: layerName(row), "PyTorch op": row.op, Sou
 
 // Modules hold modules and ops, in the order in which they first run. A module of one op is shown as that op.
 function moduleTree(ops) {
-  const root = { module: "", children: [], named: new Map(), open: true };
-  for (const op of ops) {
-    let parent = root;
-    for (const name of op.module ? op.module.split(".") : []) {
-      if (!parent.named.has(name)) {
-        const module = parent === root ? name : `${parent.module}.${name}`;
-        parent.named.set(name, { name, module, children: [], named: new Map() });
-        parent.children.push(parent.named.get(name));
-      }
-      parent = parent.named.get(name);
-    }
-    parent.children.push(op);
-  }
+  const root = { module: "", children: [], open: true };
+  const modules = new Map([["", root]]);
+  const moduleAt = (module) => {
+    if (modules.has(module)) return modules.get(module);
+    const dot = module.lastIndexOf(".");
+    const node = { name: module.slice(dot + 1), module, children: [] };
+    moduleAt(module.slice(0, Math.max(dot, 0))).children.push(node);
+    modules.set(module, node);
+    return node;
+  };
+  for (const op of ops) moduleAt(op.module).children.push(op);
   const settle = (node, depth) => {
     node.children = node.children.map((child) => {
       // A module of one module shares its row.
       while (child.children?.length === 1) {
-        const [only] = child.children;
-        child = Object.assign(only, { name: only.name ? `${child.name}.${only.name}` : child.name });
+        const only = child.children[0];
+        only.name = only.name ? `${child.name}.${only.name}` : child.name;
+        child = only;
       }
-      Object.assign(child, { parent: node, depth });
+      child.parent = node;
+      child.depth = depth;
       return child.children ? settle(child, depth + 1) : child;
     });
     return node;
@@ -111,7 +112,8 @@ function modelTable(method) {
     const queue = root.children.filter((child) => child.children);
     let rows = root.children.length;
     for (const node of queue) {
-      node.open = node.parent.open && rows + node.children.length <= most;
+      const alone = most > 0 && node.parent.children.length === 1;
+      node.open = node.parent.open && (alone || rows + node.children.length <= most);
       if (node.open) rows += node.children.length;
       for (const child of node.children) if (child.children) queue.push(child);
     }
@@ -200,13 +202,14 @@ function memoryChart({ ops }, pick) {
   const area = (name, value) =>
     svg("path", { class: name, d: `M0 100${shown.map((op, k) => `V${100 - (100 * value(op)) / peak}H${start(k + 1)}`).join("")}V100z` });
   const band = (backend) => {
-    let [d, first] = ["", 0];
+    let [d, first, runs] = ["", 0, 0];
     ops.forEach((op, k) => {
       if (op.backend !== backend) return;
-      if (ops[k - 1]?.backend !== backend) first = k;
+      if (ops[k - 1]?.backend !== backend) (first = k), ++runs;
       if (ops[k + 1]?.backend !== backend) d += `M${first} 0H${k + 1}V100H${first}z`;
     });
-    return svg("path", { class: backend, d });
+    // An outline keeps one op among thousands in sight, but many would hide the other backends.
+    return svg("path", { class: backend, d, "stroke-width": Math.min(1, 50 / runs) });
   };
   const box = (name) => ({ class: name, viewBox: `0 0 ${ops.length} 100`, preserveAspectRatio: "none" });
   const [cursor, tip] = [h(".cursor"), h(".tip")];
@@ -217,7 +220,7 @@ function memoryChart({ ops }, pick) {
     const inside = op.workspace ? `, and about ${bytes(op.workspace)} inside xnnpack` : "";
     cursor.style.left = tip.style.left = `${100 * shareAt(event)}%`;
     tip.classList.toggle("flipped", shareAt(event) > 0.5);
-    tip.replaceChildren(h("b", {}, layerName(op)), h("div", {}, chip(op.backend), ` ${op.kind}`),
+    tip.replaceChildren(h("b", {}, layerName(op)), h("div", {}, chip(op.backend), ` · ${op.kind}`),
       h(".dim", {}, `${bytes(op.planned)} planned${inside}`));
   };
   const plot = h(".plot", { onpointermove, onclick: (event) => pick(opAt(event)) },

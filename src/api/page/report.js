@@ -2,7 +2,7 @@
 
 const textColumn = (title, width, key, cell) => ({ title, width: `minmax(${width})`, rising: true, key, cell });
 const LAYER = textColumn("Layer", "200px, 2fr", layerName, (row) => h("b", {}, layerName(row)));
-const OP = textColumn("Op", "140px, 1.2fr", (row) => row.op);
+const OP = textColumn("Op", "170px, 1.4fr", (row) => row.op);
 const SOURCE = textColumn("Source", "120px, 1fr", (row) => row.source, (row) => h("span.dim", {}, row.source));
 const REASON = textColumn("Reason", "240px, 3fr", (row) => row.reason);
 
@@ -27,7 +27,7 @@ function quantizationTab({ quantization: q, rounded }) {
     make: () => listTable(rounded, {
       sortBy: "SNR",
       columns: [
-        LAYER, OP, textColumn("Precision", "140px, 1.5fr", (row) => row.precision),
+        LAYER, OP, textColumn("Precision", "200px, 2.6fr", (row) => row.precision),
         { title: "SNR", width: "200px", rising: true, key: (row) => row.snr, cell: (row) => snrMeter(row.snr) },
         rounded.some((row) => row.reason) ? REASON : SOURCE,
       ],
@@ -132,13 +132,13 @@ function cards(method) {
       report.weights ? `${bytes(report.weightsBytes)} in ${report.weights}` : `for ExecuTorch ${report.runtime} or later`),
     report.backend === "portable"
       ? card("On portable kernels", counted(otherOps, "op"), "with no delegate")
-      : card(`On ${report.backend}`, `${whole(delegatedOps)} of ${counted(delegatedOps + otherOps, "op")}`,
-        `in ${counted(method.delegateCalls, "call")}`),
+      : card(`On ${report.backend}`, counted(delegatedOps, "op"),
+        `of ${whole(delegatedOps + otherOps)}, in ${counted(method.delegateCalls, "call")}`),
     card("Planned memory", bytes(method.arenaBytes),
       method.workspaceBytes ? `and about ${bytes(method.workspaceBytes)} in xnnpack` : "besides weights"),
     q && card(`Quantized as ${q.scheme}`, decibels(worst), q.outputs.length > 1 ? "worst output against float" : "SNR against float"),
     method.cycles > 0 && card("Cycles on the NPU", whole(method.cycles), "Qualcomm's estimate"),
-    profile && !profile.failure && card("Median call", duration(profile.seconds), "on ptec's engine"),
+    profile && card("Median call", duration(profile.seconds), "on ptec's engine"),
     v && card("Verification", v.passed ? "Passed" : "Failed", `on ${counted(v.calls.length, "call")}`, v.passed ? "b.passed" : "b.failed"));
 }
 
@@ -173,10 +173,9 @@ function methodView(method) {
   };
   onresize = () => current?.table.draw();
   if (tabs.length) show(tabs[0]);
-  const warnings = [...report.warnings, method.profile?.failure && `no profile: ${method.profile.failure}`];
   return [
     cards(method),
-    ...warnings.filter(Boolean).map((text) => h("p.panel.warning", {}, text)),
+    ...report.warnings.filter(Boolean).map((text) => h("p.panel.warning", {}, text)),
     model ? memoryChart(method, pick) : "",
     tabs.length ? h("section.panel", {}, h(".bar.tools", {}, strip, folding, search), content) : "",
   ];

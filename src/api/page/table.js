@@ -19,7 +19,7 @@ function bytes(count) {
   for (; count >= 999.95; count /= 1000) ++unit;
   return unit ? `${count.toFixed(1)} ${" kMGTP"[unit]}B` : `${Math.round(count)} B`;
 }
-const whole = (count) => count.toLocaleString("en-US");
+const whole = (count) => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const decibels = (snr) => (snr === Infinity ? "exact" : Number.isFinite(snr) ? `${snr.toFixed(1)} dB` : "no signal");
 const percent = (part, all) => `${(all ? (100 * part) / all : 0).toFixed(1)}%`;
@@ -34,7 +34,8 @@ function meter(text, share, tone = "plain") {
 }
 
 const ROW_HEIGHT = 28;
-const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+let collator; // It is slow to make.
+const inNaturalOrder = (a, b) => (collator ??= new Intl.Collator("en", { numeric: true })).compare(a, b);
 
 // A column has a title, a CSS grid width, the `key` of a row to sort by, and perhaps the `cell` to show in its place.
 // `rising` says whether its first sort is upwards.
@@ -103,7 +104,7 @@ class Table {
 
   reveal(row) {
     const top = this.rows.indexOf(row) * ROW_HEIGHT;
-    const lowest = top + 2 * ROW_HEIGHT + 8 - this.scroller.clientHeight;
+    const lowest = top - (Math.floor(this.scroller.clientHeight / ROW_HEIGHT) - 4) * ROW_HEIGHT;
     this.scroller.scrollTop = Math.min(Math.max(this.scroller.scrollTop, lowest), top);
     this.select(row);
   }
@@ -122,6 +123,7 @@ class Table {
 
 // Whether each word is somewhere in the row's strings.
 function matches(row, words) {
+  if (!words.length) return true;
   row.searched ??= Object.values(row).filter((value) => typeof value === "string").join(" ").toLowerCase();
   return words.every((word) => row.searched.includes(word));
 }

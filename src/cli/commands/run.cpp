@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "api/model.h"
+#include "base/file.h"
+#include "cli/flags.h"
+
+namespace ptec::cli {
+namespace {
+
+Status run_command(Call& call) {
+  std::string path, folder;
+  std::vector<std::string> files;
+  CompileOptions options;
+  int threads = 0;
+  add_model(call, path);
+  call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file for each call; the default is the export's example",
+           files);
+  call.add("-o,--output", "DIR", "Write the outputs of call K to DIR/K.npz", folder);
+  add_threads(call, threads);
+  add_load_flags(call, options.load);
+  add_quantization(call, options.quantize);
+  call.parse();
+
+  finish_quantization(call, options);
+  options.backend = backend_for(options.quantize.scheme);
+  Model model =
+      options.quantize.scheme.empty() ? Model(path, options.load, threads) : Model::quantized(path, options, threads);
+  std::vector<std::string> calls;
+  for (size_t k = 0; k < std::max<size_t>(files.size(), 1); ++k) {
+    const Arrays inputs = files.empty() ? model.example_inputs() : read_arrays(files[k]);
+    const Arrays outputs = within(files.empty() ? path : files[k], [&] { return model.run(inputs); });
+    const std::string saved = folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k);
+    if (call.console.json)
+      calls.push_back(fmt::format(R"({{"file": {}, "outputs": {}}})", saved.empty() ? "null" : json_string(saved),
+                                  json_list(outputs, [&](const Array& x) { return to_json(x, saved.empty()); })));
+    else
+      for (const Array& output : outputs) call.console.print(fmt::format("call {}  {}\n", k, output));
+    if (saved.empty()) continue;
+    make_folder(folder);
+    write_npz(saved, outputs);
+  }
+  if (call.console.json) call.console.print(fmt::format("{{\"calls\": [{}]}}\n", join(calls)));
+  return done;
+}
+
+const Command run_entry{3,
+                        "run",
+                        "Run an export or a program on ptec's own engine",
+                        run_command,
+                        {{"model.pt2", "Print the outputs for the export's own example"},
+                         {"model.pte first.npz second.npy -o results", "Make two calls, and keep their outputs"}}};
+
+}  // namespace
+}  // namespace ptec::cli
