@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "cli/help.h"
 
 namespace ptec::cli {
 namespace {
@@ -76,6 +77,7 @@ void add_quantization(Call& call, QuantizeOptions& options) {
   const auto take_layer = [&](const std::string& text) {
     const size_t equals = text.rfind('=');
     if (equals == std::string::npos) throw UsageError{text + " is not of the form 'head.*=int8-weights'"};
+    require_one_of(quantize_choices().schemes, text.substr(equals + 1));
     options.layer_schemes.emplace_back(text.substr(0, equals), text.substr(equals + 1));
   };
   call.group = quantization_group;

@@ -108,4 +108,11 @@ std::string suggestion(const std::string& typed, const std::vector<std::string>&
   return nearest.empty() ? "" : fmt::format("did you mean {}?", nearest);
 }
 
+void require_one_of(const std::vector<std::string>& choices, const std::string& value) {
+  if (std::find(choices.begin(), choices.end(), value) != choices.end()) return;
+  const std::string guess = suggestion(value, choices);
+  throw UsageError{"does not take " + value,
+                   fmt::format("{} one of {}", guess.empty() ? "choose" : guess + " It takes", join(choices))};
+}
+
 }  // namespace ptec::cli

@@ -10,7 +10,7 @@ namespace ptec::cli {
 namespace {
 
 CLI::Option* declare(CLI::App& app, const Flag& flag) {
-  if (flag.value.empty()) return app.add_flag(flag.names)->disable_flag_override();
+  if (flag.value.empty()) return app.add_flag(flag.names);
   CLI::Option* option = app.add_option(flag.names)->required(flag.is_required)->take_all();
   if (flag.count == Flag::many) option->expected(1, -1);
   return option->allow_extra_args(flag.count == Flag::many);
@@ -28,12 +28,8 @@ void refuse_unknown(const std::vector<std::string>& words, const std::deque<Flag
 }
 
 void take(const Flag& flag, const std::string& value) {
-  if (!flag.choices.empty() && std::find(flag.choices.begin(), flag.choices.end(), value) == flag.choices.end()) {
-    const std::string guess = suggestion(value, flag.choices);
-    throw UsageError{fmt::format("{} does not take {}", flag.name(), value),
-                     fmt::format("{} one of {}", guess.empty() ? "choose" : guess + " It takes", join(flag.choices))};
-  }
   try {
+    if (!flag.choices.empty()) require_one_of(flag.choices, value);
     flag.take(value);
   } catch (const UsageError& error) {
     throw UsageError{flag.name() + ' ' + error.message, error.remedy};
@@ -52,6 +48,9 @@ void Call::parse() {
   for (const std::string& word : std::span(words_.begin(), std::find(words_.begin(), words_.end(), "--"))) {
     if (word == "-h" || word == "--help") throw HelpWanted();
     console.json |= word == "--json";
+    // CLI11 would read this as -q, and then -uantize.
+    for (const Flag& flag : flags)
+      if ('-' + word == flag.name()) throw UsageError{"there is no flag " + word, suggestion(word, {flag.name()})};
   }
 
   CLI::App app;
@@ -71,6 +70,8 @@ void Call::parse() {
     const std::vector<std::string>& values = options[k]->results();
     flag.given = !values.empty();
     if (failure.starts_with(flag.name() + ':')) throw UsageError{flag.name() + " needs a value: " + flag.value};
+    for (const std::string& word : words_)
+      if (flag.value.empty() && word.starts_with(flag.name() + '=')) throw UsageError{flag.name() + " takes no value"};
     if (flag.count == Flag::once && values.size() > 1) throw UsageError{flag.name() + " is given more than once"};
     for (const std::string& value : values)
       for (const std::string_view part : split(value, flag.separator)) take(flag, std::string(part));

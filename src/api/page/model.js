@@ -107,13 +107,14 @@ function tally(node, words) {
 
 function modelTable(method) {
   const root = moduleTree(method.ops);
-  // Opens modules, a level at a time, while the rows are at most `most`.
+  // Opens modules, a level at a time, while the rows are at most `most`. A layer's own pieces can wait.
   const openUpTo = (most) => {
     const queue = root.children.filter((child) => child.children);
     let rows = root.children.length;
     for (const node of queue) {
       const alone = most > 0 && node.parent.children.length === 1;
-      node.open = node.parent.open && (alone || rows + node.children.length <= most);
+      const wanted = most === Infinity || node.children.some((child) => child.name !== undefined);
+      node.open = node.parent.open && (alone || (wanted && rows + node.children.length <= most));
       if (node.open) rows += node.children.length;
       for (const child of node.children) if (child.children) queue.push(child);
     }
@@ -123,7 +124,7 @@ function modelTable(method) {
     if (searched !== words.join(" ")) {
       searched = words.join(" ");
       tally(root, words);
-      openUpTo(searched ? Infinity : 24);
+      openUpTo(searched ? Infinity : 20);
     }
     const rows = [];
     const list = (node) => {
@@ -169,9 +170,9 @@ function modelTable(method) {
       "Runs on": row.children
         ? BACKENDS.filter((b) => row.mix[b]).map((b) => `${b}: ${counted(row.mix[b], "op")}`).join(", ")
         : row.backend + (row.call ? `, in delegate call ${row.call}` : ""),
-      Result: row.type,
-      Precision: row.precision,
       [`Why not on ${report.backend}`]: row.reason,
+      Precision: row.precision,
+      Result: row.type,
     }),
   });
   table.openAll = (open) => (openUpTo(open ? Infinity : 0), table.refresh());

@@ -71,7 +71,8 @@ function profileTab({ profile, steps }) {
   return steps.length && {
     title: "Profile",
     note: `The program on ptec's engine, with ${profile.instructionSet} on ${counted(profile.threads, "thread")}, ` +
-      "on the machine that compiled it. A device will differ. The elementwise ops after a layer are part of its step.",
+      "on the machine that compiled it. A device will differ. The elementwise ops after a layer are part of its step." +
+      (report.soc ? " The NPU's partitions ran on Qualcomm's emulator, whose times say nothing of the chip." : ""),
     make: () => listTable(steps, {
       sortBy: "Time",
       columns: [
@@ -196,7 +197,7 @@ function showReport() {
   const target = report.soc ? `${report.soc}, with QAIRT ${report.qairt} or later` : report.backend;
   document.title = `${name} · ptec`;
   document.body.append(
-    h("header.bar", {}, h("h1", {}, name), h("span.dim", {}, `compiled by ptec for ${target} in ${duration(report.seconds)}`),
+    h("header.bar", {}, h("h1", {}, name), h("span.dim", {}, `compiled by ptec in ${duration(report.seconds)}, for ${target}`),
       h(".legend", {}, report.methods.length > 1 && methods, h("button", { onclick: switchTheme }, "Light / dark"))),
     main);
   showMethod(0);

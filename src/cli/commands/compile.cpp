@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cctype>
 
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/help.h"
 
 namespace ptec::cli {
 namespace {
@@ -93,8 +95,18 @@ void add_program_flags(Call& call, CompileOptions& options) {
 }
 
 void add_npu_flags(Call& call, NpuOptions& npu) {
+  const auto take_soc = [&](const std::string& text) {
+    std::vector<std::string> names;
+    for (const Soc& soc : known_socs()) names.push_back(soc.name);
+    // Case does not matter, and what is like no name may be a description.
+    std::string upper = text;
+    for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+    if (const std::string guess = suggestion(text, names); !guess.empty() && std::ranges::count(names, upper) == 0)
+      throw UsageError{"does not take " + text, guess + " ptec socs lists the chips, and how to describe another"};
+    npu.soc = text;
+  };
   call.group = npu_group;
-  call.add("--soc", "NAME", "The chip, from ptec socs; the default is SM8650", npu.soc);
+  call.add("--soc", "NAME", "The chip, from ptec socs; the default is SM8650", take_soc);
   call.add("--keep-cpu", "PATTERN", "Keep these modules or ops off the NPU; * is any text", npu.keep_cpu);
   call.add("--performance", "MODE", "How the runtime clocks the NPU", npu.performance_mode).one_of(performance_modes());
   call.add("--optimization", "1|2|3", "How hard Qualcomm's compiler tries; the default is 3",
