@@ -101,6 +101,8 @@ def check(
 ):
     """Asserts that every route gives what eager PyTorch gives, with mutated inputs ahead of the outputs.
 
+    A program runs on the stock runtime, and then read back on ptec's engine.
+
     `more` holds the inputs of later calls on the same instance, and `kwargs` goes to every call. `dynamic_shapes` has
     one entry for each input, keyword ones last. `flags` go to `ptec compile`. `delegated` says whether the xnnpack
     program must be one delegate call and nothing else (True), or must call a kernel (False). `floor_db` is for
@@ -123,6 +125,8 @@ def check(
                     _succeed("compile", pt2, "-o", pte := pt2.with_name(f"{route}.pte"), "--backend", route, *flags)
                     actual = run_on_stock_runtime(pte, flat_calls)
                 _compare_calls(actual, expected, route == "engine", floor_db)
+                if route != "engine":
+                    _compare_calls(run_on_engine(pte, flat_calls), expected, True, floor_db)
                 if route == "xnnpack" and delegated is not None:
                     _check_delegation(census(pte), delegated)
             except AssertionError as failure:

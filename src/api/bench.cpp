@@ -4,19 +4,19 @@
 #include <cmath>
 
 #include "api/arrays.h"
-#include "api/load.h"
+#include "api/runner.h"
+#include "api/samples.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
-#include "engine/engine.h"
 
 namespace ptec {
 namespace {
 
-void add_profile(Engine& engine, const Tensors& inputs, Benchmark& result) {
+void add_profile(Runner& runner, const Tensors& inputs, Benchmark& result) {
   const size_t calls = std::min<size_t>(result.calls.size(), 20);
   for (size_t call = 0; call < calls; ++call) {
     std::vector<StepTime> times;
-    engine.run(inputs, &times);
+    runner.run(inputs, &times);
     for (size_t k = 0; k < times.size(); ++k) {
       const StepTime& t = times[k];
       if (call == 0)
@@ -61,24 +61,24 @@ std::string profile_table(const Benchmark& b, const char* title, std::string (*n
 
 Benchmark bench(const std::string& model, const Arrays& inputs, const BenchOptions& options) {
   const Stopwatch loading;
-  Method method = load_method(model, options.load);
+  Runner runner(model, options.load, options.threads);
   return within(model, [&] {
-    Engine engine(std::move(method), options.threads);
-    Benchmark result{instruction_set(), engine.executor().threads(), loading.seconds()};
-    const Tensors tensors = graph_inputs(engine.method(), inputs.empty() ? example_arrays(engine.method()) : inputs);
+    const Tensors tensors = inputs.empty() ? stand_in_inputs(runner.method()) : graph_inputs(runner.method(), inputs);
+    const Executor& executor = runner.prepare(tensors).executor();
+    Benchmark result{instruction_set(), executor.threads(), loading.seconds()};
     const auto call = [&] {
       const Stopwatch watch;
-      engine.run(tensors);
+      runner.run(tensors);
       return watch.seconds();
     };
     result.first_call_seconds = call();
     for (const Stopwatch all; result.calls.size() < 3 || all.seconds() < options.seconds;)
       result.calls.push_back(call());
     std::ranges::sort(result.calls);
-    result.weight_bytes = engine.executor().weight_bytes();
-    result.working_bytes = engine.executor().working_bytes();
+    result.weight_bytes = executor.weight_bytes();
+    result.working_bytes = executor.working_bytes();
     result.peak_bytes = peak_resident_bytes();
-    if (options.profile) add_profile(engine, tensors, result);
+    if (options.profile) add_profile(runner, tensors, result);
     return result;
   });
 }

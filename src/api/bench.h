@@ -36,7 +36,7 @@ struct Benchmark {
   std::string trace() const;
 };
 
-// With no inputs, it takes those stored in the export.
+// With no inputs, it takes those stored in the export, or makes some up.
 Benchmark bench(const std::string& model, const Arrays& inputs, const BenchOptions& options = {});
 
 }  // namespace ptec

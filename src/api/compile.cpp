@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/compare.h"
 #include "api/load.h"
 #include "api/lower.h"
 #include "api/profile.h"
@@ -14,18 +15,6 @@
 
 namespace ptec {
 namespace {
-
-std::string full_name(const pte::KernelCall& call) {
-  return call.overload.empty() ? call.name : call.name + '.' + call.overload;
-}
-
-std::vector<std::string> kernels_of(const pte::Program& program) {
-  std::set<std::string> names;
-  for (const pte::Method& method : program.methods)
-    for (const pte::Instruction& instruction : method.instructions)
-      if (const auto* call = std::get_if<pte::KernelCall>(&instruction)) names.insert(full_name(*call));
-  return {names.begin(), names.end()};
-}
 
 void check_names(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
   require(!sources.empty(), "there is no model to compile");
@@ -93,6 +82,8 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
                                statistics, sources.size() > 1 && is_one_export(sources));
       report.methods.emplace_back(lower(methods[k], sources[k].method, options, targets, builder)).quantization = cost;
     });
+    builder.program.methods.back().notes->scheme = options.quantize.scheme;
+    builder.program.methods.back().notes->channels_last = options.channels_last_io;
     // A weight's checksum is checked when it is first read, which is mostly as it is written.
     for (pte::Blob& blob : std::span(blobs).subspan(earlier))
       blob.load = [path = &sources[k].path, load = blob.load] { return within(*path, load); };
@@ -112,6 +103,29 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
 void check_delegate_call(const pte::Program& program, const pte::Method& method, const pte::DelegateCall& call) {
   const pte::Delegate& delegate = method.delegates[call.delegate];
   delegate.backend == qnn::backend_id ? qnn::check_delegate(delegate) : check_xnnpack_call(program, method, call);
+}
+
+void verify_written(const std::vector<Source>& sources, const CompileOptions& options, const OutputFile& file,
+                    const OutputFile* weights, Report& report) {
+  const Bytes program = file.contents(), constants = weights ? weights->contents() : Bytes();
+  // The reference keeps the export's own precision.
+  LoadOptions load = options.load;
+  load.dtype.clear();
+  const std::vector<Method> references = load_methods(sources, load);
+  for (size_t k = 0; k < sources.size(); ++k) {
+    const VerifyOptions own{{.method = sources[k].method, .qnn_libraries = options.npu.libraries}};
+    const Verification& result = report.methods[k].verification.emplace(within(
+        sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));
+    if (result.passed) continue;
+    Error error("{}: the program does not give the model's results, so it was not written", sources[k].path);
+    const std::string text = result.summary();
+    for (const std::string_view line : split(text, '\n'))
+      if (!line.empty()) error.notes.emplace_back(line);
+    throw std::move(error).help("{}",
+                                quantizes(options.quantize)
+                                    ? "raise its precision with --min-snr or --keep-float, or calibrate on more samples"
+                                    : "keep that layer off the backend, and please report this");
+  }
 }
 
 }  // namespace
@@ -136,14 +150,15 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   } while (!build_program(sources, options, targets, statistics_file ? &*statistics_file : nullptr, builder, report));
   for (const ConstantMethod& constant : options.constants) builder.program.methods.push_back(constant_method(constant));
   verify(builder.program,
-         {[](const pte::KernelCall& call) { return kernel_signature(full_name(call)); }, check_delegate_call});
+         {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});
   const pte::Written written = pte::write(builder.program, file, weights_file ? &*weights_file : nullptr);
 
   report.file_bytes = written.program_bytes;
   report.weights_bytes = written.weights_bytes;
   report.oldest_runtime = to_string(builder.oldest_runtime);
-  report.kernels = kernels_of(builder.program);
+  report.kernels = pte::kernels_of(builder.program);
   for (const Origin& layer : builder.layers) report.debug_handles.push_back({layer.module, layer.op, layer.source});
+  if (options.verify) verify_written(sources, options, file, weights_file ? &*weights_file : nullptr, report);
   report.seconds = watch.seconds();
   const auto write_report = [&] {
     if (report_file)

@@ -1,8 +1,12 @@
 #include "api/inspect.h"
 
 #include <algorithm>
+#include <set>
 
 #include "api/load.h"
+#include "api/stored_program.h"
+#include "backends/qnn/emulator.h"
+#include "backends/qnn/qnn.h"
 #include "ir/text.h"
 #include "ops/elementwise.h"
 #include "ops/state.h"
@@ -38,10 +42,7 @@ std::string_view op_name(const Node& node) {
   return node.op().info().name;
 }
 
-}  // namespace
-
-Description inspect(const std::string& path, bool with_graph, const LoadOptions& options) {
-  const Method method = load_method(path, options);
+Description describe(const Method& method, bool with_graph) {
   Graph& top = *method.graph;
   optimize(top);
   Description about{method.torch_version, entries(method.inputs, top.inputs()), entries(method.outputs, top.outputs())};
@@ -65,13 +66,63 @@ Description inspect(const std::string& path, bool with_graph, const LoadOptions&
   return about;
 }
 
+std::string value_text(const pte::Value& value) {
+  return std::visit(
+      []<class T>(const T& held) -> std::string {
+        if constexpr (std::is_same_v<T, pte::Tensor>)
+          return fmt::format("{}{}[{}]", held.dynamic ? "up to " : "", held.dtype, join(held.sizes, ","));
+        if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) return fmt::format("{}", held);
+        return "None";
+      },
+      value);
+}
+
+std::string call_text(const pte::Method& method) {
+  const auto listed = [&](const std::vector<int>& indices) {
+    std::vector<std::string> items;
+    for (const int index : indices) items.push_back(value_text(method.values[index]));
+    return join(items);
+  };
+  return method.inputs.empty() ? listed(method.outputs) : listed(method.inputs) + " -> " + listed(method.outputs);
+}
+
+Description describe(const StoredProgram& stored, bool with_graph) {
+  Description about;
+  try {
+    about = describe(stored.import(), with_graph);
+  } catch (const Error& error) {
+    about.notes.push_back("ptec cannot run it: " + error.message + (error.remedy.empty() ? "" : "; " + error.remedy));
+  }
+  std::set<std::string> backends, chips;
+  for (const pte::Method& method : stored.program().methods) {
+    about.methods.push_back({method.name, call_text(method)});
+    for (const pte::Delegate& delegate : method.delegates) {
+      backends.insert(delegate.backend);
+      if (delegate.backend == qnn::backend_id) chips.insert("for " + qnn::describe(delegate));
+    }
+  }
+  about.kernels = pte::kernels_of(stored.program());
+  about.backends.assign(backends.begin(), backends.end());
+  about.notes.insert(about.notes.end(), chips.begin(), chips.end());
+  about.arena_bytes = stored.method().arena_size;
+  return about;
+}
+
+}  // namespace
+
+Description inspect(const std::string& path, bool with_graph, const LoadOptions& options) {
+  return is_program(path) ? describe(StoredProgram(path, options), with_graph)
+                          : describe(load_method(path, options), with_graph);
+}
+
 std::string Description::summary() const {
   std::string text;
   const auto line = [&](std::string_view label, const std::string& content) {
     text += fmt::format("{:8} {}\n", label, printable(content));
   };
   if (!torch_version.empty()) line("torch", torch_version);
-  for (const auto& [label, list] : {std::pair{"input", &inputs}, {"output", &outputs}, {"state", &state}})
+  for (const auto& [label, list] :
+       {std::pair{"method", &methods}, {"input", &inputs}, {"output", &outputs}, {"state", &state}})
     for (const Entry& entry : *list) line(label, entry.name + ": " + entry.type);
   for (const Symbol& symbol : symbols)
     line("size", fmt::format("{} from {} {}", symbol.name, symbol.lower,
@@ -82,6 +133,15 @@ std::string Description::summary() const {
   std::vector<std::string> counts;
   for (const auto& [name, count] : commonest) counts.push_back(fmt::format("{} {}", count, name));
   line("ops", join(counts));
+  if (!methods.empty()) {
+    // Every runtime has the prim ops.
+    std::vector<std::string> selected = kernels;
+    std::erase_if(selected, [](const std::string& name) { return name.starts_with("executorch_prim::"); });
+    line("memory", human_bytes(arena_bytes) + " planned");
+    line("backends", backends.empty() ? "none" : join(backends));
+    line("kernels", selected.empty() ? "none" : "-DEXECUTORCH_SELECT_OPS_LIST=" + join(selected, ","));
+  }
+  for (const std::string& note : notes) line("note", note);
   return graph.empty() ? text : text + '\n' + graph;
 }
 
@@ -96,10 +156,12 @@ std::string Description::json() const {
   std::vector<std::string> counts;
   for (const auto& [name, count] : ops) counts.push_back(fmt::format("{}: {}", json_string(name), count));
   return fmt::format(
-      R"({{"torch_version": {}, "inputs": {}, "outputs": {}, "state": {}, "symbols": {}, "weight_bytes": {}, "ops": {{{}}}{}}})"
+      R"({{"torch_version": {}, "inputs": {}, "outputs": {}, "state": {}, "symbols": {}, "weight_bytes": {}, "ops": {{{}}}, )"
+      R"("methods": {}, "kernels": {}, "backends": {}, "notes": {}, "arena_bytes": {}{}}})"
       "\n",
       json_string(torch_version), json_list(inputs, entry), json_list(outputs, entry), json_list(state, entry),
-      json_list(symbols, symbol), weight_bytes, join(counts),
+      json_list(symbols, symbol), weight_bytes, join(counts), json_list(methods, entry),
+      json_list(kernels, json_string), json_list(backends, json_string), json_list(notes, json_string), arena_bytes,
       graph.empty() ? "" : ", \"graph\": " + json_list(split(graph, '\n'), json_string));
 }
 

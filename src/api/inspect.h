@@ -4,7 +4,7 @@
 
 namespace ptec {
 
-// What an export holds. The strings are the model's own, so escape them before showing them.
+// What an export or a program holds. The strings are the model's own, so escape them before showing them.
 struct Description {
   struct Entry {
     std::string name, type;
@@ -19,6 +19,13 @@ struct Description {
   std::map<std::string, int> ops;  // How many of each of ptec's ops, once simplified.
   uint64_t weight_bytes = 0;
   std::string graph;  // In text form, if it was asked for.
+
+  // Of a .pte. The fields above describe one of its methods, at its largest sizes.
+  std::vector<Entry> methods;         // With what each takes, or its value if it is constant.
+  std::vector<std::string> kernels;   // Those that an app must link, as ExecuTorch's selective build names them.
+  std::vector<std::string> backends;  // Likewise.
+  std::vector<std::string> notes;     // Such as its chip, or why ptec cannot run it.
+  uint64_t arena_bytes = 0;
 
   std::string summary() const;
   std::string json() const;

@@ -4,16 +4,16 @@
 #include "api/load.h"
 #include "api/lower.h"
 #include "api/quantize.h"
-#include "engine/engine.h"
+#include "api/runner.h"
 
 namespace ptec {
 
 struct Model::Instance {
-  Engine engine;
+  Runner runner;
 };
 
 Model::Model(const std::string& path, const LoadOptions& options, int threads)
-    : instance_(new Instance{Engine(load_method(path, options), threads)}) {}
+    : instance_(new Instance{Runner(path, options, threads)}) {}
 Model::Model(Instance* instance) : instance_(instance) {}
 
 Model Model::quantized(const std::string& path, const CompileOptions& options, int threads) {
@@ -25,20 +25,31 @@ Model Model::quantized(const std::string& path, const CompileOptions& options, i
     prepare(method, options, targets);
     if (quantizes(options.quantize)) quantize_method(method, samples, options, targets, nullptr);
   });
-  return Model(new Instance{Engine(method, threads)});
+  return Model(new Instance{Runner(method, threads)});
 }
 
-Model Model::instance(int threads) const { return Model(new Instance{Engine(instance_->engine, threads)}); }
+Model Model::instance(int threads) const { return Model(new Instance{Runner(instance_->runner, threads)}); }
 
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
 Arrays Model::run(const Arrays& inputs) {
-  Engine& engine = instance_->engine;
-  return output_arrays(engine.method(), engine.run(graph_inputs(engine.method(), inputs)));
+  Runner& runner = instance_->runner;
+  return output_arrays(runner.method(), runner.run(graph_inputs(runner.method(), inputs)));
 }
 
-Arrays Model::example_inputs() const { return example_arrays(instance_->engine.method()); }
+Arrays Model::example_inputs() const { return example_arrays(instance_->runner.method()); }
+
+Signature Model::signature() const {
+  const Method& method = instance_->runner.method();
+  const auto ports = [](const std::vector<Port>& list) {
+    std::vector<Signature::Port> all;
+    for (const Port& port : list)
+      all.push_back({port.name, !port.literal, port.literal.value_or(Literal()), port.scalar, port.updates});
+    return all;
+  };
+  return {ports(method.inputs), ports(method.outputs), method.in_spec, method.out_spec};
+}
 
 }  // namespace ptec

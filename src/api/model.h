@@ -27,7 +27,20 @@ std::string to_string(const Array& array);
 // Its name, dtype and sizes, and if asked its elements, row-major. Those that are not finite are strings.
 std::string to_json(const Array& array, bool with_values);
 
-// An export, loaded on ptec's own engine. State carries over from one call to the next.
+// How a model is called.
+struct Signature {
+  struct Port {
+    std::string name;
+    bool is_array;  // If not, the export fixed it to `literal`, whose first alternative is None.
+    std::variant<std::monostate, bool, int64_t, double, std::string> literal;
+    bool scalar;                 // An output that is a Python number.
+    std::optional<int> updates;  // An output that is the new value of this one of the input arrays.
+  };
+  std::vector<Port> inputs, outputs;
+  std::string in_spec, out_spec;  // How they nest, in PyTorch's pytree form. A .pte need not have them.
+};
+
+// An export or a .pte, loaded on ptec's own engine. State carries over from one call to the next.
 class Model {
  public:
   // 0 threads means every CPU. The results do not depend on it.
@@ -46,6 +59,7 @@ class Model {
   Arrays run(const Arrays& inputs);
   // Those stored in the export. Refuses if there are none.
   Arrays example_inputs() const;
+  Signature signature() const;
 
  private:
   struct Instance;

@@ -21,7 +21,7 @@ struct LoadOptions {
   std::vector<std::string> custom_ops;
 
   // For a .pte.
-  std::string method;         // Empty is forward, or the only method that takes inputs.
+  std::string method;         // Empty is forward, or failing that the first that takes inputs.
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
   std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
 };

@@ -50,6 +50,8 @@ class GraphEmitter {
       } catch (const Error& error) {
         throw error.within(to_string(node->origin()));
       }
+      if (out_.position() > first)
+        out_.method.notes->instructions.emplace(first, pte::Notes::Layer{node->origin().module, node->origin().op});
       done_[node->id()] = true;
       if (out_.position() > first) out_.emitted.nodes.push_back({node, first, out_.position()});
     }
@@ -112,6 +114,9 @@ class GraphEmitter {
     } else if (const auto* part = node.as<Partition>()) {
       const Backend* backend = *std::ranges::find(emitters_.delegates, part->backend, &Backend::name);
       if (backend->puts_in_place) share_updated_state(node, *part->body);
+      if (backend->draft)
+        out_.method.notes->results[static_cast<int>(out_.method.delegates.size())] =
+            static_cast<int>(node.outputs().size());
       out_.call_delegate(backend->emit(*part->body, builder_), indices(node.inputs()), define(node.outputs()));
     } else if (const auto* branch = node.as<If>()) {
       emit_if(node, *branch);
@@ -226,6 +231,16 @@ int add_literal(Assembler& out, const Literal& literal) {
                     literal);
 }
 
+std::vector<pte::Notes::Port> noted(const std::vector<Port>& ports, const Values& values) {
+  std::vector<pte::Notes::Port> all;
+  auto next = values.begin();
+  for (const Port& port : ports) {
+    const Encoding* e = port.literal ? nullptr : next++->type().encoding.get();
+    all.push_back({port.name, e ? e->scales[0] : 0, e ? e->zero_points[0] : 0});
+  }
+  return all;
+}
+
 }  // namespace
 
 bool is_structural(const Node& node) {
@@ -258,6 +273,9 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
   Assembler out(builder, name);
   out.method.in_spec = method.in_spec;
   out.method.out_spec = method.out_spec;
+  out.method.notes = {.inputs = noted(method.inputs, graph.inputs()),
+                      .outputs = noted(method.outputs, graph.outputs())};
+  const size_t earlier_layers = builder.layers.size();
   std::vector<int> declared, inputs;
   for (const Port& port : method.inputs) {
     if (port.literal)
@@ -299,6 +317,9 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
     out.method.outputs.push_back(result);
     ++k;
   }
+  for (size_t handle = earlier_layers; handle < builder.layers.size(); ++handle)
+    out.method.notes->handles[static_cast<int>(handle) + 1] = {builder.layers[handle].module,
+                                                               builder.layers[handle].op};
   builder.program.methods.push_back(out.finish());
   return std::move(out.emitted);
 }

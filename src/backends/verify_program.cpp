@@ -201,6 +201,7 @@ class MethodChecker {
     return access;
   }
 
+  static Access access_of(const pte::Move&) { throw Bug("a program of ours moves no values"); }
   Access access_of(const pte::JumpFalse& jump) const {
     const auto* flags = std::get_if<Tensor>(&value(jump.condition));
     check(flags ? flags->dtype == DType::boolean : is<bool>(value(jump.condition)), "its condition is not a bool");

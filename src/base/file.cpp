@@ -126,6 +126,8 @@ void OutputFile::write_at(uint64_t offset, ByteSpan bytes) {
   }
 }
 
+Bytes OutputFile::contents() const { return map_file(temporary_.empty() ? descriptor_path(descriptor_) : temporary_); }
+
 void OutputFile::commit() {
   if (temporary_.empty()) {
     // A link cannot replace a file, so it goes to a spare name first.

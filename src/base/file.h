@@ -31,6 +31,8 @@ class OutputFile {
   void reserve(uint64_t size);
   // Threads may write to different ranges at once.
   void write_at(uint64_t offset, ByteSpan bytes);
+  // What has been written so far, mapped.
+  Bytes contents() const;
   void commit();
 
  private:

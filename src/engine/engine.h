@@ -14,6 +14,8 @@ class Engine {
   Engine(const Engine& other, int threads);
   const Executor& executor() const { return executor_; }
   const Method& method() const { return method_; }
+  // For another engine of the same model to carry on from.
+  std::map<std::string, Tensor>& state() { return session_.state; }
   // Takes and gives the graph's inputs and outputs. Refuses inputs that do not fit, naming the input and axis.
   Tensors run(const Tensors& inputs, std::vector<StepTime>* profile = nullptr);
 

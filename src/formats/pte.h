@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -48,15 +49,20 @@ using Value = std::variant<Null, bool, int64_t, double, std::string, Tensor, Int
 struct KernelCall {
   std::string name, overload;  // Such as "aten::add" and "out".
   std::vector<int> args;       // As the runtime takes them, with the return slot where there is one.
+  std::string full_name() const { return overload.empty() ? name : name + '.' + overload; }
 };
 struct DelegateCall {
   int delegate;
-  std::vector<int> inputs, outputs;
+  std::vector<int> inputs, outputs;  // A file does not tell them apart, so read() gives them all as inputs.
 };
 struct JumpFalse {
   int condition, destination;
 };
-using Instruction = std::variant<KernelCall, DelegateCall, JumpFalse>;
+// Rebinds a value, and copies no data. ptec reads these and never writes one.
+struct Move {
+  int from, to;
+};
+using Instruction = std::variant<KernelCall, DelegateCall, JumpFalse, Move>;
 
 struct Delegate {
   std::string backend;                               // Such as "XnnpackBackend".
@@ -64,6 +70,28 @@ struct Delegate {
   std::vector<int> blobs;                            // Those that the payload asks for, each by blob_key().
   std::vector<std::pair<std::string, Bytes>> specs;  // Compile specs, by key.
 };
+
+// What ptec records about a method for its own tools. It is stored as a last value, which the runtime never uses.
+struct Notes {
+  struct Layer {
+    std::string module, op;
+    bool operator==(const Layer&) const = default;
+  };
+  struct Port {
+    std::string name;
+    float scale = 0;  // If not 0, it is passed as bytes: real = (byte - zero_point) * scale.
+    int zero_point = 0;
+  };
+  std::string scheme;          // How ptec quantized it, if it did.
+  bool channels_last = false;  // Inputs and outputs of rank 4 are passed with their second axis last.
+  std::vector<Port> inputs, outputs;
+  // Each entry holds from that instruction or debug handle up to the next.
+  std::map<int, Layer> instructions, handles;
+  std::map<int, int> results;  // How many of a delegate's arguments are outputs, where its payload does not show that.
+};
+std::string to_text(const Notes& notes);
+// Nothing for other text, or for notes of a later version.
+std::optional<Notes> parse_notes(std::string_view text);
 
 struct Method {
   std::string name;
@@ -73,16 +101,29 @@ struct Method {
   std::vector<Delegate> delegates;
   uint64_t arena_size = 0;
   std::string in_spec, out_spec;
+  std::optional<Notes> notes;
 };
 
 struct Program {
   std::vector<Method> methods;
-  std::vector<Blob> blobs;  // Shared by all methods. One that nothing refers to is not written.
+  std::vector<Blob> blobs;           // Shared by all methods. One that nothing refers to is not written.
+  std::map<std::string, int> named;  // The blob for each key. Only read() fills this.
 };
+
+// Reads a program, whoever wrote it, without touching its weights. Every index in it is in range, and several arenas
+// become one. `weights` is its .ptd, if it has one.
+Program read(const Bytes& file, const Bytes& weights = {});
 
 // The key under which a blob is found as named data. It follows the contents, because the runtime's weight cache
 // shares weights by key between all the programs in an app.
 std::string blob_key(const Program& program, int blob);
+
+// The kernels that it calls, sorted.
+std::vector<std::string> kernels_of(const Program& program);
+// The dtype that a program means by this number. Refuses one that ptec lacks.
+DType dtype_of(int64_t type);
+// The refusal of a program that asks for a key that it does not have.
+Error missing_key(std::string_view key);
 
 struct Written {
   uint64_t program_bytes = 0, weights_bytes = 0;

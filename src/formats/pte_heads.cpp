@@ -157,6 +157,7 @@ class HeadWriter {
     return fp::CreateDelegateCall(out_, call.delegate, out_.CreateVector(args));
   }
   auto table(const JumpFalse& jump) { return fp::CreateJumpFalseCall(out_, jump.condition, jump.destination); }
+  auto table(const Move& move) { return fp::CreateMoveCall(out_, move.from, move.to); }
 
   template <class T>
   Offset<fp::EValue> as_value(Offset<T> value) {
@@ -176,6 +177,7 @@ class HeadWriter {
       values.push_back(std::visit([this](const auto& each) { return as_value(table(each)); }, value));
       if (const auto* tensor = std::get_if<Tensor>(&value); tensor && tensor->offset) has_arena = true;
     }
+    if (method.notes) values.push_back(as_value(table(to_text(*method.notes))));
     std::vector<Offset<fp::Instruction>> steps;
     for (const Instruction& step : method.instructions)
       steps.push_back(std::visit([this](const auto& each) { return as_instruction(table(each)); }, step));

@@ -13,11 +13,25 @@
 
 namespace ptec::xnn {
 
-enum class Datatype : uint8_t { f32, f16, qint8, quint8, qint32, qcint8, qcint32, qcint4, qdint8, qbint4 };
+enum class Datatype : uint8_t {
+  f32,
+  f16,
+  qint8,
+  quint8,
+  qint32,
+  qcint8,
+  qcint32,
+  qcint4,
+  qdint8,
+  qbint4,
+  i32 = 11,
+  bf16 = 13
+};
 
 struct Data {
   std::string key;  // Of named data. Inline data would dangle once the runtime frees the payload.
   uint64_t size = 0;
+  Bytes bytes;  // What read() finds in the payload itself, in place of a key.
 };
 
 struct Value {
@@ -69,11 +83,11 @@ struct Node {
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;           // In execution order.
-  std::vector<int> inputs, outputs;  // Indices of values, in the order of the call's arguments.
+  std::vector<int> inputs, outputs;  // Indices of values, in the order of the call's arguments. Unused ones may be -1.
 };
 
 Bytes write(const Graph& graph);
-// The reverse of write(). Refuses a damaged payload.
+// Reads a payload, whoever wrote it. Refuses a damaged payload.
 Graph read(const Bytes& payload);
 
 }  // namespace ptec::xnn

@@ -37,16 +37,17 @@ Window padded_window(const Table& table) {
 
 class GraphReader {
  public:
-  explicit GraphReader(const fx::XNNGraph& source) : source_(source) {}
+  GraphReader(const fx::XNNGraph& source, Bytes data) : source_(source), data_(std::move(data)) {}
 
   Graph finish() {
-    require(source_.num_externs() <= present(source_.xvalues()).size(), "it has more arguments than values");
+    require(source_.num_externs() <= present(source_.xvalues()).size() + most_unused,
+            "it has more arguments than values");
     arguments_.resize(source_.num_externs());
     for (const fx::XValue* value : *source_.xvalues()) read_value(*value);
     for (const auto& [value, flags] : arguments_) {
-      require(flags == output_flag || (flags == input_flag && graph_.outputs.empty()),
+      require(flags == output_flag || (flags <= input_flag && graph_.outputs.empty()),
               "its arguments are not inputs followed by outputs");
-      (flags == input_flag ? graph_.inputs : graph_.outputs).push_back(value);
+      (flags == output_flag ? graph_.outputs : graph_.inputs).push_back(value);
     }
     for (const fx::XNode* node : present(source_.xnodes())) graph_.nodes.push_back(read_node(*node));
     return std::move(graph_);
@@ -56,8 +57,16 @@ class GraphReader {
   Data constant(uint32_t index) const {
     require(index > 0 && index < present(source_.constant_data()).size(), "it has no constant {}", index);
     const fx::ConstantDataOffset& entry = *source_.constant_data()->Get(index);
-    require(entry.named_key() != nullptr, "constant {} is inline, and only named data is supported", index);
-    return {entry.named_key()->str(), entry.size()};
+    if (entry.named_key() && entry.named_key()->size() > 0) return {entry.named_key()->str(), entry.size()};
+    return {"", entry.size(), data_.slice(entry.offset(), entry.size())};
+  }
+
+  // Older writers list the scales in the table.
+  template <class Table>
+  Data scales(const Table& table) const {
+    if (table.scale_buffer_idx() != 0) return constant(table.scale_buffer_idx());
+    const ByteSpan listed = std::as_bytes(std::span(present(table.scale()).data(), table.scale()->size()));
+    return {"", listed.size(), Bytes::copy_of(listed)};
   }
 
   void read_quantization(const fx::XNNQuantizedTensorValue& source, Value& value) const {
@@ -65,10 +74,10 @@ class GraphReader {
       value.scale = whole->scale();
       value.zero_point = whole->zero_point();
     } else if (const auto* channels = source.quant_params_as_PerChannelQuant()) {
-      value.scales = constant(channels->scale_buffer_idx());
+      value.scales = scales(*channels);
       value.channel_dim = channels->channel_dim();
     } else if (const auto* groups = source.quant_params_as_PerChannelGroupQuant()) {
-      value.scales = constant(groups->scale_buffer_idx());
+      value.scales = scales(*groups);
       value.channel_dim = groups->channel_dim();
       value.group_size = groups->group_size();
     } else {
@@ -80,7 +89,7 @@ class GraphReader {
     const auto* quantized = source.xvalue_union_as_XNNQuantizedTensorValue();
     const auto& tensor = present(quantized ? quantized->tensor_value() : source.xvalue_union_as_XNNTensorValue());
     const int index = graph_.values.size(), datatype = static_cast<int>(tensor.datatype());
-    require(datatype > 0 && tensor.datatype() <= fx::XNNDatatype::MAX, "datatype {} is not supported", datatype);
+    require(datatype > 0 && *fx::EnumNameXNNDatatype(tensor.datatype()), "datatype {} is not supported", datatype);
     Value value{static_cast<Datatype>(datatype - 1), ints(tensor.dims(), tensor.num_dims())};
     if (tensor.constant_buffer_idx() != 0) value.constant = constant(tensor.constant_buffer_idx());
     require(quantization_of(value.datatype) == (quantized ? quantized->quant_params_type() : fx::XNNQuantParams::NONE),
@@ -204,10 +213,12 @@ class GraphReader {
   }
 
   struct Argument {
-    int value = 0;
+    int value = -1;
     uint32_t flags = 0;
   };
+  static constexpr uint32_t most_unused = 4096;
   const fx::XNNGraph& source_;
+  Bytes data_;
   Graph graph_;
   std::vector<Argument> arguments_;
   std::unordered_map<uint32_t, int> indices_;  // Of values, by id.
@@ -223,7 +234,9 @@ Graph read(const Bytes& payload) try {
   // A table takes at least 4 bytes. The default limit would refuse a large graph.
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(copy.data()), copy.size(), 16, copy.size() / 4);
   require(fx::VerifyXNNGraphBuffer(verifier), "its graph is damaged");
-  return GraphReader(*fx::GetXNNGraph(copy.data())).finish();
+  return GraphReader(*fx::GetXNNGraph(copy.data()),
+                     payload.slice(payload.read<uint32_t>(18), payload.read<uint64_t>(22)))
+      .finish();
 } catch (const Error& error) {
   throw error.within("cannot read an XNNPACK payload");
 }

@@ -83,7 +83,7 @@ inline constexpr NodeType node_types[] = {
 // The kind of quantization parameters that goes with a datatype.
 constexpr fx::XNNQuantParams quantization_of(Datatype type) {
   using enum Datatype;
-  if (type == f32 || type == f16) return fx::XNNQuantParams::NONE;
+  if (type == f32 || type == f16 || type == bf16 || type == i32) return fx::XNNQuantParams::NONE;
   if (type == qint8 || type == quint8 || type == qint32) return fx::XNNQuantParams::PerTensorQuant;
   if (type == qdint8) return fx::XNNQuantParams::PerTokenDynamicQuant;
   return type == qbint4 ? fx::XNNQuantParams::PerChannelGroupQuant : fx::XNNQuantParams::PerChannelQuant;

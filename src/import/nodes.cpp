@@ -226,6 +226,8 @@ class NodeImporter {
   bool in_place_ = false, copies_ = false;
 };
 
+void Scope::import_node(const pt2::Node& node) { NodeImporter(*this, node).run(); }
+
 void Scope::import_nodes() {
   for (const pt2::Node& node : source.nodes) {
     const Origin origin{node.module, node.target, node.source};

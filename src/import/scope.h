@@ -60,6 +60,8 @@ class Scope {
 
   // Adds every node of the source to the graph. What it cannot take goes to `state.refusals`.
   void import_nodes();
+  // Adds one, with the graph's current origin, or throws.
+  void import_node(const pt2::Node& node);
 
   ImportState& state;
   const pt2::Graph& source;

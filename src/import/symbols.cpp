@@ -137,6 +137,7 @@ Size Symbols::symbol(const std::string& name) {
 Size Symbols::define(const Expr* expr, int64_t most) {
   if (expr && expr->kind == Kind::integer) return expr->integer;
   const std::string name = expr && expr->kind == Kind::symbol ? expr->name : fmt::format("n{}", made_++);
+  defined_.insert(name);
   Range& range = ranges_[name];
   range = {std::max<int64_t>(range.lower, 0), std::min(range.upper, most)};
   return symbol(name);
@@ -147,6 +148,25 @@ void Symbols::define_item(const Expr& expr, Value x) {
   if (!name || sizes_.contains(name->name) || items_.contains(name->name)) return;
   const Value item = items_[name->name] = cast(reshape(x, {}), is_float(x.dtype()) ? DType::f64 : DType::i64);
   if (!is_float(x.dtype())) x.graph().add_node(DefineSize{symbol(name->name)}, {item});
+}
+
+Expr Symbols::name(const Size& size) {
+  if (size.is_static()) return {.integer = size.value()};
+  return {.kind = Kind::symbol, .name = sizes_.emplace(fmt::format("={}", made_++), size).first->first};
+}
+
+Expr Symbols::name(Value number) {
+  return {.kind = Kind::symbol, .name = items_.emplace(fmt::format("={}", made_++), number).first->first};
+}
+
+Expr Symbols::fresh(int64_t most) {
+  return {.kind = Kind::symbol, .name = ranges_.emplace(fmt::format("n{}", made_++), Range{0, most}).first->first};
+}
+
+Size Symbols::define_integer(Value x) {
+  Size size = symbol(fmt::format("u{}", made_++));
+  x.graph().add_node(DefineSize{size}, {cast(x, DType::i64)});
+  return size;
 }
 
 Shape Symbols::sizes(const std::vector<Expr>& exprs) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "formats/pt2.h"
 #include "import/import.h"
@@ -25,6 +26,14 @@ class Symbols {
   void forget_bound(const pt2::Expr& symbol) { ranges_[symbol.name].upper = Size::unbounded; }
   // Binds the symbol in `expr` to the one element of `x`.
   void define_item(const pt2::Expr& expr, Value x);
+  // An expression that stands for something which was worked out elsewhere.
+  pt2::Expr name(const Size& size);
+  pt2::Expr name(Value number);
+  // A new symbol from 0 to `most`, and whether define() has since been given it.
+  pt2::Expr fresh(int64_t most);
+  bool is_defined(const std::string& name) const { return defined_.contains(name); }
+  // A size of any sign, which is the value of the rank-0 integer `x` for the nodes that follow.
+  Size define_integer(Value x);
   // Refuses bounds that named no symbol.
   void check_bounds_used() const;
 
@@ -42,6 +51,7 @@ class Symbols {
   std::map<std::string, Size> sizes_;
   std::map<std::string, Value> items_;
   std::map<std::string, int64_t> bounds_;
+  std::set<std::string> defined_;
   int made_ = 0;
 };
 

@@ -1,0 +1,27 @@
+// A program beside the export that it was made from. Private to this folder.
+#pragma once
+
+#include "api/stored_program.h"
+#include "api/verify.h"
+
+namespace ptec {
+
+// The reference is the export's graph as it was imported, which no pass has touched.
+Verification compare(const Method& reference, const StoredProgram& program, const VerifyOptions& options);
+
+// How near `actual` is, which has as many elements: in dB, and the largest difference.
+struct Distance {
+  double snr, largest;
+};
+Distance distance(std::span<const double> actual, std::span<const double> expected);
+
+// One side of a call that went wrong.
+struct Replay {
+  const Graph& graph;
+  Tensors inputs;
+  std::map<std::string, Tensor> state;
+};
+// The first layer of the program whose results are no longer the reference's, to `min_snr` dB.
+std::optional<Origin> first_departure(const Replay& reference, const Replay& program, double min_snr, int threads);
+
+}  // namespace ptec

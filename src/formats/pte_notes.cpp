@@ -1,0 +1,53 @@
+// Notes are lines of tab-separated fields after a heading, so that ExecuTorch's own tools can show them.
+#include "base/parse.h"
+#include "formats/pte.h"
+
+namespace ptec::pte {
+namespace {
+
+constexpr std::string_view heading = "ptec notes 1\n";
+
+}  // namespace
+
+std::string to_text(const Notes& notes) {
+  std::string text(heading);
+  if (!notes.scheme.empty()) text += "scheme\t" + notes.scheme + '\n';
+  if (notes.channels_last) text += "channels-last\n";
+  for (const auto& [tag, ports] : {std::pair{"in", &notes.inputs}, {"out", &notes.outputs}})
+    for (const Notes::Port& port : *ports)
+      text += fmt::format("{}\t{}\t{}\t{}\n", tag, printable(port.name), port.scale, port.zero_point);
+  for (const auto& [tag, layers] : {std::pair{'i', &notes.instructions}, {'h', &notes.handles}}) {
+    const Notes::Layer* previous = nullptr;
+    for (const auto& [first, layer] : *layers) {
+      if (!previous || layer != *previous)
+        text += fmt::format("{}\t{}\t{}\t{}\n", tag, first, printable(layer.module), printable(layer.op));
+      previous = &layer;
+    }
+  }
+  for (const auto& [delegate, count] : notes.results) text += fmt::format("results\t{}\t{}\n", delegate, count);
+  return text;
+}
+
+std::optional<Notes> parse_notes(std::string_view text) {
+  if (!text.starts_with(heading)) return std::nullopt;
+  Notes notes;
+  for (const std::string_view line : split(text.substr(heading.size()), '\n')) {
+    std::vector<std::string_view> fields = split(line, '\t');
+    fields.resize(4);
+    const std::string_view tag = fields[0];
+    if (tag == "scheme") notes.scheme = fields[1];
+    if (tag == "channels-last") notes.channels_last = true;
+    if (Notes::Port port{std::string(fields[1])}; (tag == "in" || tag == "out") &&
+                                                  parse_number(fields[2], port.scale) &&
+                                                  parse_number(fields[3], port.zero_point))
+      (tag == "in" ? notes.inputs : notes.outputs).push_back(port);
+    if (int delegate = 0, count = 0;
+        tag == "results" && parse_number(fields[1], delegate) && parse_number(fields[2], count))
+      notes.results[delegate] = count;
+    if (int first = 0; (tag == "i" || tag == "h") && parse_number(fields[1], first))
+      (tag == "i" ? notes.instructions : notes.handles)[first] = {std::string(fields[2]), std::string(fields[3])};
+  }
+  return notes;
+}
+
+}  // namespace ptec::pte

@@ -1,0 +1,334 @@
+// Walks a method's instructions, and turns its jumps back into branches and loops.
+#include "import/pte/program.h"
+
+#include <algorithm>
+#include <set>
+
+#include "import/pte/calls.h"
+#include "ops/control.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/shape.h"
+
+namespace ptec {
+namespace {
+
+// A jump on a known number is followed, which unrolls its loop.
+constexpr int64_t most_repeated_steps = 100'000;
+constexpr int most_nesting = 32;
+
+class MethodImporter {
+ public:
+  MethodImporter(const pte::Program& program, const pte::Method& source, const DelegateImporter& other_delegates)
+      : program_(program),
+        source_(source),
+        other_delegates_(other_delegates),
+        memory_(program, source, *method_.graph) {
+    for (int at = 0; at < std::ssize(source.instructions); ++at)
+      if (const pte::JumpFalse* back = jump_at(at); back && back->destination <= at) loop_ends_[back->destination] = at;
+  }
+
+  Method run(const std::vector<Shape>& shapes) {
+    add_inputs(shapes);
+    run(0, static_cast<int>(source_.instructions.size()));
+    add_outputs();
+    memory_.write_state();
+    return method_;
+  }
+
+ private:
+  std::optional<Literal> literal(int index) const {
+    return std::visit(
+        []<class T>(const T& value) -> std::optional<Literal> {
+          if constexpr (std::is_same_v<T, pte::Null>) return Literal();
+          if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) return Literal(value);
+          return std::nullopt;
+        },
+        memory_.declared(index));
+  }
+
+  void add_inputs(const std::vector<Shape>& shapes) {
+    Graph& graph = *method_.graph;
+    for (const int index : source_.inputs) {
+      const size_t k = method_.inputs.size();
+      Port& port = method_.inputs.emplace_back(
+          Port{source_.notes ? source_.notes->inputs[k].name : fmt::format("arr_{}", k), literal(index)});
+      if (port.literal) continue;
+      Type type = memory_.declared_type(index);
+      if (!std::ranges::is_sorted(memory_.memory_order(index))) port.memory_order = memory_.memory_order(index);
+      if (!shapes.empty() && memory_.declared_tensor(index).dynamic) {
+        const Type given = type.with(shapes.at(graph.inputs().size()));
+        if (given.rank() != type.rank() || given.count().lower() > type.count().value())
+          throw Error("input {} is {}, but the program takes at most {}", port.name, given, type)
+              .help("compile the model with a higher bound");
+        type = given;
+      }
+      memory_.write(index, graph.add_input(type));
+      tensor_inputs_.push_back(index);
+    }
+  }
+
+  void add_outputs() {
+    const std::set<int> changed(memory_.written.begin(), memory_.written.end());
+    Values results;
+    for (const int index : source_.outputs) {
+      const size_t k = method_.outputs.size();
+      Port& port = method_.outputs.emplace_back(
+          Port{source_.notes ? source_.notes->outputs[k].name : fmt::format("output_{}", k)});
+      if (!changed.contains(index) && (port.literal = literal(index))) continue;
+      port.scalar = !memory_.is_tensor(index);
+      results.push_back(port.scalar ? memory_.value_of(memory_.number(index)) : memory_.tensor(index));
+      const auto input = std::ranges::find(tensor_inputs_, index) - tensor_inputs_.begin();
+      if (input < std::ssize(tensor_inputs_) && results.back() != method_.graph->inputs()[input] &&
+          std::ranges::find(source_.outputs, index) - source_.outputs.begin() == k)
+        port.updates = input;
+    }
+    method_.graph->set_outputs(results);
+  }
+
+  const pte::JumpFalse* jump_at(int at) const { return std::get_if<pte::JumpFalse>(&source_.instructions[at]); }
+  bool always_jumps(int at) const {
+    const auto* flag = jump_at(at) ? std::get_if<bool>(&memory_.declared(jump_at(at)->condition)) : nullptr;
+    return flag && !*flag && !memory_.contents.slots.contains(jump_at(at)->condition);
+  }
+  Value condition(int at) {
+    const int index = jump_at(at)->condition;
+    const Value flags = memory_.is_tensor(index) ? memory_.tensor(index) : memory_.value_of(memory_.number(index));
+    require(flags.dtype() == DType::boolean, "it jumps on {}", flags.type());
+    return flags.type().count() == 1 ? reshape(flags, {}) : reduce(Reduce::min, flags, range(0, flags.rank()), false);
+  }
+
+  Origin origin(const std::map<int, pte::Notes::Layer> pte::Notes::* layers, int64_t key,
+                const Origin& otherwise) const {
+    if (!source_.notes) return otherwise;
+    const auto& all = *source_.notes.*layers;
+    auto above = all.upper_bound(static_cast<int>(key));
+    return above == all.begin() ? otherwise : Origin{(--above)->second.module, above->second.op};
+  }
+
+  // Instructions `at` to `end` - 1. No jump may leave them.
+  void run(int at, const int end, bool in_loop = false) {
+    require(++nesting_ <= most_nesting, "its branches and loops nest over {} deep", most_nesting);
+    const int start = at;
+    while (at < end) {
+      require(++steps_ <= most_repeated_steps + std::ssize(source_.instructions), "it loops for too long");
+      if (const int exit = in_loop && at == start ? -1 : loop_exit(at); exit >= 0) {
+        at = loop(at, exit);
+      } else if (!jump_at(at)) {
+        step(at++);
+      } else if (const std::optional<double> known = condition(at).uniform()) {
+        at = *known != 0 ? at + 1 : jump_at(at)->destination;
+      } else {
+        at = branch(at, end);
+      }
+      require(at >= start && at <= end, "its jumps form neither a branch nor a loop");
+    }
+    --nesting_;
+  }
+
+  void step(int at) {
+    const pte::Instruction& instruction = source_.instructions[at];
+    if (const auto* move = std::get_if<pte::Move>(&instruction)) return memory_.move(move->from, move->to);
+    const auto* kernel = std::get_if<pte::KernelCall>(&instruction);
+    const auto* call = std::get_if<pte::DelegateCall>(&instruction);
+    const Origin own{"", kernel ? kernel->full_name() : source_.delegates[call->delegate].backend,
+                     fmt::format("instruction {}", at)};
+    memory_.graph().set_origin(origin(&pte::Notes::instructions, at, own));
+    within(to_string(own), [&] {
+      if (call) return delegate(*call, own);
+      if (!import_prim(*kernel, memory_, state_.symbols)) import_kernel(*kernel, memory_, state_);
+    });
+  }
+
+  size_t count_inputs(const pte::DelegateCall& call) const {
+    size_t count = call.inputs.size();
+    if (source_.notes && source_.notes->results.contains(call.delegate))
+      return count - std::min<size_t>(count, source_.notes->results.at(call.delegate));
+    while (count > 0 && !memory_.is_current(call.inputs[count - 1]) &&
+           !memory_.declared_tensor(call.inputs[count - 1]).blob)
+      --count;
+    return count;
+  }
+
+  void delegate(const pte::DelegateCall& call, const Origin& own) {
+    const std::vector<int>& args = call.inputs;
+    const auto laid = [&](size_t k) {
+      return memory_.declared_type(args[k]).with(
+          picked(memory_.declared_type(args[k]).shape, memory_.memory_order(args[k])));
+    };
+    const DelegateArguments arguments{
+        memory_.graph(), args.size(), count_inputs(call),
+        [&](size_t k) { return permute(memory_.tensor(args[k]), memory_.memory_order(args[k])); }, laid};
+    const pte::Delegate& delegate = source_.delegates[call.delegate];
+    const auto layer = [&](uint32_t handle) {
+      return origin(&pte::Notes::handles, handle, {"", own.op, fmt::format("{}, debug handle {}", own.source, handle)});
+    };
+    size_t k = args.size();
+    const Values results = delegate.backend == "XnnpackBackend" ? import_xnnpack(program_, delegate, arguments, layer)
+                                                                : other_delegates_(delegate, arguments);
+    require(results.size() <= k, "its payload has other arguments than its call");
+    k -= results.size();
+    for (const Value y : results) {
+      const bool keeps = memory_.declared_tensor(args[k]).dynamic && y.rank() == laid(k).rank();
+      memory_.write(args[k], permute(keeps ? y : reshape(y, laid(k).shape), inverse(memory_.memory_order(args[k]))));
+      ++k;
+    }
+  }
+
+  // What some instructions would do, as a graph of their own. The memory is as it was before them, once it is closed.
+  struct Trial {
+    Body body = std::make_shared<Graph>();
+    Memory::Contents before;
+    size_t writes;
+    Values captured;
+    std::map<int, Value> results;  // Those that it leaves readable.
+    std::set<int> changed, detached;
+  };
+  Trial open(const Values& captured = {}) {
+    Trial trial{.before = memory_.contents, .writes = memory_.written.size()};
+    steps_ += std::ssize(memory_.contents.slots) / 256;
+    memory_.enter(*trial.body, captured);
+    return trial;
+  }
+  Value current(int index) {
+    return memory_.is_tensor(index) ? memory_.tensor(index) : memory_.value_of(memory_.number(index));
+  }
+  void close(Trial& trial) {
+    trial.changed.insert(memory_.written.begin() + static_cast<ptrdiff_t>(trial.writes), memory_.written.end());
+    for (const int index : trial.changed) {
+      const Memory::Slot slot = memory_.contents.slots[index];
+      if (slot.source >= 0 || slot.detached) trial.detached.insert(index);
+      // What a view borrows may be gone by now.
+      if (memory_.is_current(index) && (slot.source < 0 || !slot.shape || memory_.is_current(slot.source)))
+        trial.results[index] = current(index);
+    }
+    trial.captured = memory_.leave();
+    memory_.contents = trial.before;
+  }
+
+  void rebind(int index, Value x, bool detached) {
+    if (memory_.is_tensor(index) || x.dtype() != DType::i64) return memory_.rebind(index, x, detached);
+    memory_.write(index, state_.symbols.define_integer(x));
+  }
+
+  // jump to else; then; jump to end; else.
+  int branch(int at, int limit) {
+    const int middle = jump_at(at)->destination;
+    require(middle > at && middle <= limit, "its jumps form neither a branch nor a loop");
+    const bool has_else = middle - 1 > at && always_jumps(middle - 1) && jump_at(middle - 1)->destination >= middle;
+    const int end = has_else ? jump_at(middle - 1)->destination : middle;
+    const Value flag = condition(at);
+    Trial then = open();
+    run(at + 1, middle - has_else);
+    close(then);
+    Trial otherwise = open(then.captured);
+    run(middle, end);
+    close(otherwise);
+
+    std::set<int> changed = then.changed;
+    changed.merge(std::set(otherwise.changed));
+    Values operands = otherwise.captured, firsts, seconds;
+    for (size_t k = then.captured.size(); k < operands.size(); ++k) then.body->add_input(operands[k].type());
+    std::vector<int> merged;
+    for (const int index : changed) {
+      const bool first = then.results.contains(index), second = otherwise.results.contains(index);
+      const bool kept = first != second && memory_.is_tensor(index) && memory_.is_current(index) &&
+                        !(first ? otherwise : then).changed.contains(index);
+      if (!kept && !(first && second)) continue;
+      Value a, b;
+      if (kept)
+        a = then.body->add_input(operands.emplace_back(current(index)).type()), b = otherwise.body->add_input(a.type());
+      firsts.push_back(first ? then.results[index] : a);
+      seconds.push_back(second ? otherwise.results[index] : b);
+      merged.push_back(index);
+    }
+    then.body->set_outputs(firsts);
+    otherwise.body->set_outputs(seconds);
+    If op{then.body, otherwise.body};
+    for (size_t k = 0; k < merged.size() && types_of(firsts) != types_of(seconds); ++k)
+      for (int64_t axis = 0; axis < firsts[k].rank(); ++axis) {
+        const Size &a = firsts[k].size(axis), &b = seconds[k].size(axis);
+        op.sizes.push_back(a == b ? a : state_.symbols.define(nullptr, std::max(a.upper(), b.upper())));
+      }
+    operands.insert(operands.begin(), flag);
+    const Values results = memory_.graph().add_node(op, operands).outputs();
+    for (const int index : changed) memory_.spoil(index);
+    for (size_t k = 0; k < merged.size(); ++k)
+      rebind(merged[k], results[k], then.detached.contains(merged[k]) || otherwise.detached.contains(merged[k]));
+    return end;
+  }
+
+  // start: condition; jump out; body; jump to start. Returns the jump out, if a tensor decides it.
+  int loop_exit(int start) const {
+    const auto back = loop_ends_.find(start);
+    if (back == loop_ends_.end() || !always_jumps(back->second)) return -1;
+    for (int at = start; at < back->second; ++at)
+      if (jump_at(at) && jump_at(at)->destination == back->second + 1)
+        return memory_.is_tensor(jump_at(at)->condition) ? at : -1;
+    return -1;
+  }
+
+  int loop(int start, int exit) {
+    const int back = loop_ends_[start];
+    const auto run_body = [&] {
+      run(start, exit, true);
+      run(exit + 1, back);
+    };
+    Trial probe = open();
+    run_body();
+    close(probe);
+    std::vector<int> carried;
+    Values operands;
+    for (const int index : probe.changed)
+      if (memory_.is_tensor(index) && memory_.is_current(index) && probe.results.contains(index))
+        carried.push_back(index), operands.push_back(current(index));
+    const auto begin = [&](const Values& captured) {
+      Trial trial = open();
+      for (const int index : probe.changed) memory_.spoil(index);
+      for (size_t k = 0; k < carried.size(); ++k)
+        memory_.rebind(carried[k], trial.body->add_input(operands[k].type()), probe.detached.contains(carried[k]));
+      for (const Value x : captured) memory_.local(x);
+      return trial;
+    };
+    Trial test = begin({});
+    run(start, exit, true);
+    test.body->set_outputs({condition(exit)});
+    close(test);
+    Trial turn = begin(test.captured);
+    run_body();
+    Values next;
+    for (const int index : carried) next.push_back(current(index));
+    turn.body->set_outputs(next);
+    close(turn);
+    for (size_t k = test.captured.size(); k < turn.captured.size(); ++k) test.body->add_input(turn.captured[k].type());
+    operands.insert(operands.end(), turn.captured.begin(), turn.captured.end());
+    const Values results = memory_.graph().add_node(Loop{test.body, turn.body}, operands).outputs();
+    for (const int index : probe.changed) memory_.spoil(index);
+    for (size_t k = 0; k < carried.size(); ++k)
+      memory_.rebind(carried[k], results[k], probe.detached.contains(carried[k]));
+    // The condition is worked out once more than the body.
+    run(start, exit, true);
+    return back + 1;
+  }
+
+  const pte::Program& program_;
+  const pte::Method& source_;
+  const DelegateImporter& other_delegates_;
+  Method method_{.in_spec = source_.in_spec, .out_spec = source_.out_spec};
+  Memory memory_;
+  const ImportOptions options_;
+  ImportState state_{options_, Symbols({}, options_)};
+  std::map<int, int> loop_ends_;  // By start.
+  std::vector<int> tensor_inputs_;
+  int64_t steps_ = 0;
+  int nesting_ = 0;
+};
+
+}  // namespace
+
+Method import_method(const pte::Program& program, const pte::Method& method, const std::vector<Shape>& shapes,
+                     const DelegateImporter& other_delegates) {
+  return MethodImporter(program, method, other_delegates).run(shapes);
+}
+
+}  // namespace ptec
