@@ -90,6 +90,11 @@ std::string verification_lines(const Verification& v) {
   return text;
 }
 
+std::string verification_json(const std::optional<Verification>& verification) {
+  const std::string json = verification ? verification->json() : "null";
+  return json.substr(0, json.find('\n'));
+}
+
 std::string profile_line(const Profile& p) {
   if (!p.failure.empty()) return {};
   return fmt::format("  profile   {:.3f} ms a call on ptec's engine, with {} on {}\n", p.seconds * 1000,
@@ -201,10 +206,10 @@ std::string Report::json() const {
     };
     return fmt::format(
         R"({{"name": {}, "delegated_ops": {}, "delegate_calls": {}, "kernel_ops": {}, "arena_bytes": {}, "workspace_bytes": {}, "fallbacks": {}, )"
-        R"("expanded_bytes": {}, "quantization": {}, {}, "profile": {}, "ops": {}}})",
+        R"("expanded_bytes": {}, "quantization": {}, {}, "verification": {}, "profile": {}, "ops": {}}})",
         json_string(m.name), m.delegated_ops, m.delegate_calls, m.kernel_ops, m.arena_bytes, m.workspace_bytes,
         json_list(m.fallbacks, fallback_json), m.expanded_bytes, quantization_json(m.quantization), npu_json(m),
-        m.profile ? profile_json(*m.profile) : "null", json_list(m.ops, op_json));
+        verification_json(m.verification), m.profile ? profile_json(*m.profile) : "null", json_list(m.ops, op_json));
   };
   return fmt::format(
       R"({{"version": 1, "output": {}, "backend": {}, "oldest_runtime": {}, "file_bytes": {}, "weights_bytes": {}, )"

@@ -119,3 +119,34 @@ def test_control_characters_in_names_do_not_reach_the_terminal(tmp_path):
     for done in (ptec("compile", model), ptec("inspect", model, "--graph")):
         assert "a\\x1bcb" in done.stdout
         assert "\x1b" not in done.stdout
+
+
+def test_verify_gives_its_verdict_as_the_status(tmp_path):
+    right, wrong = (export_to(tmp_path / f"{name}.pt2", nn.Linear(4, 2), torch.ones(4)) for name in "ab")
+    assert "  verify    passed on " in ptec("compile", right, "--verify").stdout
+    np.save(tmp_path / "x.npy", np.arange(4.0))
+    program = right.with_suffix(".pte")
+    done = ptec("verify", right, program, tmp_path / "x.npy", tmp_path / "x.npy", "--min-snr", 70, "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["passed"], len(result["calls"])) == (0, True, 2)
+    done = ptec("verify", wrong, program, "--json")
+    assert (done.returncode, json.loads(done.stdout)["passed"]) == (1, False)
+    done = ptec("verify", wrong, program, "--quiet")
+    assert (done.returncode, done.stdout) == (1, "") and "failed" in done.stderr
+    assert ptec("verify", wrong, program, "--min-snr", -100).returncode == 0
+
+
+def test_a_method_and_its_weights_are_chosen_by_flag(tmp_path):
+    a, b = (export_to(tmp_path / f"{name}.pt2", nn.Linear(4, 2), torch.ones(4)) for name in "ab")
+    program, weights = tmp_path / "both.pte", tmp_path / "elsewhere.ptd"
+    done = ptec("compile", f"a={a}", f"b={b}", "-o", program, "--weights", weights, "--profile", "--json")
+    assert all(method["profile"]["steps"] for method in json.loads(done.stdout)["methods"])
+    for method, status in [("a", 0), ("b", 1)]:
+        assert ptec("verify", a, program, "--method", method, "--weights", weights).returncode == status
+
+
+def test_a_program_that_cannot_be_timed_is_still_written(tmp_path):
+    model = export_to(tmp_path / "m.pt2", lambda x: first(x), torch.ones(2))
+    done = ptec("compile", model, "--custom-op", "ptec_test::first", "--profile", "--report", tmp_path / "r.html")
+    assert done.returncode == 0 and "warning: there is no profile: " in done.stderr
+    assert model.with_suffix(".pte").exists() and "there is no profile" in (tmp_path / "r.html").read_text()

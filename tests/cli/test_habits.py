@@ -87,9 +87,11 @@ def test_a_mistake_gets_a_suggestion(words, expected):
     assert expected in done.stderr
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "bench", "inspect", "ops", "socs"])
+@pytest.mark.parametrize("command", ["compile", "verify", "run", "bench", "inspect", "ops", "socs"])
 def test_json_and_quiet(command, tmp_path):
-    extra = {"compile": ["-o", tmp_path / "m.pte"], "bench": ["--seconds", 0]}.get(command, [])
+    program = tmp_path / "m.pte"
+    assert ptec("compile", DIGITS, "-o", program).returncode == 0
+    extra = {"compile": ["-o", program], "verify": [program], "bench": ["--seconds", 0]}.get(command, [])
     args = [command] if command in ("ops", "socs") else [command, DIGITS, *extra]
     assert json.loads(ptec(*args, "--json").stdout)
     done = ptec("-q", *args)
@@ -152,6 +154,8 @@ def test_no_command_lets_a_control_character_through(tmp_path):
         ["compile", model, f"--{name}"],
         ["bench", model, "--profile", "--seconds", 0],
         ["inspect", model, "--graph"],
+        ["bench", model.with_suffix(".pte"), "--profile", "--seconds", 0],
+        ["verify", model, model.with_suffix(".pte"), tmp_path / "inputs"],
         ["run", model, tmp_path / "inputs"],
     ]:
         for more in ([], ["--json"]):

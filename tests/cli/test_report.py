@@ -94,6 +94,18 @@ def test_quantization_lists_the_worst_layer_first(browser, show):
     assert float(browser.texts(".meter")[0].removesuffix(" dB")) == pytest.approx(layers[0]["snr_db"], abs=0.06)
 
 
+def test_the_verification_and_the_profile_are_shown(browser, show, lookup):
+    [method] = show(lookup, "--verify", "--profile")["methods"]
+    assert method["verification"]["passed"] and "Passed" in browser.texts(".card b")
+    assert "Time" in browser.texts(".head button")
+    browser.click(".tabs button", "Verification")
+    assert browser.texts(".body .passed") == ["passed"] * len(method["verification"]["calls"])
+    browser.click(".tabs button", "Profile")
+    steps = method["profile"]["steps"]
+    assert sorted(browser.texts(NAMES)) == sorted(step["module"] or "(top level)" for step in steps)
+    assert {"table", "body.0", "body.2"} <= set(browser.texts(NAMES))
+
+
 def test_each_method_has_its_view(browser, show, lookup):
     show(f"first={lookup}", f"second={DIGITS / 'model.pt2'}")
     assert browser.texts("option") == ["first", "second"]

@@ -1,0 +1,39 @@
+#include "api/verify.h"
+
+#include "cli/flags.h"
+
+namespace ptec::cli {
+namespace {
+
+Status verify_command(Call& call) {
+  std::string model, program;
+  std::vector<std::string> files;
+  VerifyOptions options;
+  call.add("model", "MODEL.pt2", "A file from torch.export.save", model).required();
+  call.add("program", "PROGRAM.pte", "The program that was made from it, by any compiler", program).required();
+  call.add("inputs", "INPUTS",
+           "A .npz, .npy or .safetensors file for each call; the default is the export's example, and more like it",
+           files);
+  call.add("--min-snr", "DB", "What each float output must reach; the default follows the program's precision",
+           real(options.min_snr));
+  add_threads(call, options.threads);
+  add_load_flags(call, options.load);
+  call.parse();
+
+  for (const std::string& file : files) options.inputs.push_back(read_arrays(file));
+  const Verification result = verify(model, program, options);
+  call.console.show(result);
+  if (!result.passed && call.console.quiet) call.console.tell(result.summary());
+  return result.passed ? done : refused;
+}
+
+const Command verify_entry{
+    2,
+    "verify",
+    "Check that a program gives what its export gives",
+    verify_command,
+    {{"model.pt2 model.pte", "Exit with status 1 if they differ, and name the first layer that does"},
+     {"model.pt2 model.pte first.npz --min-snr 60", "Use your own inputs and limit"}}};
+
+}  // namespace
+}  // namespace ptec::cli
