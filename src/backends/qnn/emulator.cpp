@@ -95,8 +95,7 @@ class Emulator {
         if (!partition.place) load(partition, frame);
         return execute(number, frame);
       } catch (const Channel::Closed&) {
-        throw Error("Qualcomm's emulator crashed ({})", stop())
-            .help("{}; otherwise find the layer with --keep-cpu, or run the program on a device", compile_again);
+        throw partition.failure(fmt::format("Qualcomm's emulator crashed ({})", stop()), "run the program on a device");
       } catch (...) {
         stop();  // It may be in the middle of a message, or hold half a context.
         throw;
@@ -110,6 +109,14 @@ class Emulator {
     std::string method;
     std::optional<size_t> place;  // Among the graphs that the worker has loaded.
     std::vector<Port> inputs, outputs;
+    bool shares_weights = false;
+
+    Error failure(std::string_view reason, std::string_view remedy) const {
+      if (!shares_weights) return Error("{}", reason).help("{}; otherwise {}", compile_again, remedy);
+      return Error("{}", reason)
+          .note("its methods share their weights, which the emulator does not support")
+          .help("to try the model here, compile it with --no-weight-sharing");
+    }
   };
 
   void start(const Soc& soc) {
@@ -130,6 +137,7 @@ class Emulator {
   void load(Partition& partition, const Frame& frame) {
     try {
       const CompileSpec spec = spec_of(partition.delegate);
+      partition.shares_weights = spec.shares_weights;
       if (spec.compiled_on_device)
         throw Error("it is left for the device to compile").help("lower the model again, without online_prepare");
       const Bytes binary = unwrap_context(partition.delegate.payload);
@@ -140,12 +148,7 @@ class Emulator {
       std::string failure;
       std::vector<Tensor> listed;
       wire::Reader{channel.receive()}(failure, listed);
-      if (!failure.empty() && spec.shares_weights)
-        throw Error("{}", failure)
-            .note("its methods share their weights, which the emulator does not support")
-            .help("to try the model here, compile it with --no-weight-sharing");
-      if (!failure.empty())
-        throw Error("{}", failure).help("use the release of QAIRT that compiled it, or a later one; {}", compile_again);
+      if (!failure.empty()) throw partition.failure(failure, "use the QAIRT that compiled it, or a later one");
       partition.inputs = ports_of(listed, Tensor::input, frame.in.size(), spec.foreign_names);
       partition.outputs = ports_of(listed, Tensor::output, frame.out.size(), spec.foreign_names);
       partition.place = loaded_++;
@@ -178,7 +181,7 @@ class Emulator {
     for (const Port& port : partition.inputs)
       channel.send((port.argument ? frame.in[*port.argument] : buffer(port)).bytes().span());
     if (const auto failure = wire::Reader(channel.receive()).next<std::string>(); !failure.empty())
-      throw Error("{}", failure).help("{}; otherwise run the program on a device", compile_again);
+      throw partition.failure(failure, "run the program on a device");
     for (const Port& port : partition.outputs) {
       const Bytes data = channel.receive();
       ensure(data.size() == data_size(port.tensor), "the worker sends each output whole");
