@@ -167,7 +167,7 @@ Arrays output_arrays(const Method& method, const Tensors& results) {
 
 Arrays example_arrays(const Method& method) {
   if (method.example_inputs.size() != method.graph->inputs().size())
-    throw Error("the export holds no example inputs").help("pass an .npz file of inputs");
+    throw Error("the model holds no example inputs").help("pass a .npz, .npy or .safetensors file of inputs");
   Arrays arrays;
   for (const Constant& example : method.example_inputs) arrays.push_back(array_of("", example.load()));
   return arrays;

@@ -104,6 +104,8 @@ def test_the_verification_and_the_profile_are_shown(browser, show, lookup):
     steps = method["profile"]["steps"]
     assert sorted(browser.texts(NAMES)) == sorted(step["module"] or "(top level)" for step in steps)
     assert {"table", "body.0", "body.2"} <= set(browser.texts(NAMES))
+    browser.click(NAMES, "table")
+    assert method["fallbacks"][0]["source"] in browser.texts(".facts dd")
 
 
 def test_each_method_has_its_view(browser, show, lookup):

@@ -50,7 +50,17 @@ function readMethod(packed) {
     if (entry.precision === "float") entry.snr = undefined;
     else if (!(op.snr < entry.snr)) Object.assign(op, { snr: entry.snr, precision: entry.precision });
   }
-  for (const step of method.steps) mainOp(step).seconds = (mainOp(step).seconds ?? 0) + step.seconds;
+  // A program names its layers without their source lines. Those are known where a module has the op on one line only.
+  const placeOf = (row) => `${row.module}\n${row.op}`;
+  const sources = new Map();
+  for (const op of method.steps.length ? method.ops : [])
+    sources.set(placeOf(op), (sources.get(placeOf(op)) ?? new Set()).add(op.source));
+  for (const step of method.steps) {
+    const [source = "", other] = step.source ? [step.source] : (sources.get(placeOf(step)) ?? []);
+    const op = mainOp({ ...step, source });
+    op.seconds = (op.seconds ?? 0) + step.seconds;
+    if (other === undefined) step.source = source;
+  }
   return method;
 }
 
@@ -149,7 +159,7 @@ function modelTable(method) {
     role: "treegrid",
     arrange,
     columns: [
-      { title: "Layer", width: "minmax(260px, 3fr)", rising: true, key: (row) => row.name ?? row.kind, cell: name },
+      { title: "Layer", width: "minmax(240px, 3fr)", rising: true, key: (row) => row.name ?? row.kind, cell: name },
       { title: "Backend", width: "120px", key: fallen, cell: (row) => (row.children ? mix(row) : chip(row.backend)) },
       { title: "Result", width: "minmax(110px, 1.2fr)", rising: true, key: (row) => row.type },
       { title: "Weights", width: "140px", key: (row) => row.weights,
@@ -159,7 +169,7 @@ function modelTable(method) {
       method.steps.length &&
         { title: "Time", width: "140px", key: (row) => row.seconds,
           cell: (row) => row.seconds > 0 && meter(duration(row.seconds), row.seconds / root.seconds) },
-      { title: "Source", width: "minmax(110px, 1.3fr)", rising: true, key: (row) => row.source,
+      { title: "Source", width: "minmax(150px, 1.3fr)", rising: true, key: (row) => row.source,
         cell: (row) => h("span.dim", {}, row.source) },
     ],
     activate(row, open = !row.open) {
