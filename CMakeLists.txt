@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ptec VERSION 0.1.0 LANGUAGES CXX)
 
 option(PTEC_TESTS "Define the unit tests" ON)
+option(PTEC_PYTHON "Define the Python module, which needs nanobind" OFF)
 option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no library built for the target" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -44,13 +45,7 @@ if(PTEC_KERNELS_ONLY)
   return()
 endif()
 
-find_package(fmt REQUIRED)
-find_package(simdjson REQUIRED)
-find_library(DEFLATE deflate REQUIRED)
-find_library(XXHASH xxhash REQUIRED)
-find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
-# Generated code needs headers of its own version, and ExecuTorch's wheel puts another flatc on the PATH.
-find_program(FLATBUFFERS_FLATC flatc HINTS ${FLATBUFFERS_INCLUDE}/../bin REQUIRED)
+include(cmake/dependencies.cmake)
 
 # src/formats/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -76,7 +71,7 @@ file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels|python)/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
@@ -96,7 +91,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(ptec_kernels PRIVATE -fno-tree-pre -fschedule-insns -fsched-pressure)
 endif()
 
-find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE shell CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(ptec ${shell})
 target_compile_definitions(ptec PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
@@ -109,6 +103,13 @@ if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
 endif()
 target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11)
 
+if(PTEC_PYTHON)
+  include(cmake/python.cmake)
+endif()
+if(NOT SKBUILD)
+  include(cmake/library.cmake)
+endif()
+
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
   add_executable(kernel_benchmarks EXCLUDE_FROM_ALL bench/kernels.cpp)
@@ -116,7 +117,6 @@ if(benchmark_FOUND)
 endif()
 
 if(PTEC_TESTS)
-  find_package(GTest REQUIRED)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
   add_executable(unit_tests EXCLUDE_FROM_ALL ${tests})
   target_include_directories(unit_tests PRIVATE tests)

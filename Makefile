@@ -13,8 +13,9 @@ MINUTES ?= 10
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
-                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev
-CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' -o -name '*.inc')
+                  libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev python3-dev
+CXX_FILES = $(shell find src tests bench cmake examples -name '*.cpp' -o -name '*.h' -o -name '*.inc')
+WITH_PYTHON := -DPTEC_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 
 DIGITS := examples/digits
 INT8 := --quantize int8 --calibrate $(DIGITS)/calibration.npz
@@ -23,7 +24,7 @@ export PTEC := $(CURDIR)/$(BUILD)/ptec
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test test-aarch64 lint docs fuzz format bench bench-kernels clean configure venv
+.PHONY: build demo python wheel test test-install test-aarch64 lint docs fuzz format bench bench-kernels clean configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -38,11 +39,32 @@ demo: build
 	$(BUILD)/ptec run $(DIGITS)/model.pt2 $(DIGITS)/images.npz -o build/demo/int8 $(INT8)
 	@python3 $(DIGITS)/score.py build/demo/float build/demo/int8
 
+# The package, importable from $(BUILD)/python.
+python: configure venv
+	cmake --preset $(PRESET) --log-level=WARNING $(WITH_PYTHON)
+	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_python
+
+# With the release preset's compiler and flags, ccache has most of it already.
+wheel test-install: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
+wheel test-install: export CMAKE_ARGS := -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+wheel test-install: export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+wheel:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) python3-venv
+	@test -x build/pip/bin/pip || python3 -m venv build/pip
+	rm -rf dist build/wheel
+	build/pip/bin/pip wheel --no-deps --wheel-dir dist .
+
+# Installs the wheel, and then the last commit from source, into clean environments.
+test-install: wheel
+	scripts/test-install.sh dist/ptec-*.whl
+	scripts/test-install.sh git+file://$(CURDIR)@$$(git rev-parse HEAD)
+
 # ptec finds Qualcomm's libraries in the environment's onnxruntime-qnn wheel, unless it is told of an SDK.
 test: export VIRTUAL_ENV := $(VENV)
-test: build venv
+test: export PYTHONPATH := $(CURDIR)/$(BUILD)/python
+test: build python
 	@scripts/install-packages.sh chromium
-	cmake --build $(BUILD) --parallel $(JOBS) --target unit_tests
+	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_library unit_tests
 	$(BUILD)/unit_tests --gtest_brief=1
 	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST)
 
@@ -62,7 +84,7 @@ lint: configure venv
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	cmake --preset lint --log-level=WARNING
+	cmake --preset lint --log-level=WARNING $(WITH_PYTHON)
 	cmake --build build/lint --target schemas
 	$(BIN)/python scripts/tidy.py build/lint --jobs $(JOBS) --cache $(CACHE)/tidy
 
@@ -93,7 +115,7 @@ bench-kernels:
 	$(BUILD)/kernel_benchmarks $(BENCH)
 
 clean:
-	rm -rf build .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache
 
 configure:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)

@@ -11,6 +11,7 @@
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "backends/xnnpack/verify_payload.h"
+#include "base/process.h"
 #include "base/stopwatch.h"
 
 namespace ptec {
@@ -75,7 +76,9 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
   for (size_t k = 0; k < sources.size(); ++k) {
     const size_t earlier = blobs.size();
     within(sources[k].path, [&] {
+      allow_interrupt();
       prepare(methods[k], options, targets);
+      allow_interrupt();
       QuantizationReport cost;
       if (quantizes(options.quantize))
         cost = quantize_method(methods[k], samples_for(sources[k], sources, options.quantize), options, targets,
@@ -86,7 +89,10 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
     builder.program.methods.back().notes->channels_last = options.channels_last_io;
     // A weight's checksum is checked when it is first read, which is mostly as it is written.
     for (pte::Blob& blob : std::span(blobs).subspan(earlier))
-      blob.load = [path = &sources[k].path, load = blob.load] { return within(*path, load); };
+      blob.load = [path = &sources[k].path, load = blob.load] {
+        allow_interrupt();
+        return within(*path, load);
+      };
   }
   qnn::Target* npu = targets.npu();
   if (!npu) return true;
@@ -165,6 +171,7 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
       report_file->write_at(0, bytes_of(options.report.ends_with(".html") ? report.html() : report.json()));
   };
   if (!options.profile) write_report();
+  allow_interrupt(true);
   // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
   if (weights_file) weights_file->commit();
   file.commit();

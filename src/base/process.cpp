@@ -4,12 +4,24 @@
 
 #include <csignal>
 #include <fstream>
+#include <utility>
+
+#include "base/stopwatch.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
 namespace ptec {
+namespace {
+
+thread_local struct {
+  void (*check)() = nullptr;
+  pid_t process = 0;  // A forked worker inherits this, but none of the host's other threads.
+  Stopwatch since;
+} host;
+
+}  // namespace
 
 void prepare_process() {
   // Past a limit on file size, a write then fails with a message instead of killing us.
@@ -32,5 +44,16 @@ uint64_t peak_resident_bytes() {
 
 bool stdout_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }
+
+Interruptible::Interruptible(void (*check)()) : outer_(std::exchange(host.check, check)) { host.process = getpid(); }
+Interruptible::~Interruptible() { host.check = outer_; }
+
+void allow_interrupt(bool now) {
+  // A check may have to wait for the host's lock.
+  constexpr double interval = 0.05;
+  if (!host.check || (!now && host.since.seconds() < interval) || getpid() != host.process) return;
+  host.check();
+  host.since = {};
+}
 
 }  // namespace ptec

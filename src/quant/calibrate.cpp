@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/process.h"
 #include "engine/executor.h"
 #include "ir/interpret.h"
 #include "ops/conv.h"
@@ -50,6 +51,7 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) 
   Statistics all{graph_hash(graph), samples.count};
   const std::vector<uint32_t> place = places(graph);
   const auto observe = [&](Value x, const Tensor& data) {
+    allow_interrupt();
     if (x.dtype() != DType::f32 || data.count() == 0) return;
     if (wanted.histograms) all.histograms[place[x.id()]].add({data.data<float>(), static_cast<size_t>(data.count())});
     std::optional<Tensor> products;
@@ -81,6 +83,7 @@ std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, siz
   Session session;
   std::vector<Tensors> outputs;
   for (size_t k = 0; k < count; ++k) {
+    allow_interrupt();
     const Tensors inputs = samples.load(k);
     bind(session, graph, inputs);
     outputs.push_back(executor.run(inputs, session));

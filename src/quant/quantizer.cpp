@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/process.h"
 #include "base/stopwatch.h"
 #include "engine/executor.h"
 #include "ops/conv.h"
@@ -106,6 +107,7 @@ class Quantizer {
     Session session;
     bind(session, graph_, inputs);
     Executor(graph_, 0, [&](Value x, const Tensor& data) {
+      allow_interrupt();
       if (const auto waiting = rounded.extract(x.producer().id())) {
         Noise noise;
         noise.add(data, waiting.mapped());

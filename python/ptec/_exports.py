@@ -1,0 +1,126 @@
+"""Models and samples that are in memory, as the files that the library reads."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arrays, _native
+from ._errors import Error
+from ._signature import Signature
+
+Sample = list[NDArray[Any]]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Errors name its files without it, since it is gone by the time that they are read."""
+    with TemporaryDirectory(prefix="ptec-") as folder:
+        try:
+            yield Path(folder)
+        except Error as error:
+            message, remedy, *notes = (
+                text.replace(folder + os.sep, "") for text in (error.message, error.remedy, *error.notes)
+            )
+            raise Error(message, notes, remedy) from None
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def is_module(value: object) -> bool:
+    return (torch := _arrays.loaded_torch()) is not None and isinstance(value, torch.nn.Module)
+
+
+def export(module: Any, inputs: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any) -> Any:
+    """In eval mode. The module is left in the mode that it had."""
+    if inputs is None and kwargs is None:
+        raise TypeError("a module needs example_inputs, such as example_inputs=(torch.randn(1, 3, 224, 224),)")
+    if isinstance(inputs, Mapping) and kwargs is None:
+        inputs, kwargs = None, inputs
+    args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    torch = _arrays.loaded_torch()
+
+    # A view would be saved with all of the data set behind it, and one tensor given twice would be traced as one input.
+    def own(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            return torch.from_numpy(leaf.copy())
+        return leaf.detach().clone() if _arrays.is_tensor(leaf) else leaf
+
+    args, kwargs = import_module("torch.utils._pytree").tree_map(own, (args, dict(kwargs or {})))
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        # A module that came from an export refuses, and has no modes any more.
+        with suppress(NotImplementedError):
+            module.eval()
+        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+    finally:
+        # A module may do more in train() than set its flag.
+        with suppress(NotImplementedError):
+            module.train(modes[0][1])
+        for part, training in modes:
+            part.training = training
+
+
+def saved(model: Any, path: Path) -> str:
+    """The model's own path, or `path` once the ExportedProgram has been saved there."""
+    if is_path(model):
+        return str(os.fspath(model))
+    torch = _arrays.loaded_torch()
+    if torch is None or not isinstance(model, torch.export.ExportedProgram):
+        raise TypeError(f"the model must be a path or an ExportedProgram, not {type(model).__name__}")
+    torch.export.save(model, path)
+    return str(path)
+
+
+def fixed_batch(model: str, options: Mapping[str, Any]) -> int | None:
+    """The size of the first axis, if it is fixed and all inputs share it."""
+    types = [entry["type"] for entry in json.loads(_native.inspect(model, False, options)[0])["inputs"]]
+    firsts = {found[1] for text in types if (found := re.match(r"\w+\[([^,\]]*)", text))}
+    return int(first) if len(firsts) == 1 and (first := firsts.pop()).isdigit() else None
+
+
+def rebatched(samples: Iterable[Sample], size: int) -> Iterator[Sample]:
+    """Cuts and joins samples to `size` rows each. Rows that are left over at the end are dropped."""
+    rest: Sample = []
+    for sample in samples:
+        if any(x.ndim == 0 or len(x) != len(sample[0]) for x in sample):
+            yield sample  # The library says what is wrong with it.
+            continue
+        if rest and all(a.shape[1:] == b.shape[1:] for a, b in zip(rest, sample, strict=True)):
+            sample = [np.concatenate(pair) for pair in zip(rest, sample, strict=True)]
+        whole = len(sample[0]) // size * size
+        for start in range(0, whole, size):
+            yield [x[start : start + size] for x in sample]
+        rest = [x[whole:].copy() for x in sample] if whole < len(sample[0]) else []
+
+
+def sample_paths(data: Any, model: str, options: Mapping[str, Any], folder: Path) -> list[str]:
+    """Goes through `data` once. Calibration reads samples more than once, and from files it holds one at a time."""
+    if is_path(data):
+        return [os.fspath(data)]
+    if isinstance(data, list | tuple) and data and all(map(is_path, data)):
+        return [os.fspath(path) for path in data]
+    signature = Signature(_native.load(model, options, 1))
+    batches = [data] if _arrays.is_array(data) or isinstance(data, Mapping) else data
+    samples: Iterable[Sample] = ([_arrays.to_numpy(x) for x in signature.arrays_in(batch)] for batch in batches)
+    if size := fixed_batch(model, options):
+        samples = rebatched(samples, size)
+    folder.mkdir()
+    for k, sample in enumerate(samples):
+        np.savez(folder / f"{k}.npz", *sample)
+    if not any(folder.iterdir()):
+        raise Error(
+            f"the calibration data does not fill one batch of {size}" if size else "the calibration data is empty",
+            remedy="give more; an iterator that has been used is empty",
+        )
+    return [str(folder)]

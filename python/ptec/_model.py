@@ -1,0 +1,100 @@
+"""Running, checking, describing and timing. These take LoadOptions as keywords, which `compile` describes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _arrays, _native
+from ._exports import saved, scratch_folder
+from ._options import LoadOptions, StrPath, load_options
+from ._results import Benchmark, Description, Verification
+from ._signature import Signature
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Model:
+    """A model on ptec's engine, from `load`. Call it as you would the module.
+
+    State carries over from one call to the next. Calls from several threads take turns.
+    """
+
+    def __init__(self, native: _native.Model) -> None:
+        self._native, self._signature = native, Signature(native)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Takes NumPy arrays or PyTorch tensors, nested as in the export. Returns tensors if it was given any."""
+        inputs = self._signature.arrays(args, kwargs)
+        return self._signature.results(self._native.run([_arrays.lent(x) for x in inputs]), inputs)
+
+    def instance(self, threads: int = 0) -> Model:
+        """Another, which shares this one's weights, starts from the initial state, and can run at the same time."""
+        return Model(self._native.instance(threads))
+
+    def __repr__(self) -> str:
+        return f"<ptec.Model that takes {str(self._signature)!r}>"
+
+
+def load(model: StrPath | Any, *, threads: int = 0, **options: Unpack[LoadOptions]) -> Model:
+    """Loads a .pt2, a .pte or an ExportedProgram. 0 threads means every CPU; results do not depend on it.
+
+    For a .pte, `method` chooses a method other than forward, and `weights` names its .ptd.
+    """
+    with scratch_folder() as folder:
+        return Model(_native.load(saved(model, folder / "model.pt2"), load_options(options), threads))
+
+
+def _calls(path: str, batches: Iterable[Any], options: Mapping[str, Any]) -> list[list[_arrays.Raw]]:
+    signature = Signature(_native.load(path, options, 1))
+    # A loader may reuse its buffers.
+    lent = ([_arrays.lent(x) for x in signature.arrays_in(batch)] for batch in batches)
+    return [[(dtype, sizes, data.copy()) for dtype, sizes, data in call] for call in lent]
+
+
+def verify(
+    model: StrPath | Any,
+    program: StrPath,
+    inputs: Iterable[Any] | None = None,
+    *,
+    min_snr: float | None = None,
+    threads: int = 0,
+    **options: Unpack[LoadOptions],
+) -> Verification:
+    """Runs a .pte, whoever wrote it, beside the .pt2 or ExportedProgram that it was made from.
+
+    `inputs` has a batch for each call, in any form that `compile` calibrates on. Without it, the export's example is
+    used, at several sizes if the model is dynamic. Float outputs must reach `min_snr` dB, whose default follows the
+    program's precision. A wrong program raises nothing: the result is false.
+    """
+    given = load_options(options)
+    with scratch_folder() as folder:
+        path = saved(model, folder / "model.pt2")
+        batches = [inputs] if _arrays.is_array(inputs) or isinstance(inputs, Mapping) else inputs
+        calls = [] if batches is None else _calls(path, batches, given)
+        return Verification(*_native.verify(path, os.fspath(program), calls, given, min_snr, threads))
+
+
+def inspect(model: StrPath | Any, *, graph: bool = False, **options: Unpack[LoadOptions]) -> Description:
+    """The inputs, outputs, state and ops of a .pt2, a .pte or an ExportedProgram."""
+    with scratch_folder() as folder:
+        return Description(*_native.inspect(saved(model, folder / "model.pt2"), graph, load_options(options)))
+
+
+def bench(
+    model: StrPath | Any,
+    inputs: Any = None,
+    *,
+    threads: int = 0,
+    seconds: float = 1,
+    profile: bool = False,
+    **options: Unpack[LoadOptions],
+) -> Benchmark:
+    """Times a .pt2, a .pte or an ExportedProgram on one batch of `inputs`, or on the export's example."""
+    given = load_options(options)
+    with scratch_folder() as folder:
+        path = saved(model, folder / "model.pt2")
+        arrays = [] if inputs is None else _calls(path, [inputs], given)[0]
+        return Benchmark(*_native.bench(path, arrays, given, threads, seconds, profile))

@@ -1,0 +1,181 @@
+"""What the library reports. Each result is its JSON, as the command prints it, with the keys as attributes."""
+
+import html
+import json
+from types import SimpleNamespace
+from typing import Any
+
+from . import _native
+
+
+class Record(SimpleNamespace):
+    """A JSON object. The classes below declare the keys, and `vars()` gives them all."""
+
+
+def _attributes(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_attributes(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # The keys of a count of ops are data.
+    counts = {key: item for key, item in value.items() if key == "ops" and isinstance(item, dict)}
+    return Record(**{key: _attributes(item) for key, item in value.items()} | counts)
+
+
+class Result:
+    def __init__(self, as_json: str, summary: str) -> None:
+        vars(self).update(vars(_attributes(json.loads(as_json))))
+        self._json, self._summary = as_json, summary
+
+    def json(self) -> str:
+        """All of it, as the command writes it."""
+        return self._json
+
+    def __repr__(self) -> str:
+        return self._summary.rstrip("\n")
+
+
+class Layer(Record):
+    """Where an op came from."""
+
+    module: str
+    op: str
+    source: str
+
+
+class Fallback(Layer):
+    reason: str
+
+
+class QuantizedLayer(Layer):
+    precision: str
+    reason: str
+    snr_db: float | None  # None where nothing was rounded.
+
+
+class QuantizedOutput(Record):
+    name: str
+    snr_db: float | None
+
+
+class Quantization(Record):
+    scheme: str
+    calibration_samples: int
+    measured_samples: int
+    seconds: float
+    outputs: list[QuantizedOutput]
+    layers: list[QuantizedLayer]
+    float_ops: list[QuantizedLayer]
+    warnings: list[str]
+
+
+class Verification(Result):
+    """How a program compares with its export. It is true if the program passed."""
+
+    method: str
+    passed: bool
+    min_snr_db: float
+    calls: list[Record]
+    departs: Layer | None  # The first layer that differs, in a program of ptec's that failed.
+    notes: list[str]
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+class MethodReport(Record):
+    """What became of one method."""
+
+    name: str
+    delegated_ops: int
+    delegate_calls: int
+    kernel_ops: int
+    fallback_ops: int
+    fallback_calls: int
+    fallbacks: list[Fallback]
+    arena_bytes: int
+    workspace_bytes: int
+    expanded_bytes: int
+    ports: list[Record]
+    estimate: Record
+    quantization: Quantization | None
+    verification: Verification | None
+
+
+class Report(Result):
+    """What a compile did. It prints as the command's summary, and a notebook shows it as the HTML report."""
+
+    output: str
+    backend: str
+    oldest_runtime: str
+    file_bytes: int
+    weights_bytes: int
+    seconds: float
+    npu: Record | None
+    methods: list[MethodReport]
+    kernels: list[str]
+    debug_handles: list[Layer]
+    warnings: list[str]
+
+    def __init__(self, native: _native.Report) -> None:
+        super().__init__(native.json(), native.summary() + native.warnings())
+        self._native = native
+        self.warnings = [line.removeprefix("warning: ") for line in native.warnings().splitlines()]
+        self.methods = [MethodReport(**vars(method)) for method in self.methods]
+        for method, checked in zip(self.methods, native.verifications(), strict=True):
+            method.verification = Verification(*checked) if checked else None
+
+    def html(self) -> str:
+        """The whole report as one page, which uses no network."""
+        return self._native.html()
+
+    def _repr_html_(self) -> str:
+        # Without allow-same-origin, the page's script cannot reach the notebook.
+        return (
+            f'<iframe sandbox="allow-scripts" title="ptec report" srcdoc="{html.escape(self.html())}" '
+            'style="width: 100%; height: 640px; border: 0"></iframe>'
+        )
+
+
+class Entry(Record):
+    name: str
+    type: str
+
+
+class Description(Result):
+    """What an export or a program holds."""
+
+    torch_version: str
+    inputs: list[Entry]
+    outputs: list[Entry]
+    state: list[Entry]
+    symbols: list[Record]
+    weight_bytes: int
+    ops: dict[str, int]
+    graph: list[str]  # Its lines, if it was asked for.
+    # Of a .pte alone.
+    methods: list[Entry]
+    kernels: list[str]
+    backends: list[str]
+    notes: list[str]
+    arena_bytes: int
+
+
+class Benchmark(Result):
+    """How a model runs on ptec's engine."""
+
+    median_ms: float
+    least_ms: float
+    p90_ms: float
+    p99_ms: float
+    most_ms: float
+    load_ms: float
+    first_call_ms: float
+    calls: int
+    threads: int
+    instruction_set: str
+    weight_bytes: int
+    working_bytes: int
+    peak_bytes: int
+    peak_gflops: float
+    profile: list[Record]

@@ -1,0 +1,45 @@
+// Python's values to ptec's and back. The package's own Python code is the only caller.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <deque>
+
+#include "api/model.h"
+
+namespace ptec::python {
+
+namespace nb = nanobind;
+
+// A name from a model may be any bytes.
+nb::str text(std::string_view bytes);
+
+// These take a dict of the package's keywords. One that is absent or None keeps its default.
+LoadOptions load_options(const nb::dict& given);
+// The callbacks borrow from `given`.
+CompileOptions compile_options(const nb::dict& given);
+// From (path, method, shapes) for each.
+std::vector<Source> sources_of(nb::handle list);
+
+// Lends Python's memory to the library. Make and destroy it with the GIL held.
+class Loans {
+ public:
+  Loans() = default;
+  Loans(const Loans&) = delete;
+  Loans& operator=(const Loans&) = delete;
+  ~Loans();
+
+  // From (dtype, sizes, contiguous buffer) for each.
+  Arrays arrays(nb::handle list);
+
+ private:
+  std::deque<Py_buffer> views_;
+};
+
+// The same form. These are copies, since a result may be a weight, or state, that Python must not write to.
+nb::list list_of(const Arrays& arrays);
+
+// Does `work` without the GIL. Signals' handlers still run, and what it throws becomes the package's exceptions.
+void released(const std::function<void()>& work);
+
+}  // namespace ptec::python

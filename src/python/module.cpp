@@ -1,0 +1,138 @@
+// ptec._native. Its types are in python/ptec/_native.pyi, and what users call is beside that.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+
+#include <mutex>
+
+#include "api/bench.h"
+#include "api/inspect.h"
+#include "api/verify.h"
+#include "python/convert.h"
+
+namespace ptec::python {
+namespace {
+
+// Calls take turns, as they share an arena and state.
+struct SharedModel {
+  std::optional<Model> model;
+  std::mutex turn;
+};
+
+nb::object new_model(const std::function<Model()>& make) {
+  auto shared = std::make_unique<SharedModel>();
+  released([&] { shared->model = make(); });
+  return nb::cast(shared.release(), nb::rv_policy::take_ownership);
+}
+
+nb::object load(const std::string& path, const nb::dict& given, int threads) {
+  const LoadOptions options = load_options(given);
+  return new_model([&] { return Model(path, options, threads); });
+}
+
+nb::object instance(const SharedModel& shared, int threads) {
+  return new_model([&] { return shared.model->instance(threads); });
+}
+
+nb::list run(SharedModel& shared, nb::handle list) {
+  Loans loans;
+  const Arrays inputs = loans.arrays(list);
+  Arrays outputs;
+  // The lock is taken without the GIL, or its holder could not run a signal's handler.
+  released([&] {
+    const std::lock_guard lock(shared.turn);
+    outputs = shared.model->run(inputs);
+  });
+  return list_of(outputs);
+}
+
+nb::list ports(const std::vector<Signature::Port>& all) {
+  nb::list list;
+  for (const Signature::Port& port : all) {
+    const auto* words = std::get_if<std::string>(&port.literal);
+    const nb::object literal = words ? nb::object(text(*words)) : nb::cast(port.literal);
+    list.append(nb::make_tuple(text(port.name), port.is_array, literal, port.scalar, port.updates));
+  }
+  return list;
+}
+
+nb::tuple signature(const SharedModel& shared) {
+  const Signature about = shared.model->signature();
+  return nb::make_tuple(ports(about.inputs), ports(about.outputs), text(about.in_spec), text(about.out_spec));
+}
+
+Report compile_sources(nb::handle list, const std::string& output, const nb::dict& given) {
+  const std::vector<Source> sources = sources_of(list);
+  const CompileOptions options = compile_options(given);
+  Report report;
+  released([&] { report = compile(sources, output, options); });
+  return report;
+}
+
+template <class Result>
+nb::tuple json_and_summary(const Result& result) {
+  return nb::make_tuple(text(result.json()), text(result.summary()));
+}
+
+nb::tuple inspect_file(const std::string& path, bool graph, const nb::dict& given) {
+  const LoadOptions options = load_options(given);
+  Description about;
+  released([&] { about = inspect(path, graph, options); });
+  return json_and_summary(about);
+}
+
+nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& given, int threads, double seconds,
+                     bool profile) {
+  Loans loans;
+  const Arrays inputs = loans.arrays(list);
+  const BenchOptions options{load_options(given), threads, seconds, profile};
+  Benchmark result;
+  released([&] { result = bench(path, inputs, options); });
+  return json_and_summary(result);
+}
+
+nb::tuple verify_files(const std::string& model, const std::string& program, nb::handle calls, const nb::dict& given,
+                       std::optional<double> min_snr, int threads) {
+  Loans loans;
+  VerifyOptions options{.load = load_options(given), .min_snr = min_snr, .threads = threads};
+  for (const nb::handle call : calls) options.inputs.push_back(loans.arrays(call));
+  Verification result;
+  released([&] { result = verify(model, program, options); });
+  return json_and_summary(result);
+}
+
+nb::list verifications(const Report& report) {
+  nb::list list;
+  for (const MethodReport& method : report.methods)
+    list.append(method.verification ? nb::object(json_and_summary(*method.verification)) : nb::none());
+  return list;
+}
+
+template <auto Member>
+nb::str report_text(const Report& report) {
+  std::string result;
+  released([&] { result = (report.*Member)(); });
+  return text(result);
+}
+
+void define(nb::module_& module) {
+  using namespace nb::literals;
+  // Objects that a program still holds as it exits are no leak.
+  nb::set_leak_warnings(false);
+  module.attr("version") = PTEC_VERSION;
+  nb::class_<SharedModel>(module, "Model").def("run", run).def("signature", signature).def("instance", instance);
+  nb::class_<Report>(module, "Report")
+      .def("json", report_text<&Report::json>)
+      .def("summary", report_text<&Report::summary>)
+      .def("warnings", report_text<&Report::warnings>)
+      .def("html", report_text<&Report::html>)
+      .def("verifications", verifications);
+  module.def("load", load).def("compile", compile_sources).def("inspect", inspect_file).def("bench", bench_file);
+  module.def("verify", verify_files, "model"_a, "program"_a, "calls"_a, "options"_a, "min_snr"_a.none(), "threads"_a);
+  module.def("backend_for", backend_for);
+}
+
+}  // namespace
+}  // namespace ptec::python
+
+NB_MODULE(_native, module) { ptec::python::define(module); }  // NOLINT
