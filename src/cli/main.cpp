@@ -61,7 +61,7 @@ Status main(std::vector<std::string> words) {
     console.tell(overview());
     return wrong_usage;
   }
-  const std::string name = *first;
+  const std::string name = std::move(*first);
   words.erase(first);
   if (name == "--version" || name == "-V") {
     std::puts(console.json ? R"({"version": ")" PTEC_VERSION R"("})" : "ptec " PTEC_VERSION);
