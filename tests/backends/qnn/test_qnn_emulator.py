@@ -1,13 +1,18 @@
 """`ptec run` on a program for the NPU, against the stock runtime. Both use one emulator, so they agree exactly."""
 
+import ctypes
+import multiprocessing
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from executorch.runtime import Runtime
 from torch import nn
 
-from harness import QNN_LIBS, Fn, export_to, ptec, run_on_stock_runtime
+from harness import PTEC, QNN_LIBS, TIMEOUT_S, Fn, export_to, ptec, run_on_stock_runtime
 from npu import compile_for_npu
 
 
@@ -79,6 +84,26 @@ def test_inspecting_needs_no_libraries(tmp_path):
     assert "SM8550 (Hexagon v73), fp16" in ptec("inspect", pte, env=nowhere).stdout
     done = run(pte, [[image()]], libraries=tmp_path)
     assert done.returncode == 1 and "pip install onnxruntime-qnn" in done.stderr
+
+
+def test_in_a_process_where_the_stock_runtime_has_started_the_library(tmp_path):
+    pte, x = compile_for_npu(export_to(tmp_path / "m.pt2", net(), image()))[0], image()
+
+    def both():
+        sys.path.insert(0, str(Path(PTEC).parent / "python"))
+        import ptec as package
+
+        for library in ("libQnnHtp.so", "libQnnSystem.so"):
+            ctypes.CDLL(QNN_LIBS / library)
+        program = Runtime.get().load_program(pte)
+        method = program.load_method("forward")
+        assert torch.equal(method.execute([x])[0], package.load(pte, qnn_libs=QNN_LIBS)(x))
+
+    child = multiprocessing.get_context("fork").Process(target=both)
+    child.start()
+    child.join(TIMEOUT_S)
+    child.kill()
+    assert child.exitcode == 0
 
 
 # The real library, except that it dies in running a graph.
