@@ -83,8 +83,9 @@ TEST(QnnEmulator, KeepsTheDelegatesBuffersApartForSessionsThatRunAtOnce) {
     Session session;
     for (int k = 0; k < 20; ++k) EXPECT_THAT(call(session, step), ElementsAre((k - 1) * step, (k - 1) * step * 10));
   };
-  const auto other = std::async(std::launch::async, count, 2);
+  auto other = std::async(std::launch::async, count, 2);
   count(1);
+  other.get();
 }
 
 TEST(QnnEmulator, RefusesTensorsThatDoNotMatch) {
