@@ -160,10 +160,10 @@ const T* Value::from() const {
 
 // Adds `op` to the graph of its inputs.
 inline Value add_op(const Op& op, const Values& inputs) { return inputs.at(0).graph().add(op, inputs); }
-// Calls `visit` on the node's op if that is one of `Ops`, and returns whether it is.
-template <class... Ops, class Visit>
-bool visit_op(const Node& node, const Visit& visit) {
-  return ((node.as<Ops>() && (visit(*node.as<Ops>()), true)) || ...);
+// Calls `visit` on an op, or on a node's, if it is one of `Ops`, and returns whether it is.
+template <class... Ops, class OpOrNode, class Visit>
+bool visit_op(const OpOrNode& op, const Visit& visit) {
+  return ((op.template as<Ops>() && (visit(*op.template as<Ops>()), true)) || ...);
 }
 Types types_of(const Values& values);
 // Calls `visit` on the graph and then on the bodies of its branches and loops. Partitions are sealed.

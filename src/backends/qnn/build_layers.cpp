@@ -141,7 +141,7 @@ void build(Plan& p, const Resize& op) {
 }  // namespace
 
 bool plan_layers(Plan& plan, const Op& op) {
-  return build_any<Conv, Linear, MatMul, Norm, Pool, Resize>(op, [&](const auto& each) { build(plan, each); });
+  return visit_op<Conv, Linear, MatMul, Norm, Pool, Resize>(op, [&](const auto& each) { build(plan, each); });
 }
 
 }  // namespace ptec::qnn

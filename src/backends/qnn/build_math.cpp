@@ -205,8 +205,8 @@ void build(Plan& p, Softmax op) {
 }  // namespace
 
 bool plan_math(Plan& plan, const Op& op) {
-  return build_any<Unary, Binary, Where, Elu, Clamp, Cast, Quantize, Dequantize, RoundDynamic, Reduce, ArgReduce,
-                   CumSum, TopK, Softmax>(op, [&](const auto& each) { build(plan, each); });
+  return visit_op<Unary, Binary, Where, Elu, Clamp, Cast, Quantize, Dequantize, RoundDynamic, Reduce, ArgReduce, CumSum,
+                  TopK, Softmax>(op, [&](const auto& each) { build(plan, each); });
 }
 
 }  // namespace ptec::qnn

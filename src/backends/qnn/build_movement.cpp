@@ -151,7 +151,7 @@ void build(Plan& p, const Scatter& op) {
 }  // namespace
 
 bool plan_movement(Plan& plan, const Op& op) {
-  return build_any<Reshape, Permute, Expand, Slice, Concat, Pad, Shuffle, Take, Gather, Put, Scatter>(
+  return visit_op<Reshape, Permute, Expand, Slice, Concat, Pad, Shuffle, Take, Gather, Put, Scatter>(
       op, [&](const auto& each) { build(plan, each); });
 }
 

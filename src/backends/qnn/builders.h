@@ -13,12 +13,6 @@ bool plan_math(Plan& plan, const Op& op);
 bool plan_movement(Plan& plan, const Op& op);
 bool plan_layers(Plan& plan, const Op& op);
 
-// Calls build(plan, op) if the op is one of `Ops`.
-template <class... Ops, class Build>
-bool build_any(const Op& op, const Build& build) {
-  return ((op.as<Ops>() && (build(*op.as<Ops>()), true)) || ...);
-}
-
 inline Parameter list(std::string name, const Ints& values) {
   return {std::move(name), Parameter::List{{std::ssize(values)}, values}};
 }
