@@ -104,6 +104,12 @@ def rebatched(samples: Iterable[Sample], size: int) -> Iterator[Sample]:
         rest = [x[whole:].copy() for x in sample] if whole < len(sample[0]) else []
 
 
+def batches_of(data: Any) -> Iterable[Any]:
+    """An array, a dict or a tuple of arrays is one batch, as it is for `example_inputs`."""
+    flat = isinstance(data, tuple) and len(data) > 0 and all(map(_arrays.is_array, data))
+    return [data] if flat or _arrays.is_array(data) or isinstance(data, Mapping) else data
+
+
 def sample_paths(data: Any, model: str, options: Mapping[str, Any], folder: Path) -> list[str]:
     """Goes through `data` once. Calibration reads samples more than once, and from files it holds one at a time."""
     if is_path(data):
@@ -111,7 +117,7 @@ def sample_paths(data: Any, model: str, options: Mapping[str, Any], folder: Path
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
         return [os.fspath(path) for path in data]
     signature = Signature(_native.load(model, options, 1))
-    batches = [data] if _arrays.is_array(data) or isinstance(data, Mapping) else data
+    batches = batches_of(data)
     samples: Iterable[Sample] = ([_arrays.to_numpy(x) for x in signature.arrays_in(batch)] for batch in batches)
     if size := fixed_batch(model, options):
         samples = rebatched(samples, size)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
-from ._exports import saved, scratch_folder
+from ._errors import Error
+from ._exports import batches_of, saved, scratch_folder
 from ._options import LoadOptions, StrPath, load_options
 from ._results import Benchmark, Description, Verification
 from ._signature import Signature
@@ -72,8 +73,9 @@ def verify(
     given = load_options(options)
     with scratch_folder() as folder:
         path = saved(model, folder / "model.pt2")
-        batches = [inputs] if _arrays.is_array(inputs) or isinstance(inputs, Mapping) else inputs
-        calls = [] if batches is None else _calls(path, batches, given)
+        calls = [] if inputs is None else _calls(path, batches_of(inputs), given)
+        if inputs is not None and not calls:
+            raise Error("there are no inputs to verify on", remedy="give some; an iterator that has been used is empty")
         return Verification(*_native.verify(path, os.fspath(program), calls, given, min_snr, threads))
 
 

@@ -17,6 +17,7 @@ class LoadOptions(TypedDict, total=False):
     method: str
     weights: StrPath
     qnn_libs: StrPath
+    qnn_any_version: bool
 
 
 def path_or_none(path: StrPath | None) -> str | None:
@@ -51,4 +52,5 @@ def load_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "custom_ops": listed(given.get("custom_ops", ())),
         "weights": path_or_none(given.get("weights")),
         "qnn_libs": qnn_libraries(given.get("qnn_libs")),
+        "qnn_any_version": bool(given.get("qnn_any_version")),
     }

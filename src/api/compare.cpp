@@ -5,46 +5,21 @@
 #include <utility>
 
 #include "api/arrays.h"
+#include "api/judge.h"
 #include "api/runner.h"
 #include "api/samples.h"
 #include "ir/interpret.h"
-#include "ops/quantize.h"
-#include "ops/scaling.h"
-#include "ops/shape.h"
 #include "ops/state.h"
 
 namespace ptec {
 namespace {
 
-// In dB. Each leaves room for the rounding of a deep model in that precision.
-constexpr double float_floor = 80, half_floor = 25, quantized_floor = 10;
 constexpr int calls_with_state = 3;
 // Larger sizes than this many times the example's cost much time, and show nothing new.
 constexpr int64_t most_growth = 16;
 
-bool any_node(Graph& top, bool (*test)(const Node&)) {
-  bool found = false;
-  for_each_graph(top, [&](const Graph& graph) {
-    found = found || std::ranges::any_of(graph.nodes(), [&](const Node* node) { return test(*node); });
-  });
-  return found;
-}
-
-bool rounds(const Node& node) {
-  return node.as<Dequantize>() || node.as<DequantizeBy>() || node.as<RoundDynamic>() ||
-         (node.as<Constant>() && quantized_source(*node.as<Constant>()));
-}
-
-double default_floor(const StoredProgram& program, Graph& graph) {
-  const std::optional<pte::Notes>& notes = program.method().notes;
-  const bool sealed = std::ranges::any_of(program.method().delegates,
-                                          [](const pte::Delegate& d) { return d.backend != "XnnpackBackend"; });
-  if (any_node(graph, rounds) || (notes ? !notes->scheme.empty() && notes->scheme != "fp16" : sealed))
-    return quantized_floor;
-  const auto halves = [](const Node& node) {
-    return std::ranges::any_of(node.outputs(), [](Value y) { return is_half(y.dtype()); });
-  };
-  return sealed || any_node(graph, halves) ? half_floor : float_floor;
+bool has_state(const Method& method) {
+  return any_node(*method.graph, [](const Node& node) { return node.as<ReadState>() != nullptr; });
 }
 
 class Comparison {
@@ -54,10 +29,10 @@ class Comparison {
         program_(program),
         options_(options),
         runner_(program, options.threads),
-        executor_(*reference.graph, options.threads) {
+        executor_(*reference.graph, options.threads),
+        judge_(reference, program.method(), *runner_.method().graph, options.min_snr) {
     result_.method = program.method().name;
-    result_.min_snr = options.min_snr.value_or(
-        any_node(*reference.graph, rounds) ? quantized_floor : default_floor(program, *runner_.method().graph));
+    result_.min_snr = judge_.mark;
     result_.passed = true;
     if (inputs().size() != program.inputs().size())
       throw Error("the model takes {}, and the program {}", counted(std::ssize(inputs()), "tensor"),
@@ -70,6 +45,7 @@ class Comparison {
     if (options_.inputs.empty()) make_calls();
     if (any_node(*reference_.graph, [](const Node& node) { return node.op().info().name == "random"; }))
       result_.notes.emplace_back("the model draws random numbers, which differ from one runtime to another");
+    result_.notes.insert(result_.notes.end(), judge_.notes.begin(), judge_.notes.end());
     return result_;
   }
 
@@ -85,7 +61,7 @@ class Comparison {
   }
 
   // The values that both sides take for each symbol.
-  std::map<std::string, std::pair<int64_t, int64_t>> symbol_ranges(const Bindings& example) const {
+  std::map<std::string, std::pair<int64_t, int64_t>> symbol_ranges(const Bindings& example) {
     std::map<std::string, std::pair<int64_t, int64_t>> ranges;
     for (size_t k = 0; k < inputs().size(); ++k) {
       const pte::Tensor& declared = *program_.inputs()[k];
@@ -102,6 +78,12 @@ class Comparison {
                                 .first->second;
         high = std::min(high, most);
         if (!declared.dynamic) low = high = most;
+        if (!declared.dynamic || most < s->upper || high < most)
+          result_.notes.push_back(
+              fmt::format("axis {} of input {} is {} in the export and {} {} in the program, and was tried up to {}",
+                          axis, tensor_ports(reference_.inputs)[k]->name,
+                          s->upper == Size::unbounded ? "unbounded" : fmt::format("at most {}", size.upper()),
+                          declared.dynamic ? "at most" : "fixed to", sizes[axis], size.evaluate({{s->text, high}})));
       }
     }
     return ranges;
@@ -116,7 +98,7 @@ class Comparison {
       sizes[1][name] = range.first;
       sizes[2][name] = range.second;
     }
-    const bool stateful = any_node(*reference_.graph, [](const Node& node) { return node.as<ReadState>() != nullptr; });
+    const bool stateful = has_state(reference_) || has_state(runner_.method());
     int64_t position = 0;
     for (int k = 0; k < calls_with_state; ++k) {
       if (!stateful && std::find(sizes.begin(), sizes.begin() + k, sizes[k]) != sizes.begin() + k) continue;
@@ -136,6 +118,11 @@ class Comparison {
         if (is_integer(x.dtype()) && x.rank() == 1) length = std::max(length, x.count());
       position += length;
     }
+    // An example of zeros says little about the weights.
+    Tensors varied;
+    for (size_t i = 0; i < example.size(); ++i)
+      varied.push_back(enlivened(resized(example[i], evaluate(inputs()[i].shape(), sizes[0]))));
+    if (std::ranges::any_of(example, is_flat)) call(varied, "random, as the example is all one number", true);
   }
 
   Bindings bind(const Tensors& in) const {
@@ -166,24 +153,6 @@ class Comparison {
     std::vector<double> reals = y.values<double>();
     for (double& x : reals) x = (x - port->zero_point) * port->scale;
     return Tensor::of(DType::f32, y.sizes(), reals);
-  }
-
-  Verification::Output judge(const Array& actual, const Array& expected) const {
-    Verification::Output output{expected.name, -INFINITY};
-    if (actual.sizes != expected.sizes ||
-        (actual.dtype != expected.dtype && !(is_float(actual.dtype) && is_float(expected.dtype)))) {
-      output.mismatch = fmt::format("it is {}[{}], not {}[{}]", actual.dtype, join(actual.sizes, ","), expected.dtype,
-                                    join(expected.sizes, ","));
-      return output;
-    }
-    const auto values = [](const Array& x) { return Tensor(x.dtype, x.sizes, x.data).values<double>(); };
-    const auto [snr, largest] = distance(values(actual), values(expected));
-    output.snr = snr, output.largest_error = largest;
-    // Once floats are rounded, a position or a count that follows from them may differ.
-    output.passed = is_float(expected.dtype) || result_.min_snr < float_floor
-                        ? snr >= result_.min_snr
-                        : actual.data.text() == expected.data.text();
-    return output;
   }
 
   // False if the reference refuses inputs that are `optional`.
@@ -218,13 +187,7 @@ class Comparison {
       return true;
     }
     for (size_t k = 0; k < results.size(); ++k) results[k] = program_output(results[k], k);
-    const Arrays actual = output_arrays(runner_.method(), results);
-    if (actual.size() != expected.size())
-      outputs.push_back(
-          {"all", -INFINITY, 0,
-           fmt::format("the program gives {}, not {}", counted(std::ssize(actual), "output"), expected.size())});
-    for (size_t k = 0; k < expected.size() && actual.size() == expected.size(); ++k)
-      outputs.push_back(judge(actual[k], expected[k]));
+    outputs = judge_(output_arrays(runner_.method(), results), expected);
     if (std::ranges::all_of(outputs, &Verification::Output::passed)) return true;
     if (std::exchange(result_.passed, false) && program_.method().notes) locate(before, given, state);
     return true;
@@ -241,8 +204,7 @@ class Comparison {
     for (const Node* node : reference_.graph->nodes())
       if (result_.departs->source.empty() && node->origin().module == found->module && node->origin().op == found->op)
         result_.departs->source = node->origin().source;
-    if (std::ranges::any_of(program_.method().delegates,
-                            [](const pte::Delegate& d) { return d.backend != "XnnpackBackend"; }))
+    if (is_sealed(program_.method()))
       result_.notes.emplace_back("ptec cannot see inside a partition on the NPU, so any layer of it may be at fault");
   }
 
@@ -251,6 +213,7 @@ class Comparison {
   const VerifyOptions& options_;
   Runner runner_;
   Executor executor_;
+  Judge judge_;
   Session session_;
   Verification result_;
   std::string refusal_;

@@ -9,12 +9,6 @@ namespace ptec {
 // The reference is the export's graph as it was imported, which no pass has touched.
 Verification compare(const Method& reference, const StoredProgram& program, const VerifyOptions& options);
 
-// How near `actual` is, which has as many elements: in dB, and the largest difference.
-struct Distance {
-  double snr, largest;
-};
-Distance distance(std::span<const double> actual, std::span<const double> expected);
-
 // One side of a call that went wrong.
 struct Replay {
   const Graph& graph;

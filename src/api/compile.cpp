@@ -68,6 +68,15 @@ pte::Method constant_method(const ConstantMethod& constant) {
   return method;
 }
 
+void note_precision(const CompileOptions& options, const QuantizationReport& cost, pte::Notes& notes) {
+  notes.scheme = options.quantize.scheme.empty() && options.load.dtype == "f16" ? "fp16" : options.quantize.scheme;
+  notes.channels_last = options.channels_last_io;
+  if (cost.outputs.empty()) return;
+  // Coarse, so that the rounding of one CPU or another seldom shows in the file.
+  const double worst = std::ranges::min(cost.outputs, {}, &QuantizationReport::Output::snr).snr;
+  notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
+}
+
 // Returns false if it has to be done again, as the NPU's compiler has failed on a layer that it will now refuse.
 bool build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
                    OutputFile* statistics, ProgramBuilder& builder, Report& report) {
@@ -85,8 +94,7 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
                                statistics, sources.size() > 1 && is_one_export(sources));
       report.methods.emplace_back(lower(methods[k], sources[k].method, options, targets, builder)).quantization = cost;
     });
-    builder.program.methods.back().notes->scheme = options.quantize.scheme;
-    builder.program.methods.back().notes->channels_last = options.channels_last_io;
+    note_precision(options, report.methods.back().quantization, *builder.program.methods.back().notes);
     // A weight's checksum is checked when it is first read, which is mostly as it is written.
     for (pte::Blob& blob : std::span(blobs).subspan(earlier))
       blob.load = [path = &sources[k].path, load = blob.load] {
@@ -119,7 +127,9 @@ void verify_written(const std::vector<Source>& sources, const CompileOptions& op
   load.dtype.clear();
   const std::vector<Method> references = load_methods(sources, load);
   for (size_t k = 0; k < sources.size(); ++k) {
-    const VerifyOptions own{{.method = sources[k].method, .qnn_libraries = options.npu.libraries}};
+    const VerifyOptions own{{.method = sources[k].method,
+                             .qnn_libraries = options.npu.libraries,
+                             .qnn_any_version = options.npu.any_version}};
     const Verification& result = report.methods[k].verification.emplace(within(
         sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));
     if (result.passed) continue;

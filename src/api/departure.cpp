@@ -5,6 +5,7 @@
 #include <set>
 
 #include "api/compare.h"
+#include "api/judge.h"
 #include "engine/executor.h"
 #include "ir/interpret.h"
 #include "ops/attention.h"
@@ -75,19 +76,6 @@ bool varies(const Tensor& x) {
 }
 
 }  // namespace
-
-Distance distance(std::span<const double> actual, std::span<const double> expected) {
-  double signal = 0, noise = 0, largest = 0;
-  for (size_t k = 0; k < expected.size(); ++k) {
-    if (!std::isfinite(actual[k]) || !std::isfinite(expected[k])) {
-      if (actual[k] != expected[k] && !(std::isnan(actual[k]) && std::isnan(expected[k]))) return {-INFINITY, INFINITY};
-      continue;
-    }
-    const double error = std::abs(actual[k] - expected[k]);
-    signal += expected[k] * expected[k], noise += error * error, largest = std::max(largest, error);
-  }
-  return {noise == 0 ? INFINITY : 10 * std::log10(std::max(signal, 1e-12) / noise), largest};
-}
 
 std::optional<Origin> first_departure(const Replay& reference, const Replay& program, double min_snr, int threads) {
   const Reference known(reference, threads);

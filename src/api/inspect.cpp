@@ -101,6 +101,8 @@ Description describe(const StoredProgram& stored, bool with_graph) {
       if (delegate.backend == qnn::backend_id) chips.insert("for " + qnn::describe(delegate));
     }
   }
+  for (const pte::Delegate& delegate : stored.method().delegates)
+    if (delegate.backend == qnn::backend_id) about.weight_bytes += delegate.payload.size();
   about.kernels = pte::kernels_of(stored.program());
   about.backends.assign(backends.begin(), backends.end());
   about.notes.insert(about.notes.end(), chips.begin(), chips.end());

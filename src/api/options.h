@@ -24,6 +24,7 @@ struct LoadOptions {
   std::string method;         // Empty is forward, or failing that the first that takes inputs.
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
   std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
+  bool qnn_any_version = false;
 };
 
 // For those who work on ptec, or who hunt a fault in it.

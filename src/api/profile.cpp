@@ -8,7 +8,10 @@ void add_profiles(Report& report, const CompileOptions& options) {
   constexpr double seconds = 0.25;
   for (MethodReport& method : report.methods) {
     Profile& profile = method.profile.emplace();
-    const LoadOptions load{.method = method.name, .weights = report.weights, .qnn_libraries = options.npu.libraries};
+    const LoadOptions load{.method = method.name,
+                           .weights = report.weights,
+                           .qnn_libraries = options.npu.libraries,
+                           .qnn_any_version = options.npu.any_version};
     try {
       const Benchmark result = bench(report.output, {}, {.load = load, .seconds = seconds, .profile = true});
       profile = {result.instruction_set, result.threads, result.percentile(50) / 1000};

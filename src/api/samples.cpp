@@ -38,6 +38,18 @@ Tensors stand_in_inputs(const Method& method) {
   return tensors;
 }
 
+bool is_flat(const Tensor& x) {
+  const std::vector<double> values = x.values<double>();
+  return is_float(x.dtype()) && x.count() > 1 && std::ranges::count(values, values[0]) == x.count();
+}
+
+Tensor enlivened(const Tensor& x) {
+  if (!is_flat(x)) return x;
+  std::vector<double> values = made_up({x.dtype(), shape_of(x.sizes())}, 2).values<double>();
+  for (double& value : values) value = std::abs(value);
+  return Tensor::of(x.dtype(), x.sizes(), values);
+}
+
 Tensor resized(const Tensor& x, const Ints& sizes) {
   if (x.sizes() == sizes) return x;
   if (x.count() == 0 || product(sizes) == 0 || x.rank() != std::ssize(sizes))

@@ -27,9 +27,12 @@ const pte::Method& choose_method(const pte::Program& program, const std::string&
 StoredProgram open(const std::string& path, const LoadOptions& options) {
   const std::string beside = path.substr(0, path.size() - (path.ends_with(".pte") ? 4 : 0)) + ".ptd";
   const Bytes file = map_file(path);
-  const Bytes weights = !options.weights.empty() ? map_file(options.weights)
-                        : file_exists(beside)    ? map_file(beside)
-                                                 : Bytes();
+  Bytes weights = !options.weights.empty() ? map_file(options.weights)
+                  : file_exists(beside)    ? map_file(beside)
+                                           : Bytes();
+  // What merely lies beside it may be anything.
+  if (options.weights.empty() && !weights.text().substr(std::min<size_t>(4, weights.size())).starts_with("FT01"))
+    weights = {};
   return within(path, [&] { return StoredProgram(file, weights, options); });
 }
 
@@ -43,7 +46,7 @@ StoredProgram::StoredProgram(const std::string& path, const LoadOptions& options
 StoredProgram::StoredProgram(const Bytes& file, const Bytes& weights, const LoadOptions& options)
     : program_(std::make_shared<pte::Program>(pte::read(file, weights))),
       method_(&choose_method(*program_, options.method)),
-      qnn_libraries_(options.qnn_libraries) {}
+      options_(options) {}
 
 std::vector<const pte::Tensor*> StoredProgram::inputs() const {
   std::vector<const pte::Tensor*> tensors;
@@ -60,7 +63,8 @@ Method StoredProgram::import(const std::vector<Shape>& shapes) const {
     Types outputs;
     for (size_t k = 0; k < call.count; ++k)
       k < call.inputs ? inputs.push_back(call.read(k)) : outputs.push_back(call.declared(k));
-    return qnn::import_call(delegate, method_->name, call.graph, inputs, outputs, qnn_libraries_);
+    return qnn::import_call(delegate, method_->name, call.graph, inputs, outputs, options_.qnn_libraries,
+                            options_.qnn_any_version);
   });
 }
 

@@ -27,7 +27,7 @@ class StoredProgram {
  private:
   std::shared_ptr<const pte::Program> program_;
   const pte::Method* method_;
-  std::string qnn_libraries_;
+  LoadOptions options_;
 };
 
 }  // namespace ptec

@@ -1,5 +1,6 @@
 #include "api/verify.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "api/compare.h"
@@ -52,7 +53,7 @@ std::string Verification::json() const {
                              json_string(departs->op), json_string(departs->source));
   return fmt::format(R"({{"method": {}, "passed": {}, "min_snr_db": {}, "calls": {}, "departs": {}, "notes": {}}})"
                      "\n",
-                     json_string(method), passed, min_snr, json_list(calls, call), layer,
+                     json_string(method), passed, std::clamp(min_snr, -999.0, 999.0), json_list(calls, call), layer,
                      json_list(notes, json_string));
 }
 

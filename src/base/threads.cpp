@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/process.h"
+
 namespace ptec {
 
 int cpu_quota(const std::string& root, const std::string& group) {
@@ -50,6 +52,7 @@ void parallel_for(size_t count, int max_threads, const std::function<void(size_t
   const auto work = [&] {
     for (size_t index; (index = next++) < count;) {
       try {
+        allow_interrupt();
         task(index);
       } catch (...) {
         next = count;

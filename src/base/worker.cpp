@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "base/pages.h"
+#include "base/process.h"
 
 namespace ptec {
 namespace {
@@ -164,7 +165,8 @@ void Channel::read(std::span<std::byte> bytes) {
 void Channel::wait_or_throw(int64_t result, short event) const {
   if (result == 0 || (errno != EAGAIN && errno != EINTR)) throw Closed();
   pollfd ready{.fd = descriptor_, .events = event};
-  poll(&ready, 1, -1);
+  poll(&ready, 1, 100);
+  allow_interrupt();
 }
 
 WorkerProcess::WorkerProcess(const std::function<void(Channel&)>& serve) {

@@ -63,11 +63,12 @@ void add_load_flags(Call& call, LoadOptions& options) {
   add_export_flags(call, options);
   call.add("--shape", "[INPUT=]1,3,224,224", "Fix a dynamic input to one size", take_shape).takes(Flag::repeated);
   call.group = "Reading a program";
-  call.add("--method", "NAME", "The default is forward, or the only method that takes inputs", options.method);
+  call.add("--method", "NAME", "The default is forward, or else the first method that takes inputs", options.method);
   call.add("--weights", "FILE.ptd", "Its weights, if they are apart; the default is the same name beside it",
            options.weights);
   call.add("--qnn-libs", "DIR", "Qualcomm's libraries; the default is QNN_SDK_ROOT, then an installed wheel",
            options.qnn_libraries);
+  call.add("--qnn-any-version", "Accept a release of them that ptec was not tested with", options.qnn_any_version);
 }
 
 void add_quantization(Call& call, QuantizeOptions& options) {

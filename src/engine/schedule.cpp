@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/pages.h"
+#include "base/process.h"
 #include "base/stopwatch.h"
 #include "engine/packed.h"
 #include "ir/interpret.h"
@@ -174,6 +175,7 @@ Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& cont
   for (size_t k = 0; k < steps_.size(); ++k) {
     const Step& step = steps_[k];
     const Node& node = *step.node;
+    allow_interrupt();
     for (const Guard& guard : step.guards) guard.check(session.sizes);
     const double start = context.profile ? watch.seconds() : 0;
     if (step.fast) {

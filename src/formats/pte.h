@@ -83,6 +83,7 @@ struct Notes {
     int zero_point = 0;
   };
   std::string scheme;          // How ptec quantized it, if it did.
+  int snr = 0;                 // What the worst output then had, in dB.
   bool channels_last = false;  // Inputs and outputs of rank 4 are passed with their second axis last.
   std::vector<Port> inputs, outputs;
   // Each entry holds from that instruction or debug handle up to the next.

@@ -11,7 +11,7 @@ constexpr std::string_view heading = "ptec notes 1\n";
 
 std::string to_text(const Notes& notes) {
   std::string text(heading);
-  if (!notes.scheme.empty()) text += "scheme\t" + notes.scheme + '\n';
+  if (!notes.scheme.empty()) text += fmt::format("scheme\t{}\t{}\n", notes.scheme, notes.snr);
   if (notes.channels_last) text += "channels-last\n";
   for (const auto& [tag, ports] : {std::pair{"in", &notes.inputs}, {"out", &notes.outputs}})
     for (const Notes::Port& port : *ports)
@@ -35,7 +35,7 @@ std::optional<Notes> parse_notes(std::string_view text) {
     std::vector<std::string_view> fields = split(line, '\t');
     fields.resize(4);
     const std::string_view tag = fields[0];
-    if (tag == "scheme") notes.scheme = fields[1];
+    if (tag == "scheme" && parse_number(fields[2], notes.snr)) notes.scheme = fields[1];
     if (tag == "channels-last") notes.channels_last = true;
     if (Notes::Port port{std::string(fields[1])}; (tag == "in" || tag == "out") &&
                                                   parse_number(fields[2], port.scale) &&

@@ -123,8 +123,13 @@ class Reader {
   std::optional<int> data_of(const fp::Tensor& source, uint64_t size) {
     const fp::ExtraTensorInfo* extra = source.extra_tensor_info();
     if (extra && extra->location() == fp::TensorDataLocation::EXTERNAL) {
-      const auto found = program_.named.find(text(extra->fully_qualified_name()));
-      if (found == program_.named.end()) throw missing_key(text(extra->fully_qualified_name()));
+      const std::string key = text(extra->fully_qualified_name());
+      const auto found = program_.named.find(key);
+      if (found == program_.named.end()) {
+        // The program can still be inspected.
+        program_.blobs.push_back({size, [key]() -> Bytes { throw missing_key(key); }});
+        return static_cast<int>(program_.blobs.size()) - 1;
+      }
       return blob(program_.blobs[found->second].load().slice(0, size));
     }
     const uint32_t index = source.data_buffer_idx();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/process.h"
 #include "ir/text.h"
 
 namespace ptec {
@@ -13,6 +14,7 @@ constexpr int deepest_rewrite = 200;
 
 bool offer(Node& node, const std::vector<Rule>& rules, int depth) {
   if (node.as<Constant>()) return false;
+  allow_interrupt();
   Graph& graph = node.graph();
   graph.insert_before(node);
   for (const Rule& rule : rules) {

@@ -91,6 +91,7 @@ LoadOptions load_options(const nb::dict& given) {
   read(given, "method", options.method);
   read(given, "weights", options.weights);
   read(given, "qnn_libs", options.qnn_libraries);
+  read(given, "qnn_any_version", options.qnn_any_version);
   return options;
 }
 

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 import torch
+
 from harness import Fn, export_to, ptec
 from upstream import lower_with_executorch
 
@@ -113,3 +114,39 @@ def test_compile_writes_nothing_that_fails(tmp_path):
     done = ptec("compile", loud, "--dtype", "f16", "--verify")
     assert (done.returncode, loud.with_suffix(".pte").exists()) == (1, False)
     assert "the first layer that departs" in done.stderr
+
+
+def pair(tmp_path, make, *inputs):
+    """An export, and the program of the same model with other weights."""
+    first, second = (export_to(tmp_path / name, make(), *inputs) for name in ("first.pt2", "second.pt2"))
+    return first, compiled(second)
+
+
+def test_neither_zeros_nor_a_mask_hides_wrong_weights(tmp_path):
+    assert not verify(*pair(tmp_path, lambda: torch.nn.Linear(16, 8, bias=False), torch.zeros(2, 16)))["passed"]
+    masked = lambda: Fn(lambda x, layer: layer(x).masked_fill(torch.arange(8) == 0, -1e9), layer=torch.nn.Linear(4, 8))
+    assert not verify(*pair(tmp_path, masked, torch.randn(2, 4)))["passed"]
+
+
+def test_a_quantized_program_is_held_to_what_was_measured(tmp_path):
+    model, x = torch.nn.Linear(64, 1000), torch.randn(4, 64)
+    pte = compiled(export_to(tmp_path / "m.pt2", model, x), "--quantize", "int8-dynamic", "--verify")
+    model.weight.data[:20] *= -1
+    assert not verify(export_to(tmp_path / "other.pt2", model, x), pte)["passed"]
+
+
+def test_integers_must_be_equal_and_outputs_near_zero_need_not(tmp_path):
+    x, p = torch.randn(4, 32), torch.arange(100, 200)
+    right, wrong = (export_to(tmp_path / f"{n}.pt2", lambda x, p, n=n: (x * 2, p + n), x, p) for n in (1, 2))
+    assert not verify(right, compiled(wrong, "--dtype", "f16"))["passed"]
+    layers = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.LayerNorm(32))
+    centred = export_to(tmp_path / "m.pt2", Fn(lambda x, f: (y := f(x), y.mean(-1)), f=layers), x)
+    assert verify(centred, compiled(centred))["passed"]
+
+
+def test_a_program_cannot_excuse_itself(tmp_path):
+    x = torch.randn(3)
+    plain = export_to(tmp_path / "m.pt2", lambda x: x * 3, x)
+    narrow = export_to(tmp_path / "narrow.pt2", lambda x: (x * 3).half().float(), x)
+    adding = export_to(tmp_path / "adding.pt2", Fn(lambda x, total: total.add_(x) * 3, total=torch.zeros(3)), x)
+    assert [verify(plain, compiled(other))["passed"] for other in (narrow, adding)] == [False, False]

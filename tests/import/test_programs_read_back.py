@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+
 from harness import Fn, export_to, mismatch, ptec, run_on_engine, run_on_stock_runtime
 from upstream import lower_with_executorch
 
@@ -80,3 +81,12 @@ def test_refusals_say_what_to_do(program):
 def test_bench_needs_no_inputs_and_names_layers(program):
     done = ptec("bench", program, "--weights", program.with_name("w.ptd"), "--seconds", "0", "--profile", "--json")
     assert {"conv", "head"} <= {step["module"] for step in json.loads(done.stdout)["profile"]}
+
+
+def test_inspect_does_without_the_weights(tmp_path):
+    pt2 = export_to(tmp_path / "m.pt2", torch.nn.Linear(4, 4), torch.randn(2, 4))
+    assert ptec("compile", pt2, "--backend", "portable", "--weights", tmp_path / "m.ptd").returncode == 0
+    (tmp_path / "m.ptd").write_text("something else")
+    about = json.loads(ptec("inspect", tmp_path / "m.pte", "--json").stdout)
+    assert "aten::mm.out" in about["kernels"]
+    assert "--weights" in about["notes"][0]
