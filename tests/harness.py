@@ -125,7 +125,7 @@ def check(
                     _succeed("compile", pt2, "-o", pte := pt2.with_name(f"{route}.pte"), "--backend", route, *flags)
                     actual = run_on_stock_runtime(pte, flat_calls)
                 _compare_calls(actual, expected, route == "engine", floor_db)
-                if route != "engine":
+                if route != "engine" and "--custom-op" not in flags:
                     _compare_calls(run_on_engine(pte, flat_calls), expected, True, floor_db)
                 if route == "xnnpack" and delegated is not None:
                     _check_delegation(census(pte), delegated)

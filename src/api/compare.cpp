@@ -197,13 +197,12 @@ class Comparison {
     std::vector<Shape> shapes;
     for (const Tensor& x : given) shapes.push_back(shape_of(x.sizes()));
     const Method untouched = program_.import(shapes);
+    for (Node* node : untouched.graph->nodes())
+      if (!node->erased()) untouched.graph->erase_if_dead(*node);
     const std::optional<Origin> found =
         first_departure(before, {*untouched.graph, given, state}, result_.min_snr, options_.threads);
     if (!found) return;
-    result_.departs = {found->module, found->op};
-    for (const Node* node : reference_.graph->nodes())
-      if (result_.departs->source.empty() && node->origin().module == found->module && node->origin().op == found->op)
-        result_.departs->source = node->origin().source;
+    result_.departs = in_export(*found, *reference_.graph);
     if (is_sealed(program_.method()))
       result_.notes.emplace_back("ptec cannot see inside a partition on the NPU, so any layer of it may be at fault");
   }
@@ -220,6 +219,14 @@ class Comparison {
 };
 
 }  // namespace
+
+Layer in_export(const Origin& layer, const Graph& reference) {
+  for (const Node* node : reference.nodes())
+    if (const Origin& own = node->origin();
+        (own.module == layer.module || printable(own.module) == layer.module) && own.op == layer.op)
+      return {own.module, own.op, own.source};
+  return {layer.module, layer.op};
+}
 
 Verification compare(const Method& reference, const StoredProgram& program, const VerifyOptions& options) {
   return Comparison(reference, program, options).run();

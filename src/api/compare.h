@@ -9,6 +9,9 @@ namespace ptec {
 // The reference is the export's graph as it was imported, which no pass has touched.
 Verification compare(const Method& reference, const StoredProgram& program, const VerifyOptions& options);
 
+// A layer that a program names, with the source line that only the export has.
+Layer in_export(const Origin& layer, const Graph& reference);
+
 // One side of a call that went wrong.
 struct Replay {
   const Graph& graph;

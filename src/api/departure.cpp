@@ -14,8 +14,9 @@
 namespace ptec {
 namespace {
 
-// Layers are compared a little more strictly than outputs, as later ones may hide some of an error.
-constexpr double margin_db = 5;
+// Layers are compared a little more strictly than outputs, as later ones may hide some of an error. To vouch for all
+// that came before it, a value must be nearer still.
+constexpr double margin_db = 5, vouching_factor = 1.25;
 constexpr int64_t first_look = 256;
 
 void observe(const Replay& side, int threads, const Executor::Observer& see) {
@@ -70,21 +71,27 @@ class Reference {
   std::set<double> scales_{1};
 };
 
-bool varies(const Tensor& x) {
+// Zeros or a mask may equal something by chance. Nothing but infinities tells of an overflow.
+bool is_telling(const Tensor& x) {
+  if (x.dtype() == DType::boolean || x.count() == 0) return false;
+  double first = 0;
+  x.read<double>(0, 1, {&first, 1});
   const int width = byte_size(x.dtype());
-  return x.count() == 1 || (x.count() > 0 && std::memcmp(x.data(), x.data() + width, x.bytes().size() - width) != 0);
+  return x.count() == 1 || !std::isfinite(first) ||
+         std::memcmp(x.data(), x.data() + width, x.bytes().size() - width) != 0;
 }
 
 }  // namespace
 
 std::optional<Origin> first_departure(const Replay& reference, const Replay& program, double min_snr, int threads) {
   const Reference known(reference, threads);
-  enum Verdict : uint8_t { unseen, wrong, equal, leads_to_equal };
+  enum Verdict : uint8_t { unseen, wrong, near, equal, leads_to_equal };
   std::vector<Verdict> verdicts(program.graph.value_limit());
   observe(program, threads, [&](Value x, const Tensor& data) {
-    // Zeros or a mask may equal something by chance.
-    if (!x.type().encoding && varies(data) && x.dtype() != DType::boolean)
-      verdicts[x.id()] = known.has(data, min_snr + margin_db) ? equal : wrong;
+    if (!x.type().encoding && is_telling(data))
+      verdicts[x.id()] = known.has(data, min_snr * vouching_factor + margin_db) ? equal
+                         : known.has(data, min_snr + margin_db)                 ? near
+                                                                                : wrong;
   });
   const std::vector<Node*> nodes = program.graph.nodes();
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at)

@@ -13,8 +13,8 @@ namespace {
 
 // In dB. Each leaves room for the rounding of a deep model in that precision.
 constexpr double float_mark = 80, half_mark = 25, quantized_mark = 10;
-// How much worse than at compile time other inputs may leave a quantized program.
-constexpr double leeway_db = 12;
+// Of what was measured at compile time. Other inputs than the samples may be clipped.
+constexpr double quantized_share = 0.6;
 // From here on, a number that both sides have exactly is a mask's filling, which would drown every error beside it.
 constexpr double least_filling = 1e4;
 
@@ -72,7 +72,7 @@ Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, 
     if (!known->scheme.empty() || is_sealed(program))
       mark = std::min(mark, known->scheme.empty() || known->scheme == "fp16"
                                 ? half_mark
-                                : std::max(quantized_mark, known->snr - leeway_db));
+                                : std::max(quantized_mark, std::floor(known->snr * quantized_share)));
   } else if (const double own = is_sealed(program) ? quantized_mark : mark_of(graph); own < mark) {
     mark = own;
     if (!min_snr)

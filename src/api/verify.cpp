@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/changed_weight.h"
 #include "api/compare.h"
 #include "api/load.h"
 
@@ -11,7 +12,15 @@ namespace ptec {
 Verification verify(const std::string& model, const std::string& program, const VerifyOptions& options) {
   const Method reference = load_method(model, options.load);
   const StoredProgram stored(program, options.load);
-  return within(program, [&] { return compare(reference, stored, options); });
+  return within(program, [&] {
+    Verification result = compare(reference, stored, options);
+    if (const std::optional<Origin> layer = changed_weight(model, stored, options.load)) {
+      result.passed = false;
+      result.departs = in_export(*layer, *reference.graph);
+      result.notes.emplace_back("a weight in the program is not the export's");
+    }
+    return result;
+  });
 }
 
 std::string Verification::summary() const {

@@ -90,6 +90,8 @@ struct Notes {
   std::map<int, Layer> instructions, handles;
   std::map<int, int> results;  // How many of a delegate's arguments are outputs, where its payload does not show that.
 };
+// The entry that holds at `key`, or null.
+const Notes::Layer* layer_at(const std::map<int, Notes::Layer>& layers, int64_t key);
 std::string to_text(const Notes& notes);
 // Nothing for other text, or for notes of a later version.
 std::optional<Notes> parse_notes(std::string_view text);

@@ -9,6 +9,11 @@ constexpr std::string_view heading = "ptec notes 1\n";
 
 }  // namespace
 
+const Notes::Layer* layer_at(const std::map<int, Notes::Layer>& layers, int64_t key) {
+  const auto above = layers.upper_bound(static_cast<int>(key));
+  return above == layers.begin() ? nullptr : &std::prev(above)->second;
+}
+
 std::string to_text(const Notes& notes) {
   std::string text(heading);
   if (!notes.scheme.empty()) text += fmt::format("scheme\t{}\t{}\n", notes.scheme, notes.snr);

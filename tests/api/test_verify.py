@@ -61,11 +61,12 @@ def test_one_changed_weight_fails_and_names_its_layer(net, tmp_path, layer, back
 
 @pytest.mark.parametrize(
     ("flags", "floor"),
-    [((), 80), (("--dtype", "f16"), 25), (("--quantize", "int8-weights"), 10), (("--io", "channels-last"), 80)],
+    [((), 80), (("--dtype", "f16"), 25), (("--quantize", "int8-weights"), 25), (("--io", "channels-last"), 80)],
 )
 def test_a_right_program_passes_at_its_own_precision(net, flags, floor):
     result = verify(net[1], compiled(net[1], *flags, "--verify"))
-    assert (result["passed"], result["min_snr_db"], result["departs"]) == (True, floor, None)
+    assert (result["passed"], result["departs"]) == (True, None)
+    assert floor <= result["min_snr_db"] < floor + 15
 
 
 def test_inputs_and_outputs_as_bytes_are_converted(tmp_path):
@@ -150,3 +151,21 @@ def test_a_program_cannot_excuse_itself(tmp_path):
     narrow = export_to(tmp_path / "narrow.pt2", lambda x: (x * 3).half().float(), x)
     adding = export_to(tmp_path / "adding.pt2", Fn(lambda x, total: total.add_(x) * 3, total=torch.zeros(3)), x)
     assert [verify(plain, compiled(other))["passed"] for other in (narrow, adding)] == [False, False]
+
+
+def test_a_changed_weight_that_no_input_reaches_is_found(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Embedding(50, 8), torch.nn.Linear(8, 8))
+    pt2 = export_to(tmp_path / "m.pt2", model, torch.tensor([1, 2]))
+    pte, row = compiled(pt2), model[0].weight[30].detach().numpy()
+    pte.write_bytes(pte.read_bytes().replace(row.tobytes(), (-row).tobytes()))
+    result = verify(pt2, pte)
+    assert (result["calls"][0]["outputs"][0]["passed"], result["passed"]) == (True, False)
+    assert result["departs"]["module"] == "0"
+
+
+@pytest.mark.parametrize("layer", ["wide", "query", "key", "head"])
+def test_the_layer_is_found_by_its_results_alone(net, tmp_path, layer):
+    changed = copy.deepcopy(net[0])
+    getattr(changed, layer).weight.data *= -1
+    pte = compiled(export_to(tmp_path / "changed.pt2", changed, *INPUTS), "--dtype", "f16")
+    assert verify(net[1], pte)["departs"]["module"] == layer

@@ -17,6 +17,7 @@ class Mixed(torch.nn.Module):
         super().__init__()
         self.conv, self.norm, self.head = torch.nn.Conv2d(3, 8, 3), torch.nn.LayerNorm(8), torch.nn.Linear(4, 5)
         self.register_buffer("total", torch.zeros(5))
+        self.requires_grad_(False)
 
     def forward(self, x):
         first, second = self.norm(self.conv(x).relu().flatten(2).mT).split(4, -1)
@@ -25,8 +26,8 @@ class Mixed(torch.nn.Module):
 
 
 def branches(x):
-    doubled = torch.cond(x.sum() > 0, lambda x: x.sin() * 2, lambda x: x.cos() - 1, (x,))
-    return torch._higher_order_ops.map(lambda row: row * row.sum(), doubled)
+    rows = torch._higher_order_ops.map(lambda row: row * row.sum(), x)
+    return torch.cond(x.sum() > 0, lambda x: x.sin() * 2, lambda x: x.cos() - 1, (rows,))
 
 
 BATCH = {0: torch.export.Dim("batch", max=4)}
@@ -35,7 +36,7 @@ BATCH = {0: torch.export.Dim("batch", max=4)}
 @pytest.mark.parametrize(
     ("model", "shapes", "calls"),
     [
-        (Mixed(), (BATCH,), [torch.randn(n, 3, 6, 5) for n in (2, 4, 1, 2)]),
+        (Mixed(), (BATCH,), [torch.randn(n, 3, 6, 5) for n in (4, 2, 1, 3, 4)]),
         (Fn(branches), None, [torch.rand(3, 4), -torch.rand(3, 4)]),
     ],
 )
@@ -90,3 +91,13 @@ def test_inspect_does_without_the_weights(tmp_path):
     about = json.loads(ptec("inspect", tmp_path / "m.pte", "--json").stdout)
     assert "aten::mm.out" in about["kernels"]
     assert "--weights" in about["notes"][0]
+
+
+def test_a_plan_that_overwrites_a_branchs_result_is_refused(tmp_path):
+    def model(x):
+        chosen = torch.cond(x.sum() > 0, lambda x: x.sin() * 2, lambda x: x.cos() - 1, (x,))
+        return torch._higher_order_ops.map(lambda row: row * row.sum(), chosen)
+
+    pte = lower_with_executorch(export_to(tmp_path / "m.pt2", model, x := torch.rand(3, 4)))
+    assert mismatch(run_on_stock_runtime(pte, [[x]])[0][0], model(x))
+    assert "overwritten" in ptec("verify", tmp_path / "m.pt2", pte).stderr

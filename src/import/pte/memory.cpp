@@ -124,6 +124,15 @@ Value Memory::aliased(int index, uint64_t start, const Region& region) {
   return permute(reshape(part, picked(type.shape, memory_order(index))), inverse(memory_order(index)));
 }
 
+bool Memory::overlap(int a, int b) const {
+  const auto slot = contents.slots.find(b);
+  if (!is_tensor(b) || (slot != contents.slots.end() && (slot->second.source >= 0 || slot->second.detached)))
+    return false;
+  const std::optional<uint64_t> first = declared_tensor(a).offset, second = declared_tensor(b).offset;
+  return first && second && *first < *second + declared_type(b).largest_bytes() &&
+         *second < *first + declared_type(a).largest_bytes();
+}
+
 Value Memory::held(int index, int depth) {
   const pte::Tensor& tensor = declared_tensor(index);
   const auto found = contents.slots.find(index);
@@ -131,8 +140,11 @@ Value Memory::held(int index, int depth) {
   if (slot.source >= 0) {
     require(depth < most_borrowings, "value {} is a view of itself", index);
     const Value source = held(slot.source, depth + 1);
-    return slot.shape ? reshape(local(source), *slot.shape) : source;
+    return slot.shape ? reshape(permute(local(source), memory_order(slot.source)), *slot.shape) : source;
   }
+  for (const int under : slot.backing)
+    for (const int later : std::span(written).subspan(slot.since))
+      if (overlap(under, later)) throw overwritten(index);
   if (slot.value && (slot.detached || !tensor.offset || product(tensor.sizes) == 0)) return slot.value;
   if (product(tensor.sizes) == 0 || (tensor.blob && !tensor.offset)) return graph().add(stored(index));
   if (!tensor.offset) throw overwritten(index);
@@ -198,7 +210,8 @@ void Memory::write(int index, Value x) {
   Slot* slot = &contents.slots[index];
   for (int depth = 0; slot->source >= 0; ++depth, slot = &contents.slots[index = slot->source]) {
     require(depth < most_borrowings, "value {} is a view of itself", index);
-    if (x && slot->shape) x = reshape(x, tensor(slot->source).shape());
+    const Ints order = memory_order(slot->source);
+    if (x && slot->shape) x = permute(reshape(x, picked(tensor(slot->source).shape(), order)), inverse(order));
   }
   written.push_back(index);
   if (!is_tensor(index)) return void(*slot = {x});

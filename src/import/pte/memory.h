@@ -50,7 +50,10 @@ class Memory {
     std::optional<Size> size;
     int source = -1;             // The tensor whose memory it borrows,
     std::optional<Shape> shape;  // and as what.
-    bool detached = false;       // It lives where no instruction writes.
+    // The result of a branch lies wherever the branch left it: in one of `backing`, as of this many writes.
+    bool detached = false;
+    std::vector<int> backing;
+    size_t since = 0;
   };
   struct Region {
     uint64_t end;
@@ -74,6 +77,7 @@ class Memory {
     Values captured;
     std::map<std::pair<const Graph*, int>, Value> inputs;
   };
+  bool overlap(int a, int b) const;
   Value held(int index, int depth);
   Value aliased(int index, uint64_t start, const Region& region);
   Value state(int index);

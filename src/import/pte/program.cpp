@@ -100,10 +100,8 @@ class MethodImporter {
 
   Origin origin(const std::map<int, pte::Notes::Layer> pte::Notes::* layers, int64_t key,
                 const Origin& otherwise) const {
-    if (!source_.notes) return otherwise;
-    const auto& all = *source_.notes.*layers;
-    auto above = all.upper_bound(static_cast<int>(key));
-    return above == all.begin() ? otherwise : Origin{(--above)->second.module, above->second.op};
+    const pte::Notes::Layer* layer = source_.notes ? pte::layer_at(*source_.notes.*layers, key) : nullptr;
+    return layer ? Origin{layer->module, layer->op} : otherwise;
   }
 
   // Instructions `at` to `end` - 1. No jump may leave them.
@@ -183,6 +181,7 @@ class MethodImporter {
     Values captured;
     std::map<int, Value> results;  // Those that it leaves readable.
     std::set<int> changed, detached;
+    std::map<int, int> moved;  // From which of its own tensors.
   };
   Trial open(const Values& captured = {}) {
     Trial trial{.before = memory_.contents, .writes = memory_.written.size()};
@@ -198,6 +197,7 @@ class MethodImporter {
     for (const int index : trial.changed) {
       const Memory::Slot slot = memory_.contents.slots[index];
       if (slot.source >= 0 || slot.detached) trial.detached.insert(index);
+      if (!slot.shape && trial.changed.contains(slot.source)) trial.moved[index] = slot.source;
       // What a view borrows may be gone by now.
       if (memory_.is_current(index) && (slot.source < 0 || !slot.shape || memory_.is_current(slot.source)))
         trial.results[index] = current(index);
@@ -255,6 +255,11 @@ class MethodImporter {
     for (const int index : changed) memory_.spoil(index);
     for (size_t k = 0; k < merged.size(); ++k)
       rebind(merged[k], results[k], then.detached.contains(merged[k]) || otherwise.detached.contains(merged[k]));
+    for (const Trial* trial : {&then, &otherwise})
+      for (const auto& [index, source] : trial->moved) {
+        memory_.contents.slots[index].backing.push_back(source);
+        memory_.contents.slots[index].since = memory_.written.size();
+      }
     return end;
   }
 

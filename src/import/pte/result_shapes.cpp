@@ -104,7 +104,8 @@ Shape unfolded(Call& c) {
 }
 
 const std::pair<std::string_view, Shape (*)(Call&)> rules[] = {
-    {"alias_copy detach_copy lift_fresh_copy full_like fill copy scatter scatter_add index_put masked_scatter roll",
+    {"alias_copy detach_copy lift_fresh_copy full_like fill copy scatter scatter_add index_put masked_scatter roll "
+     "cummin bucketize",
      [](Call& c) { return c.self().shape(); }},
     {"ones zeros rand randn empty full as_strided_copy", [](Call& c) { return c.sizes("size"); }},
     {"amax amin any argmax argmin max min mean prod sum var var_mean", reduced},
@@ -114,6 +115,7 @@ const std::pair<std::string_view, Shape (*)(Call&)> rules[] = {
     {"view_copy", [](Call& c) { return resolve_shape(c.sizes("size"), c.self()); }},
     {"narrow_copy", [](Call& c) { return with_size(c, c.size("length")); }},
     {"index_select", [](Call& c) { return with_size(c, c.tensor("index").type().count()); }},
+    {"topk", [](Call& c) { return with_size(c, c.size("k")); }},
     {"gather", [](Call& c) { return c.tensor("index").shape(); }},
     {"unbind_copy", [](Call& c) { return without(c.self().shape(), c.axes("dim", c.self().rank())); }},
     {"choose_qparams_per_token_asymmetric", [](Call& c) { return c.self().type().with_size(-1, 1).shape; }},
