@@ -65,7 +65,8 @@ class GraphReader {
   template <class Table>
   Data scales(const Table& table) const {
     if (table.scale_buffer_idx() != 0) return constant(table.scale_buffer_idx());
-    const ByteSpan listed = std::as_bytes(std::span(present(table.scale()).data(), table.scale()->size()));
+    const auto& floats = present(table.scale());
+    const ByteSpan listed = std::as_bytes(std::span(floats.data(), floats.size()));
     return {"", listed.size(), Bytes::copy_of(listed)};
   }
 

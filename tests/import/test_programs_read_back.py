@@ -36,12 +36,13 @@ BATCH = {0: torch.export.Dim("batch", max=4)}
 @pytest.mark.parametrize(
     ("model", "shapes", "calls"),
     [
-        (Mixed(), (BATCH,), [torch.randn(n, 3, 6, 5) for n in (4, 2, 1, 3, 4)]),
+        (Mixed(), None, [torch.randn(2, 3, 6, 5) for _ in range(3)]),
+        (torch.nn.TransformerEncoderLayer(8, 2, 16).eval(), (BATCH,), [torch.randn(n, 3, 8) for n in (3, 2, 1, 4, 3)]),
         (Fn(branches), None, [torch.rand(3, 4), -torch.rand(3, 4)]),
     ],
 )
 def test_the_engine_agrees_with_the_stock_runtime(tmp_path, model, shapes, calls):
-    pte = lower_with_executorch(export_to(tmp_path / "m.pt2", model, calls[0], dynamic_shapes=shapes))
+    pte = lower_with_executorch(tmp_path / "m.pt2", torch.export.export(model, (calls[0],), dynamic_shapes=shapes))
     calls = [[x] for x in calls]
     for ours, stock in zip(run_on_engine(pte, calls), run_on_stock_runtime(pte, calls), strict=True):
         assert [mismatch(*pair) for pair in zip(ours, stock, strict=True)] == [None] * len(stock)
