@@ -46,6 +46,7 @@ std::vector<Sample> samples() {
       {"pool, max", "pool", image, "size=[3,3], " + window},
       {"", "put", "T[8] i64[4] T[4]"},
       {"", "reshape", "T[8]", "shape=[2,4]"},
+      {"", "rotary", "T[8,8] T[8,8] T[8,8]"},
       {"", "scatter", "T[8] i64[4] T[4]"},
       {"", "slice", "T[8,8]", "axis=1, length=4"},
       {"", "softmax", "T[8]"},

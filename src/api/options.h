@@ -20,6 +20,11 @@ struct LoadOptions {
   // Ops to pass through as kernel calls: each a name such as "mine::scale", or the schema of its out variant.
   std::vector<std::string> custom_ops;
 
+  // For a checkpoint's folder. 0 is the default.
+  int64_t context = 0;      // How many tokens the cache holds.
+  int64_t chunk = 0;        // The most tokens in one call.
+  bool all_logits = false;  // For every position, rather than the last.
+
   // For a .pte.
   std::string method;         // Empty is forward, or failing that the first that takes inputs.
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.

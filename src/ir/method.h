@@ -35,6 +35,7 @@ struct Method {
   std::string in_spec, out_spec;         // How they nest, in PyTorch's pytree form.
   std::vector<Constant> example_inputs;  // One for each input of the graph, or none.
   std::string torch_version;
+  Ints stop_tokens;  // Those that end a language model's text, if its source names them.
 };
 
 }  // namespace ptec

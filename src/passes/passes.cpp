@@ -5,7 +5,7 @@ namespace {
 
 std::vector<Pass> all() {
   return {simplify,        inline_body_constants, share_subexpressions, make_linear,
-          recompose_norms, fold_affine,           choose_layouts,       fold_broadcasts};
+          recompose_norms, recompose_attention, fold_affine,           choose_layouts,       fold_broadcasts};
 }
 
 }  // namespace

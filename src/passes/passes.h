@@ -10,6 +10,7 @@ extern const Pass simplify;
 extern const Pass share_subexpressions;
 extern const Pass make_linear;
 extern const Pass recompose_norms;
+extern const Pass recompose_attention;
 extern const Pass fold_affine;
 extern const Pass fold_broadcasts;
 extern const Pass choose_layouts;
