@@ -6,5 +6,6 @@
 #include "api/inspect.h"
 #include "api/model.h"
 #include "api/ops.h"
+#include "api/quality.h"
 #include "api/verify.h"
 #include "base/error.h"

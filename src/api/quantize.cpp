@@ -5,6 +5,7 @@
 
 #include "api/arrays.h"
 #include "api/load.h"
+#include "api/token_calls.h"
 #include "base/stopwatch.h"
 #include "ir/interpret.h"
 #include "passes/masks.h"
@@ -16,6 +17,11 @@ namespace {
 
 // Below this, a classifier's top answer or an embedding's direction is commonly lost.
 constexpr double useless_snr = 10;
+// Running a decoder with more weights than this takes far more time and memory than rounding them.
+constexpr int64_t most_weights_to_run = 10'000'000;
+// A decoder is calibrated on windows of this many tokens. Its logits are large, so few calls' worth are kept.
+constexpr int64_t calibration_window = 512;
+constexpr size_t measured_chunks = 2;
 constexpr std::string_view range_names[] = {"min-max", "percentile", "least-error"};
 constexpr std::pair<std::string_view, bool Techniques::*> technique_switches[] = {
     {"equalization", &Techniques::equalization},
@@ -63,6 +69,43 @@ void keep_those_that_fit(const Method& method, std::vector<std::string>& files) 
         .help("give --calibrate some samples for each --shape");
 }
 
+// Whether they are the tokens and positions of one call, rather than texts.
+bool is_one_call(const Arrays& arrays) {
+  return arrays.size() == 2 && arrays[0].sizes.size() + arrays[1].sizes.size() == 3;
+}
+
+Samples token_samples(const Decoder& decoder, const std::vector<std::string>& files) {
+  std::vector<Tensors> calls;
+  for (const std::string& file : files) {
+    const Arrays arrays = read_arrays(file);
+    within(file, [&] {
+      if (is_one_call(arrays))
+        throw Error("it holds the inputs of one call, and other samples are texts").help("give only one kind");
+      for (const Ints& text : texts_of(arrays)) {
+        check_tokens(decoder, text);
+        const int64_t window = std::max(calibration_window / decoder.chunk, int64_t{1}) * decoder.chunk;
+        for (const TokenCall& call :
+             token_calls(std::ssize(text), std::min(window, longest_window(decoder)), decoder.chunk))
+          if (!decoder.fixed_chunk || call.count == decoder.chunk) calls.push_back(decoder_inputs(decoder, text, call));
+      }
+    });
+  }
+  if (calls.empty())
+    throw Error("no sample has as many as {}", counted(decoder.fixed_chunk ? decoder.chunk : 1, "token"))
+        .help("calibrate on a few thousand");
+  return {.count = calls.size(),
+          .load = [calls](size_t k) { return calls[k]; },
+          .starts_afresh = [calls](size_t k) { return calls[k][1].data<int64_t>()[0] == 0; },
+          .measured = decoder.all_logits && decoder.chunk > 1 ? measured_chunks : most_measured};
+}
+
+int64_t count_weights(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node* node : graph.nodes())
+    if (is_layer(*node)) count += weight_of(*node).type().count().value();
+  return count;
+}
+
 Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
   std::vector<std::string> files;
   for (const std::string& path : paths) {
@@ -76,6 +119,9 @@ Samples samples_of(const Method& method, const std::vector<std::string>& paths, 
           .help("save each sample's inputs with numpy.savez");
     for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
   }
+  if (const std::optional<Decoder> decoder = as_decoder(method);
+      decoder && !files.empty() && !is_one_call(read_arrays(files[0])))
+    return token_samples(*decoder, files);
   if (mixed_sizes) keep_those_that_fit(method, files);
   if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
   return {files.size(), [&method, files](size_t k) {
@@ -94,7 +140,7 @@ QuantizeChoices quantize_choices() {
 
 QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
                                    const CompileOptions& options, const Targets& targets, OutputFile* statistics_file,
-                                   bool one_of_several_sizes) {
+                                   bool one_of_several_sizes, Measuring measuring) {
   const QuantizeOptions& given = options.quantize;
   const EncodingRules* rules = targets.chosen().encodings;
   if (!rules)
@@ -103,9 +149,6 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   QuantizerOptions quantizer = quantizer_options(given);
   if (Techniques& t = quantizer.techniques; one_of_several_sizes)
     t.equalization = t.smoothing = t.error_compensation = false;
-  if (sample_paths.empty() && method.example_inputs.size() != method.graph->inputs().size())
-    throw Error("it holds no example inputs to calibrate and measure on")
-        .help("add --calibrate with some .npz files of inputs");
   Samples samples = samples_of(method, sample_paths, one_of_several_sizes);
   samples.progress = options.progress;
   const Graph& graph = *method.graph;
@@ -119,11 +162,24 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
     throw Error("its weights are 16-bit floats, and only f32 layers can be quantized").help("use --dtype f32");
 
   const Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
+  // A decoder's example is a few tokens, from which there is little to learn.
+  const bool has_example = method.example_inputs.size() == graph.inputs().size(),
+             can_do_without = sample_paths.empty() && as_decoder(method) && !given.min_snr &&
+                              (!wanted.histograms || !given.statistics.empty()) && !statistics_file;
+  if (sample_paths.empty() && !has_example && !can_do_without)
+    throw Error("it holds no example inputs to calibrate and measure on")
+        .help("add --calibrate with {}", as_decoder(method) ? "a .npy file of tokens" : "some .npz files of inputs");
+  if ((measuring == Measuring::never && !given.min_snr) ||
+      (can_do_without && (!has_example || count_weights(graph) > most_weights_to_run)))
+    samples.measured = 0;
   const Stopwatch watch;
-  const Bytes saved = given.statistics.empty() ? Bytes() : map_file(given.statistics);
-  const Statistics statistics =
-      given.statistics.empty() ? calibrate(graph, samples, wanted)
-                               : within(given.statistics, [&] { return Statistics::read(saved, graph_hash(graph)); });
+  Statistics statistics;
+  if (!given.statistics.empty()) {
+    const Bytes saved = map_file(given.statistics);
+    statistics = within(given.statistics, [&] { return Statistics::read(saved, graph_hash(graph)); });
+  } else if (!can_do_without) {
+    statistics = calibrate(graph, samples, wanted);
+  }
   if (statistics_file) statistics.write(*statistics_file);
   const double calibrating = watch.seconds();
   const QuantizerResult result = quantize(graph, statistics, samples, *rules, quantizer);
@@ -131,12 +187,13 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   QuantizationReport report{given.scheme, statistics.samples, result.measured_samples,
                             calibrating + result.measuring_seconds};
   const std::vector<const Port*> ports = tensor_ports(method.outputs);
-  for (size_t k = 0; k < ports.size(); ++k) report.outputs.push_back({ports[k]->name, result.output_snr[k]});
+  for (size_t k = 0; k < result.output_snr.size(); ++k)
+    report.outputs.push_back({ports[k]->name, result.output_snr[k]});
   for (const auto& [origin, precision, reason, snr] : result.layers)
     report.layers.push_back({{origin.module, origin.op, origin.source}, to_string(precision), reason, snr});
   for (const auto& [origin, reason] : result.float_ops)
     report.float_ops.push_back({{origin.module, origin.op, origin.source}, "float", reason, INFINITY});
-  if (sample_paths.empty() && given.statistics.empty())
+  if (sample_paths.empty() && given.statistics.empty() && !can_do_without)
     report.warnings.emplace_back(
         "it was calibrated and measured on the export's one example input; add --calibrate with real samples");
   if ((!rules->throughout || !result.layers.empty()) &&

@@ -7,10 +7,12 @@
 
 namespace ptec {
 
+enum class Measuring : uint8_t { where_cheap, never };
+
 // Calibrates and quantizes the method's graph. With `statistics`, what calibration learned is written there.
 // One of several sizes takes only the samples that fit it, and rounds its weights as the others do.
 QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
                                    const CompileOptions& options, const Targets& targets, OutputFile* statistics,
-                                   bool one_of_several_sizes = false);
+                                   bool one_of_several_sizes = false, Measuring measuring = Measuring::where_cheap);
 
 }  // namespace ptec

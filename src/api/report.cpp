@@ -41,11 +41,15 @@ std::string quantization_lines(const QuantizationReport& q) {
   if (q.scheme.empty()) return {};
   std::vector<QuantizationReport::Entry> rounded = q.layers;
   std::erase_if(rounded, [](const auto& entry) { return entry.precision == "float"; });
-  std::string text =
-      fmt::format("  quantized as {}, calibrated on {}\n", q.scheme, counted(q.calibration_samples, "sample"));
+  std::string text = fmt::format(
+      "  quantized as {}, {}\n", q.scheme,
+      q.calibration_samples ? "calibrated on " + counted(q.calibration_samples, "sample") : "without calibration");
   std::map<std::string, int> counts;
   for (const QuantizationReport::Entry& entry : q.layers) ++counts[entry.precision];
   for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);
+  if (q.measured_samples == 0)
+    return text +
+           fmt::format("    its cost was not measured: use ptec perplexity MODEL TOKENS.npy --quantize {}\n", q.scheme);
   for (const auto& [name, snr] : q.outputs)
     text += fmt::format("    output {}: {:.1f} dB signal to noise against float, on {} of the samples\n",
                         printable(name), snr, q.measured_samples);

@@ -193,6 +193,12 @@ Tensor Tensor::permuted(const Ints& order) const { return view(picked(sizes_, or
 Tensor Tensor::cast(DType dtype) const {
   if (dtype == dtype_) return *this;
   Tensor result(dtype, sizes_);
+  // Every weight of most checkpoints comes this way, and twice if it is quantized.
+  if (dtype_ == DType::bf16 && dtype == DType::f32) {
+    std::transform(data<uint16_t>(), data<uint16_t>() + count(), result.data<uint32_t>(),
+                   [](uint32_t bits) { return bits << 16; });
+    return result;
+  }
   (is_float(dtype_) ? cast_through<double> : cast_through<int64_t>)(*this, result);
   return result;
 }

@@ -6,6 +6,7 @@
 #include "ops/create.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
+#include "ops/norm.h"
 #include "ops/quantize.h"
 #include "quant/calibrate.h"
 
@@ -16,6 +17,27 @@ namespace {
 bool shares_weight(const Node& layer) { return weight_of(layer).uses().size() > 1; }
 
 Value rounded(Value x, const Type& encoding) { return add_op(Dequantize{}, {add_op(Quantize{encoding}, {x})}); }
+
+// A guess at the mean square of each input that the weight meets: a norm's result is about as large as its gain.
+// Empty if there is no such norm.
+std::vector<float> importance_from_gain(Value weight) {
+  for (const auto& [user, input] : weight.uses()) {
+    if (!user->as<Linear>() || input != 1) continue;
+    Value x = user->input();
+    while (x.producer().op().has(moves_data) && x.producer().inputs().size() == 1 && x.producer().input().rank() > 0 &&
+           x.producer().input().size(-1) == x.size(-1))
+      x = x.producer().input();
+    if (!x.from<Norm>() || x.producer().inputs().size() < 2 || !x.producer().input(1).constant()) continue;
+    std::vector<float> squares = x.producer().input(1).constant()->load().values<float>();
+    double mean = 0;
+    for (float& gain : squares) mean += (gain *= gain) / static_cast<double>(squares.size());
+    if (!(mean > 0) || std::isinf(mean) || weight.size(1) != std::ssize(squares)) continue;
+    // It is only a guess, so no input counts for nothing.
+    for (float& square : squares) square = static_cast<float>(square / mean + 0.1);
+    return squares;
+  }
+  return {};
+}
 
 }  // namespace
 
@@ -97,6 +119,8 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
     LayerRequest request{precision, channels(layer)};
     if (precision.activation_bits == 16 && x.from<Dequantize>())
       request.input_step = x.producer().input().type().encoding->scales[0];
+    const std::vector<float> importance = importance_from_gain(weight_of(layer));
+    request.importance = importance;
     if (divided_input) request.input_divisors = divisors(layer.input());
     if (divided_output) request.output_divisors = divisors(divided_output);
     try {

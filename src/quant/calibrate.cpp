@@ -70,9 +70,10 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) 
   Session session;
   for (size_t k = 0; k < samples.count; ++k) {
     const Tensors inputs = samples.load(k);
+    if (samples.starts_afresh(k)) session = {};
     bind(session, graph, inputs);
     Tensors outputs = executor.run(inputs, session);
-    if (k < most_measured) all.outputs.push_back(std::move(outputs));
+    if (k < samples.measured) all.outputs.push_back(std::move(outputs));
     samples.progress("calibrating", k + 1, samples.count);
   }
   return all;
@@ -85,6 +86,7 @@ std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, siz
   for (size_t k = 0; k < count; ++k) {
     allow_interrupt();
     const Tensors inputs = samples.load(k);
+    if (samples.starts_afresh(k)) session = {};
     bind(session, graph, inputs);
     outputs.push_back(executor.run(inputs, session));
   }

@@ -4,11 +4,16 @@
 
 namespace ptec {
 
+// The float outputs of this many samples are held in memory.
+constexpr size_t most_measured = 16;
+
 // The inputs of successive calls, read one at a time.
 struct Samples {
   size_t count = 0;
   std::function<Tensors(size_t)> load;  // They have been checked against the graph's inputs.
   std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
+  std::function<bool(size_t)> starts_afresh = [](size_t) { return false; };  // Whether it gets the initial state.
+  size_t measured = most_measured;  // The cost is measured on the first few, or on none.
 };
 
 // Whether the node is a convolution, linear layer or table lookup with constant f32 weights; and those weights.
@@ -16,9 +21,6 @@ bool is_layer(const Node& node);
 Value weight_of(const Node& layer);
 // The axis of a convolution's or linear layer's input that its weights run along.
 int64_t input_axis(const Node& layer);
-
-// The float outputs of this many samples are held in memory.
-constexpr size_t most_measured = 16;
 
 struct Wanted {
   bool histograms = false, products = false;

@@ -6,6 +6,7 @@
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "quant/calibrate.h"
+#include "quant/scales.h"
 #include "quant/weights.h"
 
 namespace ptec {
@@ -112,11 +113,13 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
   // Where the input's is not known, weights so much smaller than their bias do not matter.
   const float step = std::exp2(std::floor(std::log2(request.input_step)));
   const float bias_weight = std::max(0x1p-12F, step > 0 ? std::ldexp(1 / step, request.precision.weight_bits - 31) : 0);
-  RowRounder rounder(rows.sizes(), request.precision, group_scales,
-                     input && techniques.error_compensation && four_bits ? input->products : std::span<const float>());
+  RowRounder::Options options{request.precision, group_scales, request.importance};
+  if (input && techniques.error_compensation && four_bits) options.products = input->products;
+  options.altered = !factors.empty() || !request.output_divisors.empty();
+  RowRounder rounder(*weight_of(layer).constant(), options);
   rows.each(true, [&](int64_t output, std::span<const float> row, int64_t start) {
     thread_local std::vector<float> scaled, rounded;
-    if (!factors.empty() || !request.output_divisors.empty()) {
+    if (options.altered) {
       const float factor = request.output_divisors.empty() ? 1 : 1 / request.output_divisors[output];
       scaled.resize(row.size());
       std::ranges::transform(row, scaled.begin(), [=](float w) { return w * factor; });
@@ -125,8 +128,8 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
       bias[output] *= factor;
       row = scaled;
     }
-    rounded.assign(row.begin(), row.end());
-    rounder.round(output, rounded, bias[output] * bias_weight);
+    rounded.resize(row.size());
+    rounder.round(output, row, bias[output] * bias_weight, corrects ? rounded.data() : nullptr);
     if (corrects) bias[output] += weighted_difference(row, rounded.data(), &means[start]);
   });
   LayerWeights result{rounder.finish()};

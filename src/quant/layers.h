@@ -26,6 +26,7 @@ struct LayerRequest {
   Precision precision;
   const Channels* input = nullptr;
   std::span<const float> input_divisors, output_divisors;  // Either may be empty.
+  std::span<const float> importance;                       // Of each input, or empty.
   float input_step = 0;                                    // Of 16-bit activations.
 };
 LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const Techniques& techniques,

@@ -53,8 +53,9 @@ class Quantizer {
       if (layer.precision != Precision{}) assignment.layers[node->id()] = layer.precision;
     const Body as_asked = applier_.apply(assignment);
     const Stopwatch watch;
-    if (exact_.empty()) exact_ = run_samples(graph_, samples_, std::min(samples_.count, most_measured));
-    std::vector<double> snr = measure(*as_asked, exact_.size());
+    const size_t measured = std::min(samples_.count, samples_.measured);
+    if (exact_.empty() && measured > 0) exact_ = run_samples(graph_, samples_, measured);
+    std::vector<double> snr = measured > 0 ? measure(*as_asked, exact_.size()) : std::vector<double>();
     while (least_snr && worst(snr) < *least_snr && !assignment.layers.empty())
       assignment = raise(assignment, *least_snr, snr);
     if (least_snr && worst(snr) < *least_snr && rules_.throughout) {
@@ -66,7 +67,7 @@ class Quantizer {
                            .float_ops = applier_.float_ops(assignment),
                            .output_snr = snr,
                            .measured_samples = exact_.size()};
-    const std::map<int, double> local = measure_layers(assignment);
+    const std::map<int, double> local = measured > 0 ? measure_layers(assignment) : std::map<int, double>();
     for (auto [node, layer] : layers_) {
       const Precision final = assignment.layers.contains(node->id()) ? assignment.layers[node->id()] : Precision{};
       if (final != layer.precision) layer.reason = fmt::format("it was raised to reach {} dB", *least_snr);

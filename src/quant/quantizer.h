@@ -36,7 +36,7 @@ struct QuantizerResult {
 
 // What a calibration for these options must record.
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options);
-// `graph` is simplified. There is at least one sample.
+// `graph` is simplified. With no sample to measure on, nothing is run, and the result has no figures.
 QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,
                          const EncodingRules& rules, const QuantizerOptions& options);
 

@@ -122,7 +122,7 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
   scheme_of(options.scheme);
   require(options.group > 0, "the group size must be positive");
   std::vector<std::pair<const Node*, QuantizerResult::Layer>> layers;
-  std::vector<bool> matched(options.exceptions.size());
+  std::vector<bool> matched(options.exceptions.size()), named(graph.node_limit());
   for (const Node* node : graph.nodes()) {
     if (node->op().has(ordered) && !node->op().bodies().empty())
       layers.push_back({node, {node->origin(), {}, "layers inside branches and loops are not quantized"}});
@@ -133,7 +133,7 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
     const Scheme* wanted = scheme_of(options.scheme);
     for (size_t k = 0; k < matched.size(); ++k)
       if (matches_module(options.exceptions[k].first, node->origin().module)) {
-        matched[k] = true;
+        matched[k] = named[node->id()] = true;
         wanted = scheme_of(options.exceptions[k].second);
       }
     if (!is_layer(*node))
@@ -144,6 +144,16 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
       layer.reason = "it was asked to stay in float";
     else
       std::tie(layer.precision, layer.reason) = settle(*node, *wanted, options.group, rules);
+  }
+  // A table that is tied to a more precise layer reads that layer's weights, rather than being stored again.
+  for (auto& [table, own] : layers) {
+    if (!table->as<Take>() || named[table->id()]) continue;
+    for (const auto& [head, its] : layers)
+      if (head->as<Linear>() && weight_of(*head) == weight_of(*table) &&
+          its.precision.weight_bits > own.precision.weight_bits) {
+        own.precision = {Precision::real, its.precision.weight_bits, its.precision.group};
+        own.reason = "it shares the weights of a more precise layer";
+      }
   }
   if (const auto missed = std::ranges::find(matched, false); missed != matched.end())
     throw Error("no layer with weights matches {}", options.exceptions[missed - matched.begin()].first)

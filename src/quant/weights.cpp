@@ -1,8 +1,9 @@
 #include "quant/weights.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "ir/define_op.h"
+#include "quant/scales.h"
 #include "quant/statistics.h"
 
 namespace ptec {
@@ -12,41 +13,54 @@ constexpr int64_t block = Channels::block;
 // Added to the products' diagonal, as a share of its mean, so that few samples cannot make them singular.
 constexpr double damping = 0.05;
 
-struct Levels {
-  float min, max;
-  float nearest(float x) const { return std::min(max, std::max(min, x)) + 0x1.8p23F - 0x1.8p23F; }
-};
-
-// At 8 bits the largest weight sets the scale. At 4, clipping a few can be worth it, so several scales are tried.
-float choose_scale(std::span<const float> weights, float reach, Levels levels, bool as_bf16) {
-  const float largest = std::max(largest_magnitude(weights), std::abs(reach));
-  require(std::isfinite(largest), "its weights are not all finite");
-  const auto storable = [&](float scale) { return as_bf16 ? bf16_to_float(float_to_bf16(scale)) : scale; };
-
-  if (largest < 1e-20F) return 0x1p-20F;
-  float best = storable(largest / levels.max), least = INFINITY;
-  for (int step = 0; step < 12 && levels.max < 127; ++step) {
-    const float scale = storable(largest / (levels.max + 0.25F * static_cast<float>(step * step) / 4)),
-                inverse = 1 / scale;
-    float error = 0;
-    for (const float w : weights) {
-      const float miss = w - levels.nearest(w * inverse) * scale;
-      error += miss * miss;
-    }
-    if (error < least) least = error, best = scale;
-  }
-  return best;
-}
-
 template <class Integer>
-void store(std::span<float> weights, float scale, Levels levels, Integer* __restrict integers) {
-  const float inverse = 1 / scale;
-  for (size_t k = 0; k < weights.size(); ++k) {
-    const float level = levels.nearest(weights[k] * inverse);
-    integers[k] = static_cast<Integer>(static_cast<int32_t>(level));
-    weights[k] = level * scale;
+void store_as(const float* weights, int64_t group, std::span<const float> scales, Levels levels,
+              Integer* __restrict integers) {
+  for (const float scale : scales) {
+    const float inverse = 1 / scale;
+    for (int64_t k = 0; k < group; ++k)
+      integers[k] = static_cast<Integer>(static_cast<int32_t>(levels.nearest(weights[k] * inverse)));
+    weights += group, integers += group;
   }
 }
+
+// The levels of successive groups, each with its scale, go to `integers` from element `first` on.
+void store(const float* weights, int64_t group, std::span<const float> scales, Levels levels, const Tensor& integers,
+           int64_t first) {
+  if (integers.dtype() == DType::i16)
+    store_as(weights, group, scales, levels, integers.data<int16_t>() + first);
+  else
+    store_as(weights, group, scales, levels, integers.data<int8_t>() + first);
+}
+
+DType dtype_for(int64_t top) { return top > INT8_MAX ? DType::i16 : DType::i8; }
+
+// (weights, scales) to the nearest levels, where each scale is for an equal run of weights. It is only ever a step in
+// a constant's recipe.
+struct NearestLevels {
+  static const OpInfo info;
+  int64_t min = 0, max = 0;
+  void fields(Fields& f) {
+    f("min", min);
+    f("max", max);
+  }
+  Type infer(const Types& in) const {
+    expect_inputs(in, 2, 2, 2);
+    require(in[0].dtype == DType::f32 && in[0].rank() == in[1].rank() && in[0].is_static() && in[1].is_static() &&
+                in[1].count() != 0 && in[0].count().value() % in[1].count().value() == 0,
+            "{} cannot be the scales of {}", in[1], in[0]);
+    return in[0].with(dtype_for(max));
+  }
+  Tensor run(const Frame& f) const {
+    const Tensor integers = f.allocate();
+    const int64_t scales = f.in[1].count();
+    store(f.in[0].data<float>(), f.in[0].count() / scales, {f.in[1].data<float>(), static_cast<size_t>(scales)},
+          {static_cast<float>(min), static_cast<float>(max)}, integers, 0);
+    return integers;
+  }
+  bool keeps_rows(const Types& in) const { return in[0].size(0) == in[1].size(0); }
+};
+const OpInfo NearestLevels::info = define_op<NearestLevels>("nearest_levels");
 
 // For one block of `size` columns: how much of column i's error goes to each later column j, at [i * block + j].
 // With H = U U^T and U upper triangular, that is row i of the inverse of U, over its diagonal element.
@@ -76,40 +90,41 @@ std::vector<float> error_shares(const float* products, int64_t size) {
 
 }  // namespace
 
-// Magnitudes are in the order of their bits, and a loop over integers is vectorized.
-float largest_magnitude(std::span<const float> values) {
-  int32_t largest = 0;
-  for (const float x : values) largest = std::max(largest, std::bit_cast<int32_t>(x) & INT32_MAX);
-  return std::bit_cast<float>(largest);
-}
-
-RowRounder::RowRounder(const Ints& sizes, const Precision& precision, GroupScales group_scales,
-                       std::span<const float> products)
-    : integers_(precision.weight_bits == 16 ? DType::i16 : DType::i8, sizes),
-      group_(precision.group ? precision.group : product(sizes) / sizes[0]) {
+RowRounder::RowRounder(const Constant& weight, const Options& options) : weight_(weight) {
+  const Ints sizes = fixed(weight.type().shape);
+  const Precision& precision = options.precision;
   // Hexagon splits a 16-bit weight into two signed bytes, which leaves out the top 128 levels.
   const int64_t top = precision.weight_bits == 4   ? 7
                       : precision.weight_bits == 8 ? 127
                                                    : 32639,
                 columns = product(sizes) / sizes[0];
+  group_ = precision.group ? precision.group : columns;
   encoding_ = {top == 7 ? -8 : -top, top, sizes, std::vector<float>(product(sizes) / group_),
                std::vector<int32_t>(product(sizes) / group_)};
   encoding_.block[0] = 1;
-  if (precision.group) encoding_.block.back() = group_, group_scales_ = group_scales;
-  for (int64_t first = 0; first < columns && !products.empty(); first += block)
-    shares_.push_back(error_shares(&products[first * block], std::min(block, columns - first)));
+  if (precision.group) encoding_.block.back() = group_, group_scales_ = options.group_scales;
+  importance_.assign(options.importance.begin(), options.importance.end());
+  importance_.resize(columns, 1);
+  for (int64_t first = 0; first < columns && !options.products.empty(); first += block)
+    shares_.push_back(error_shares(&options.products[first * block], std::min(block, columns - first)));
+  if (options.altered || !shares_.empty()) integers_.emplace(dtype_for(top), sizes);
 }
 
-void RowRounder::round(int64_t index, std::span<float> row, float reach) {
+void RowRounder::round(int64_t index, std::span<const float> row, float reach, float* rounded) {
   const Levels levels{static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)};
   const int64_t columns = std::ssize(row);
+  thread_local std::vector<float> fed;
+  if (!shares_.empty()) fed.assign(row.begin(), row.end()), row = fed;
+  const auto best_scale = [&](int64_t first) {
+    return choose_scale(row.subspan(first, group_), &importance_[first], reach, levels,
+                        group_scales_ == GroupScales::bf16);
+  };
   float unit = 0;
   for (int64_t first = 0; first < columns && group_scales_ == GroupScales::sixteenths; first += group_)
-    unit = std::max(unit, choose_scale(row.subspan(first, group_), reach, levels, false) / 16);
-  float* scales = &encoding_.scales[index * columns / group_];
+    unit = std::max(unit, best_scale(first) / 16);
+  const std::span scales = std::span(encoding_.scales).subspan(index * columns / group_, columns / group_);
   for (int64_t first = 0; first < columns; first += group_) {
-    const std::span<float> group = row.subspan(first, group_);
-    float scale = choose_scale(group, reach, levels, group_scales_ == GroupScales::bf16);
+    float scale = best_scale(first);
     if (unit > 0) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
     scales[first / group_] = scale;
     const float inverse = 1 / scale;
@@ -117,13 +132,22 @@ void RowRounder::round(int64_t index, std::span<float> row, float reach) {
       const float miss = row[k] - levels.nearest(row[k] * inverse) * scale;
       const int64_t start = k / block * block;
       const float* share = &shares_[k / block][k % block * block];
-      for (int64_t j = k + 1; j < std::min(start + block, columns); ++j) row[j] -= miss * share[j - start];
+      for (int64_t j = k + 1; j < std::min(start + block, columns); ++j) fed[j] -= miss * share[j - start];
     }
-    if (integers_.dtype() == DType::i16)
-      store(group, scale, levels, integers_.data<int16_t>() + index * columns + first);
-    else
-      store(group, scale, levels, integers_.data<int8_t>() + index * columns + first);
+    for (int64_t k = first; k < first + group_ && rounded; ++k) rounded[k] = levels.nearest(row[k] * inverse) * scale;
   }
+  if (integers_) store(row.data(), group_, scales, levels, *integers_, index * columns);
+}
+
+Constant RowRounder::finish() {
+  if (integers_) return dequantized(Constant(*integers_), std::move(encoding_));
+  const NearestLevels nearest{encoding_.min, encoding_.max};
+  const Type type = encoded(dtype_for(nearest.max), std::move(encoding_));
+  // The recipe reads the type's own scales.
+  const Tensor scales(DType::f32, block_counts(type.with(weight_.type().shape)),
+                      Bytes(type.encoding, std::as_bytes(std::span(type.encoding->scales))));
+  const Constant integers = Constant::derive(nearest, {weight_, Constant(scales)});
+  return Constant::derive(Dequantize{}, {Constant::derive(Encode{type}, {integers})});
 }
 
 }  // namespace ptec

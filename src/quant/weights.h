@@ -8,25 +8,32 @@ namespace ptec {
 // Rounds a weight, a row at a time, with symmetric scales for each row or group.
 class RowRounder {
  public:
-  // With `products` (see Channels), the error of each column is made up for in the columns after it, as in GPTQ
-  // (Frantar et al., 2022).
-  RowRounder(const Ints& sizes, const Precision& precision, GroupScales group_scales,
-             std::span<const float> products = {});
+  struct Options {
+    Precision precision;
+    GroupScales group_scales;
+    // How much each column's error counts, if not all alike.
+    std::span<const float> importance;
+    // With these (see Channels), the error of each column is made up for in the columns after it, as in GPTQ (Frantar
+    // et al., 2022).
+    std::span<const float> products;
+    bool altered = false;  // Whether the rows to come are other than the weight's own.
+  };
+  RowRounder(const Constant& weight, const Options& options);
 
-  // Replaces the weights of row `index` by their rounded values, with levels that go at least as far as `reach`.
-  // Threads may do different rows at once.
-  void round(int64_t index, std::span<float> row, float reach);
-  Constant finish() { return dequantized(Constant(integers_), std::move(encoding_)); }
+  // Rounds row `index`, with levels that go at least as far as `reach`. The values that they stand for go to `rounded`,
+  // unless it is null. Threads may do different rows at once.
+  void round(int64_t index, std::span<const float> row, float reach, float* rounded);
+  // If the integers follow from the weight and the scales alone, they are a recipe, and take no memory.
+  Constant finish();
 
  private:
-  Tensor integers_;
+  Constant weight_;
+  std::optional<Tensor> integers_;
   Encoding encoding_;
   int64_t group_;
   std::optional<GroupScales> group_scales_;  // Unless a row is one group.
+  std::vector<float> importance_;
   std::vector<std::vector<float>> shares_;
 };
-
-// The largest magnitude, which is NaN if any is.
-float largest_magnitude(std::span<const float> values);
 
 }  // namespace ptec

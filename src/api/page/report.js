@@ -21,7 +21,8 @@ function fallbackTab({ fallbacks }) {
 function quantizationTab({ quantization: q, rounded }) {
   return q && {
     title: "Quantization",
-    note: `Calibrated on ${counted(q.calibrated, "sample")}. Each layer's signal-to-noise ratio is against float, with ` +
+    note: !q.measured ? "Its cost was not measured. The command ptec perplexity does that, on a text." :
+      `Calibrated on ${counted(q.calibrated, "sample")}. Each layer's signal-to-noise ratio is against float, with ` +
       `that layer alone rounded. A longer bar is more error. On ${counted(q.measured, "sample")}, ` +
       `${q.outputs.map((output) => `output ${output.name} has ${decibels(Number(output.snr))}`).join(", ")}.`,
     make: () => listTable(rounded, {
@@ -137,7 +138,8 @@ function cards(method) {
         `of ${whole(delegatedOps + otherOps)}, in ${counted(method.delegateCalls, "call")}`),
     card("Planned memory", bytes(method.arenaBytes),
       method.workspaceBytes ? `and about ${bytes(method.workspaceBytes)} in xnnpack` : "besides weights"),
-    q && card(`Quantized as ${q.scheme}`, decibels(worst), q.outputs.length > 1 ? "worst output against float" : "SNR against float"),
+    q && card(`Quantized as ${q.scheme}`, q.measured ? decibels(worst) : "Not measured",
+      q.outputs.length > 1 ? "worst output against float" : "SNR against float"),
     method.cycles > 0 && card("Cycles on the NPU", whole(method.cycles), "Qualcomm's estimate"),
     profile && card("Median call", duration(profile.seconds), "on ptec's engine"),
     v && card("Verification", v.passed ? "Passed" : "Failed", `on ${counted(v.calls.length, "call")}`, v.passed ? "b.passed" : "b.failed"));

@@ -8,7 +8,7 @@
 #include "ops/quantize.h"
 #include "ops/shape.h"
 #include "quant/activations.h"
-#include "quant/weights.h"
+#include "quant/scales.h"
 
 namespace ptec::qnn {
 namespace {

@@ -1,0 +1,34 @@
+#include "api/quality.h"
+#include "cli/flags.h"
+
+namespace ptec::cli {
+namespace {
+
+Status perplexity_command(Call& call) {
+  std::string model, tokens;
+  CompileOptions options;
+  int64_t window = 0;
+  int threads = 0;
+  call.add("model", "MODEL", "A checkpoint's folder, or a decoder's .pt2 or .pte", model).required();
+  call.add("tokens", "TOKENS.npy", "The text, as the ids that the model's tokenizer gives", tokens).required();
+  call.add("--window", "N", "How many tokens are read before the cache is emptied; the default is 512",
+           integer(window, 1));
+  add_threads(call, threads);
+  add_load_flags(call, options.load);
+  add_quantization(call, options.quantize);
+  call.parse();
+  finish_quantization(call, options);
+  call.console.show(measure_quality(model, read_tokens(tokens), options, threads, window));
+  return done;
+}
+
+const Command perplexity_entry{
+    6,
+    "perplexity",
+    "Measure a language model on a text, and what quantizing costs it",
+    perplexity_command,
+    {{"checkpoint/ text.npy --quantize 8da4w", "Compare 4-bit weights with float"},
+     {"checkpoint/ text.npy --quantize 8da4w --calibrate other.npy", "The same, calibrated on another text"}}};
+
+}  // namespace
+}  // namespace ptec::cli
