@@ -3,6 +3,7 @@
 
 #include "api/bench.h"
 #include "api/compile.h"
+#include "api/generate.h"
 #include "api/inspect.h"
 #include "api/model.h"
 #include "api/ops.h"

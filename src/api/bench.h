@@ -9,6 +9,11 @@ struct BenchOptions {
   int threads = 0;
   double seconds = 1;  // It runs for about this long, and at least three times, after a first call.
   bool profile = false;
+  QuantizeOptions quantize;
+  // For a language model that is given no inputs: the tokens in each phase, where 0 leaves it out, and how many the
+  // cache holds before either. The first two default to 128 and 64, or to what fits.
+  std::optional<int64_t> prompt, generate;
+  int64_t depth = 0;
 };
 
 // How a model runs on ptec's engine.
@@ -20,6 +25,15 @@ struct Benchmark {
     bool fast;  // If not, it ran on a reference kernel.
     double operations, start, seconds;
   };
+  // A language model's reading of a prompt, or its tokens one by one. Choosing them is not counted.
+  struct Phase {
+    std::string name;  // "prefill" or "decode".
+    int64_t tokens, depth;
+    std::vector<double> runs;  // In seconds, quickest first.
+    std::vector<Step> steps;   // Of the whole prompt, or the mean for one decoded token.
+    // Of the median run.
+    double tokens_per_second() const;
+  };
   std::string instruction_set;
   int threads = 0;
   double load_seconds = 0, first_call_seconds = 0;
@@ -27,6 +41,7 @@ struct Benchmark {
   uint64_t weight_bytes = 0, working_bytes = 0, peak_bytes = 0;  // The last is the whole process's.
   std::vector<Step> steps;
   double peak_operations = 0;  // A second, as measured on these threads. Only with a profile.
+  std::vector<Phase> phases;   // If there are any, `calls` and `steps` are those of the last.
 
   // Of the calls, in milliseconds.
   double percentile(double percent) const;
@@ -36,7 +51,7 @@ struct Benchmark {
   std::string trace() const;
 };
 
-// With no inputs, it takes those stored in the export, or makes some up.
+// With no inputs, it takes those stored in the export, or makes some up, and it times a language model in phases.
 Benchmark bench(const std::string& model, const Arrays& inputs, const BenchOptions& options = {});
 
 }  // namespace ptec

@@ -1,9 +1,6 @@
 #include "api/model.h"
 
 #include "api/arrays.h"
-#include "api/load.h"
-#include "api/lower.h"
-#include "api/quantize.h"
 #include "api/runner.h"
 
 namespace ptec {
@@ -17,15 +14,7 @@ Model::Model(const std::string& path, const LoadOptions& options, int threads)
 Model::Model(Instance* instance) : instance_(instance) {}
 
 Model Model::quantized(const std::string& path, const CompileOptions& options, int threads) {
-  Method method = load_method(path, options.load);
-  std::vector<std::string> samples;
-  for (const Source& source : options.quantize.samples) samples.push_back(source.path);
-  const Targets targets(options);
-  within(path, [&] {
-    prepare(method, options, targets);
-    if (quantizes(options.quantize)) quantize_method(method, samples, options, targets, nullptr);
-  });
-  return Model(new Instance{Runner(method, threads)});
+  return Model(new Instance{Runner(load_quantized(path, options), threads)});
 }
 
 Model Model::instance(int threads) const { return Model(new Instance{Runner(instance_->runner, threads)}); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "api/load.h"
+#include "api/lower.h"
+#include "api/quantize.h"
 
 namespace ptec {
 namespace {
@@ -12,16 +14,35 @@ constexpr size_t most_engines = 3;
 
 }  // namespace
 
+Method load_quantized(const std::string& path, const CompileOptions& options) {
+  Method method = load_method(path, options.load);
+  std::vector<std::string> samples;
+  for (const Source& source : options.quantize.samples) samples.push_back(source.path);
+  const Targets targets(options);
+  within(path, [&] {
+    prepare(method, options, targets);
+    if (quantizes(options.quantize)) quantize_method(method, samples, options, targets, nullptr);
+  });
+  return method;
+}
+
+StoredProgram open_settled(const std::string& path, const LoadOptions& options) {
+  if (!options.bounds.empty() || !options.shapes.empty() || !options.dtype.empty())
+    throw Error("{}: the sizes and dtypes of a program are settled", path)
+        .help("leave --bound, --shape and --dtype out");
+  if (options.context != 0 || options.chunk != 0 || options.all_logits)
+    throw Error("{}: the context, chunk and logits of a program are settled", path)
+        .help("compile the checkpoint again to change them");
+  return {path, options};
+}
+
 Runner::Runner(const std::string& path, const LoadOptions& options, int threads) : threads_(threads) {
   if (!is_program(path)) {
     method_ = load_method(path, options);
     within(path, [&] { engines_.emplace_back(method_, threads); });
     return;
   }
-  if (!options.bounds.empty() || !options.shapes.empty() || !options.dtype.empty())
-    throw Error("{}: the sizes and dtypes of a program are settled", path)
-        .help("leave --bound, --shape and --dtype out");
-  const StoredProgram program(path, options);
+  const StoredProgram program = open_settled(path, options);
   within(path, [&] { start(program); });
 }
 

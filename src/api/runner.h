@@ -3,10 +3,16 @@
 
 #include <list>
 
+#include "api/compile.h"
 #include "api/stored_program.h"
 #include "engine/engine.h"
 
 namespace ptec {
+
+// The method as compile() would quantize it, or as it is if there is no scheme. Errors name the file.
+Method load_quantized(const std::string& path, const CompileOptions& options);
+// Refuses the options that only an export can follow.
+StoredProgram open_settled(const std::string& path, const LoadOptions& options);
 
 // One instance of an export or of a program. A program whose sizes vary gets an engine for each size that it meets.
 class Runner {

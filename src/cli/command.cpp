@@ -61,6 +61,10 @@ Flag::Take integer(int64_t& target, int64_t least, int64_t most) {
   return [=, &target](const std::string& text) { target = integer_in(text, least, most); };
 }
 
+Flag::Take some_count(std::optional<int64_t>& target) {
+  return [&](const std::string& text) { target = integer_in(text, 0, INT64_MAX); };
+}
+
 Flag::Take real(double& target, double least) {
   return [=, &target](const std::string& text) {
     target = finite_number(text);

@@ -80,6 +80,7 @@ class Call {
 // Takers for numbers in a closed range.
 Flag::Take integer(int& target, int least, int most);
 Flag::Take integer(int64_t& target, int64_t least, int64_t most = INT64_MAX);
+Flag::Take some_count(std::optional<int64_t>& target);
 Flag::Take real(double& target, double least);
 Flag::Take real(std::optional<double>& target);
 

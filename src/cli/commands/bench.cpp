@@ -15,9 +15,17 @@ Status bench_command(Call& call) {
   call.add("--seconds", "S", "How long to keep calling it; the default is 1", real(options.seconds, 0));
   call.add("--profile", "List the time by op and by module", options.profile);
   call.add("--trace", "FILE.json", "Write the profile for Perfetto", trace);
+  call.group = "Timing a language model";
+  call.add("--prompt", "N", "Tokens to read at once; the default is 128, and 0 leaves that out",
+           some_count(options.prompt));
+  call.add("--generate", "N", "Tokens to decode one by one; the default is 64, and 0 leaves that out",
+           some_count(options.generate));
+  call.add("--depth", "N", "Tokens that the cache holds before either; the default is 0", integer(options.depth, 0));
   add_load_flags(call, options.load);
+  add_quantization(call, options.quantize);
   call.parse();
 
+  if (options.quantize.scheme.empty()) call.forbid("Quantization", "--quantize");
   std::optional<OutputFile> trace_file;
   if (!trace.empty()) {
     if (!trace.ends_with(".json")) throw UsageError{"--trace takes a file name that ends in .json"};
@@ -38,7 +46,8 @@ const Command bench_entry{4,
                           "Time an export or a program on ptec's own engine",
                           bench_command,
                           {{"model.pt2 --threads 1", "Time it on one CPU"},
-                           {"model.pte first.npz --profile", "Find the layers that take the time"}}};
+                           {"model.pte first.npz --profile", "Find the layers that take the time"},
+                           {"Llama-3.2-1B --quantize 8da4w", "Measure a language model's tokens per second"}}};
 
 }  // namespace
 }  // namespace ptec::cli

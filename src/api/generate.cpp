@@ -1,0 +1,112 @@
+#include "api/generate.h"
+
+#include <algorithm>
+
+#include "api/sampler.h"
+#include "api/token_runner.h"
+#include "base/stopwatch.h"
+
+namespace ptec {
+namespace {
+
+void check_vocabulary(const Ints& tokens, int64_t vocabulary, const char* what) {
+  for (const int64_t token : tokens)
+    if (token < 0 || token >= vocabulary)
+      throw Error("{} {} is outside the model's vocabulary, which is 0 to {}", what, token, vocabulary - 1)
+          .help("use the tokenizer that belongs to this model");
+}
+
+}  // namespace
+
+struct Generator::Instance {
+  TokenRunner runner;
+  Sampler sampler{{}};
+  Ints text, stops;  // The first is the prompt and what has followed it.
+  int64_t max_tokens = 0;
+  Generation result;
+  bool running = false;
+
+  void finish(Generation::End end) { result.end = end, running = false; }
+  void check_limits() {
+    if (std::ssize(result.tokens) == max_tokens)
+      finish(Generation::End::max_tokens);
+    else if (std::ssize(text) == runner.decoder().context)
+      finish(Generation::End::context);
+  }
+};
+
+Generator::Generator(const std::string& path, const CompileOptions& options, int threads) {
+  OpenedModel model = open_model(path, options, threads);
+  instance_.reset(within(path, [&] { return new Instance{TokenRunner(std::move(model))}; }));
+}
+
+Generator::Generator(Generator&&) noexcept = default;
+Generator& Generator::operator=(Generator&&) noexcept = default;
+Generator::~Generator() = default;
+
+int64_t Generator::context() const { return instance_->runner.decoder().context; }
+int64_t Generator::vocabulary() const { return instance_->runner.decoder().vocabulary; }
+const Ints& Generator::stop_tokens() const { return instance_->runner.stop_tokens(); }
+const Generation& Generator::so_far() const { return instance_->result; }
+
+void Generator::start(const Ints& prompt, const GenerateOptions& options) {
+  if (prompt.empty()) throw Error("the prompt is empty").help("give at least one token");
+  if (std::ssize(prompt) >= context())
+    throw Error("the prompt has {}, which leaves no room in a context of {}", counted(std::ssize(prompt), "token"),
+                context())
+        .help("shorten it, or give the model a longer context: for a checkpoint, with --context");
+  check_vocabulary(prompt, vocabulary(), "token");
+  if (options.stop_tokens) check_vocabulary(*options.stop_tokens, vocabulary(), "stop token");
+  require(options.max_tokens.value_or(0) >= 0, "the most tokens to generate cannot be negative");
+  Instance& self = *instance_;
+  self.sampler = Sampler(options.sampling);
+  self.text = prompt;
+  self.stops = options.stop_tokens.value_or(stop_tokens());
+  self.max_tokens = options.max_tokens.value_or(INT64_MAX);
+  self.result = {.prompt_tokens = std::ssize(prompt)};
+  self.running = true;
+  self.check_limits();
+}
+
+std::optional<int64_t> Generator::next() {
+  Instance& self = *instance_;
+  if (!self.running) return std::nullopt;
+  Generation& result = self.result;
+  const Stopwatch watch;
+  const bool first = result.tokens.empty();
+  if (first) result.reused_tokens = self.runner.keep_common(self.text);
+  const int64_t token = self.sampler.pick(self.runner.logits_after(self.text));
+  (first ? result.prefill_seconds : result.decode_seconds) += watch.seconds();
+  result.decode_steps += first ? 0 : 1;
+  if (std::ranges::find(self.stops, token) != self.stops.end()) {
+    self.finish(Generation::End::stop_token);
+    return std::nullopt;
+  }
+  self.text.push_back(token);
+  result.tokens.push_back(token);
+  self.check_limits();
+  return token;
+}
+
+Generation Generator::generate(const Ints& prompt, const GenerateOptions& options,
+                               const std::function<bool(int64_t)>& on_token) {
+  start(prompt, options);
+  while (const std::optional<int64_t> token = next())
+    if (on_token && !on_token(*token)) instance_->running = false;
+  return so_far();
+}
+
+std::string to_string(Generation::End end) {
+  constexpr const char* names[] = {"cancelled", "stop_token", "max_tokens", "context"};
+  return names[static_cast<size_t>(end)];
+}
+
+std::string Generation::json() const {
+  return fmt::format(R"({{"tokens": [{}], "end": "{}", "prompt_tokens": {}, "reused_tokens": {}, "decode_steps": {}, )"
+                     R"("prefill_seconds": {}, "decode_seconds": {}}})"
+                     "\n",
+                     join(tokens), to_string(end), prompt_tokens, reused_tokens, decode_steps, prefill_seconds,
+                     decode_seconds);
+}
+
+}  // namespace ptec
