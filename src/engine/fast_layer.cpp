@@ -1,7 +1,7 @@
 // Convolutions and linear layers with constant weights.
 #include <algorithm>
 
-#include "engine/image.h"
+#include "engine/nibbles.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
@@ -37,6 +37,7 @@ FastStep layer_step(const Node& node, Sweep after, int place, Value result, Plan
       filter,
       node.inputs().size() == 3 ? node.input(2).constant()->load().values<float>() : std::vector<float>()};
   const Epilogue epilogue(std::move(after), place, result, planner);
+  if (FastStep step = multiply_nibbles(node, c, epilogue, planner)) return step;
   for (const auto form : {convolve_depthwise, convolve_winograd})
     if (FastStep step = form(c, epilogue, planner)) return step;
   return convolve_by_products(c, epilogue, planner);

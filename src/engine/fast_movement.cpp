@@ -1,6 +1,7 @@
 // Ops that copy. A run of permutes and slices is one copy.
 #include <algorithm>
 
+#include "engine/nibbles.h"
 #include "engine/view.h"
 #include "ops/index.h"
 #include "ops/quantize.h"
@@ -94,32 +95,50 @@ FastStep surround(const Node& node, const Pad& op, Planner& planner) {
   };
 }
 
-// The rows of an i8 table are dequantized as they are read.
-FastStep look_up(const Node& node, const Take& op, Planner& planner) {
-  const Value x = node.input();
-  const Constant* table = op.axis == 0 && x.rank() == 2 && is_f32(x) ? quantized_source(x) : nullptr;
+// Writes one row of a constant table as floats. Null unless the table is held in a narrower form.
+std::function<void(const Call&, int64_t row, float* y)> narrow_rows(Value x, Planner& planner) {
+  if (!x.constant() || x.rank() != 2 || !is_f32(x)) return {};
+  if (Nibbles::fits(x))
+    return [table = Nibbles::of(x, planner)](const Call&, int64_t row, float* y) { table->read(row, y); };
+  const int64_t width = x.size(1).value();
+  if (const Constant* halves = x.constant()->operand_of(Cast::info); halves && is_half(halves->type().dtype)) {
+    planner.other_bytes += halves->type().largest_bytes();
+    return [width, table = halves->load()](const Call&, int64_t row, float* y) {
+      const uint16_t* first = table.data<uint16_t>() + row * width;
+      std::transform(first, first + width, y, table.dtype() == DType::f16 ? f16_to_float : bf16_to_float);
+    };
+  }
+  const Constant* table = quantized_source(x);
   const std::shared_ptr<const Encoding> e =
       table && table->type().dtype == DType::i8 ? table->type().encoding : nullptr;
-  const bool rounded = e && !e->block.empty() && e->block[0] == 1;
-  if (rounded) planner.other_bytes += table->type().largest_bytes();
+  if (!e || e->block.empty() || e->block[0] != 1) return {};
+  planner.other_bytes += table->type().largest_bytes();
+  return [e, width, levels = table->load()](const Call& call, int64_t row, float* y) {
+    for (int64_t done = 0; done < width; done += e->block[1]) {
+      const int64_t block = (row * width + done) / e->block[1];
+      call.kernels.dequantize(levels.data<int8_t>() + row * width + done, e->block[1],
+                              static_cast<float>(e->zero_points[block]), e->scales[block], y + done);
+    }
+  };
+}
+
+FastStep look_up(const Node& node, const Take& op, Planner& planner) {
+  const Value x = node.input();
+  const auto narrow = op.axis == 0 ? narrow_rows(x, planner) : nullptr;
   const Shape lanes{product(x.shape(), 0, op.axis), x.size(op.axis), product(x.shape(), op.axis + 1),
                     node.input(1).type().count()};
-  return [=, levels = rounded ? table->load() : Tensor(), in = rounded ? -1 : planner.read(x),
-          at = planner.read(node.input(1)), out = node.output().id(), width = byte_size(x.dtype())](const Call& call) {
+  return [=, in = narrow ? -1 : planner.read(x), at = planner.read(node.input(1)), out = node.output().id(),
+          width = byte_size(x.dtype())](const Call& call) {
     const int64_t size = call(lanes[1]), inner = call(lanes[2]), count = call(lanes[3]);
     call.machine.runs(call(lanes[0]) * count, inner, [&](int64_t k, int64_t end, Bench&) {
       for (int64_t outer = k / count, place = k % count; k < end; ++k) {
-        const int64_t position = call.at<int64_t>(at)[place], first = (outer * size + position) * inner;
+        const int64_t position = call.at<int64_t>(at)[place];
         require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
-        if (!rounded)
-          std::memcpy(call.at<std::byte>(out) + k * inner * width, call.at<std::byte>(in) + first * width,
-                      inner * width);
-        for (int64_t done = 0; rounded && done < inner; done += e->block[1]) {
-          const int64_t block = (first + done) / e->block[1];
-          call.kernels.dequantize(levels.data<int8_t>() + first + done, e->block[1],
-                                  static_cast<float>(e->zero_points[block]), e->scales[block],
-                                  call.at(out) + k * inner + done);
-        }
+        if (narrow)
+          narrow(call, position, call.at(out) + k * inner);
+        else
+          std::memcpy(call.at<std::byte>(out) + k * inner * width,
+                      call.at<std::byte>(in) + (outer * size + position) * inner * width, inner * width);
         if (++place == count) place = 0, ++outer;
       }
     });

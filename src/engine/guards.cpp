@@ -2,8 +2,10 @@
 
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
+#include "ops/rotary.h"
 #include "ops/shape.h"
 
 namespace ptec {
@@ -43,8 +45,11 @@ void add_guards(const Node& node, std::vector<Guard>& guards) {
     for (int64_t axis = 0; axis < y.rank(); ++axis) at_most(0, min(border->before[axis], border->after[axis]));
   } else if (node.as<Reshape>()) {
     same(x.type().count(), y.type().count());
-  } else if (node.as<Expand>() || node.op().has(elementwise)) {
+  } else if (node.as<Expand>() || node.as<Rotary>() || node.op().has(elementwise)) {
     broadcasts(0);
+  } else if (const auto* put = node.as<Put>()) {
+    for (int64_t axis = 0; axis < y.rank(); ++axis)
+      same(node.input(2).size(axis), axis == put->axis ? node.input(1).size(0) : y.size(axis));
   } else if (const auto* product = node.as<MatMul>()) {
     broadcasts(2);
     same(x.size(-1), node.input(1).size(product->transpose_b ? -1 : -2));

@@ -28,7 +28,7 @@ Machine::Machine(int threads) {
 Machine::~Machine() = default;
 
 size_t Machine::scratch_bytes() const {
-  size_t total = shared.size();
+  size_t total = shared.size() + index.size();
   for (const Bench& bench : benches_) total += bench.operand.size() + bench.weights.size() + bench.result.size();
   return total;
 }

@@ -58,7 +58,7 @@ class Machine {
     });
   }
 
-  Scratch shared;  // For what the tasks of one step have in common.
+  Scratch shared, index;  // For what the tasks of one step have in common.
 
  private:
   void spread(int64_t count, double cost, const void* task, void (*call)(const void*, int64_t, Bench&));

@@ -11,18 +11,6 @@ namespace {
 
 using kernels::Format;
 
-// The integers behind a weight, if they are i8 with no zero points, and have scales for whole rows or runs of them.
-const Constant* symmetric_source(const Constant& weight) {
-  const Constant* source = quantized_source(weight);
-  if (!source || source->type().dtype != DType::i8 || weight.type().dtype != DType::f32) return nullptr;
-  const Encoding& e = *source->type().encoding;
-  const bool by_rows =
-      e.block.empty() ||
-      (e.block[0] == 1 && (e.block.size() == 2 ? e.block[1] % 2 == 0 || e.block[1] == weight.type().size(1)
-                                               : weight.type().size(0) == std::ssize(e.scales)));
-  return by_rows && std::ranges::all_of(e.zero_points, [](int32_t zero) { return zero == 0; }) ? source : nullptr;
-}
-
 // Rows [count, k] become the columns of a panel.
 void pack_bytes(const Packed& p, const std::byte* rows, int64_t count, int64_t k, int bytes, std::byte* panel) {
   if (p.format == Format::i4) {
@@ -126,6 +114,17 @@ Packed pack(const Constant& weight, Packed::Form form, int64_t groups, const Pla
 
 }  // namespace
 
+const Constant* symmetric_source(const Constant& weight) {
+  const Constant* source = quantized_source(weight);
+  if (!source || source->type().dtype != DType::i8 || weight.type().dtype != DType::f32) return nullptr;
+  const Encoding& e = *source->type().encoding;
+  const bool by_rows =
+      e.block.empty() ||
+      (e.block[0] == 1 && (e.block.size() == 2 ? e.block[1] % 2 == 0 || e.block[1] == weight.type().size(1)
+                                               : weight.type().size(0) == std::ssize(e.scales)));
+  return by_rows && std::ranges::all_of(e.zero_points, [](int32_t zero) { return zero == 0; }) ? source : nullptr;
+}
+
 std::optional<std::vector<float>> row_scales(const Constant& weight) {
   const Constant* source = symmetric_source(weight);
   if (!source) return std::nullopt;
@@ -154,6 +153,10 @@ void Packed::multiply(const kernels::Set& set, kernels::Gemm g, int64_t matrix, 
   // So that the rows of `a` stay in the second-level cache, and an expanded panel in the first.
   const int64_t most = format == Format::f32 ? 1024 : 384, unit = run > 0 && run < k ? run : 2;
   const int64_t depth = blocks_of(blocks_of(k, blocks_of(k, most)), unit) * unit;
+  if (g.m == 1 && run == 0) {
+    g.k = k;
+    return set.row_gemm(g, format, depth);
+  }
   for (int64_t first = 0; first < k; first += depth) {
     kernels::Gemm part = g;
     part.k = std::min(depth, k - first);

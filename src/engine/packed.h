@@ -35,6 +35,8 @@ struct Packed {
   size_t bytes = 0;
 };
 
+// The integers behind a weight, if they are i8 with no zero points, and have scales for whole rows or runs of them.
+const Constant* symmetric_source(const Constant& weight);
 // The scale of each row, if the weight is symmetric i8 with nothing finer than that.
 std::optional<std::vector<float>> row_scales(const Constant& weight);
 

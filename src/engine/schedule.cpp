@@ -63,10 +63,15 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
   for (size_t k = 0; k < watched.size(); ++k) observed_.emplace(graph_.outputs()[output_count_ + k].id(), watched[k]);
   std::vector<bool> needed(graph_.value_limit());
   for (const Value y : graph_.outputs()) needed[y.id()] = true;
+  std::vector<bool> in_place(graph_.node_limit());
   Planner planner{kernels, in_parallel};
   const std::vector<Node*> nodes = graph_.nodes();
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
     const Node& node = **at;
+    if (const Node* put = Cache::put_behind(node)) {
+      in_place[put->id()] = needed[put->output().id()] = true;
+      continue;
+    }
     if (!node.op().has(ordered) && std::ranges::none_of(node.outputs(), [&](Value y) { return needed[y.id()]; })) {
       if (!steps_.empty()) add_guards(node, steps_.back().guards);
       continue;
@@ -79,13 +84,20 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
     }
     Step& step = steps_.emplace_back(Step{&node, &node});
     add_guards(node, step.guards);
-    for (const auto family : {fast_elementwise, fast_layer, fast_product, fast_reduction, fast_movement}) {
-      if (step.fast || node.outputs().size() != 1 || node.op().has(opaque)) break;
+    if (!node.outputs().empty()) step.slot = node.output().id();
+    if (is_alias(node)) step.alias_of = node.input().id();
+    if (in_place[node.id()]) {
+      planner.reads.clear();
+      step.cache = static_cast<int>(caches_.size());
+      caches_.emplace_back(node, planner);
+    }
+    for (const auto family : {fast_elementwise, fast_layer, fast_product, fast_rows, fast_reduction, fast_movement}) {
+      if (step.fast || step.cache >= 0 || node.outputs().size() != 1 || node.op().has(opaque)) break;
       planner.reads.clear();
       planner.main = &node;
       step.fast = family(node, planner);
     }
-    step.reads = step.fast ? planner.reads : node.inputs();
+    step.reads = step.fast || step.cache >= 0 ? planner.reads : node.inputs();
     if (step.fast)
       step.main = planner.main, step.bytes = node.output().type().count() * byte_size(node.output().dtype());
     for (const Value x : step.reads) needed[x.id()] = true;
@@ -136,7 +148,8 @@ Tensor Schedule::tensor(Value x, const Memory& memory, const Session& session) c
 
 void Schedule::run_reference_step(const Step& step, Memory& memory, Session& session) const {
   const auto own = [&](const Tensor& x) {
-    return x.data() >= memory.arena.get() && x.data() < memory.arena.get() + memory.size ? x.clone() : x;
+    const bool in_arena = x.data() >= memory.arena.get() && x.data() < memory.arena.get() + memory.size;
+    return in_arena || memory.caches.holds(x.data()) ? x.clone() : x;
   };
   Tensors inputs;
   // State keeps what it is given.
@@ -151,6 +164,18 @@ void Schedule::run_reference_step(const Step& step, Memory& memory, Session& ses
 }
 
 Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& context) const {
+  memory.caches.open(caches_, context.session);
+  try {
+    Tensors outputs = run_steps(inputs, memory, context);
+    memory.caches.commit(caches_, context.session);
+    return outputs;
+  } catch (...) {
+    memory.caches.undo();
+    throw;
+  }
+}
+
+Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context& context) const {
   ensure(inputs.size() == graph_.inputs().size(), "a graph is run with one tensor for each input");
   Session& session = context.session;
   const auto hold = [&](int slot, const Tensor& data) { memory.data[slot] = (memory.held[slot] = data).data(); };
@@ -179,9 +204,9 @@ Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& cont
     for (const Guard& guard : step.guards) guard.check(session.sizes);
     const double start = context.profile ? watch.seconds() : 0;
     if (step.fast) {
-      const int slot = node.output().id();
+      const int slot = step.slot;
       const int64_t bytes = call(step.bytes);
-      require(bytes >= 0, "a size in {} is negative", node.origin());
+      if (bytes < 0) throw Error("a size in {} is negative", node.origin());
       memory.data[slot] = memory.arena.get() + memory.offsets[k];
       if (bytes > memory.capacities[k]) {
         hold(slot, Tensor(node.output().dtype(), evaluate(node.output().shape(), session.sizes)));
@@ -195,14 +220,20 @@ Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& cont
       } catch (const Error& error) {
         throw error.within(to_string(step.main->origin()));
       }
-    } else if (is_alias(node)) {
-      memory.data[node.output().id()] = memory.data[node.input().id()];
+    } else if (step.alias_of >= 0) {
+      memory.data[step.slot] = memory.data[step.alias_of];
+    } else if (step.cache >= 0) {
+      try {
+        memory.data[step.slot] = memory.caches.put(caches_, step.cache, call);
+      } catch (const Error& error) {
+        throw error.within(to_string(node.origin()));
+      }
     } else {
       run_reference_step(step, memory, session);
     }
     if (context.profile && !is_alias(node))
       context.profile->push_back({step.main->origin(), std::string(step.main->op().info().name),
-                                  static_cast<bool>(step.fast), operations(*step.main, session.sizes), start,
+                                  step.fast || step.cache >= 0, operations(*step.main, session.sizes), start,
                                   watch.seconds() - start});
     if (context.observe) show(node.outputs());
     for (const int slot : step.dead)

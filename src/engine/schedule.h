@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/cache.h"
 #include "engine/executor.h"
 #include "engine/guards.h"
 #include "engine/step.h"
@@ -17,6 +18,7 @@ class Schedule {
     std::vector<uint64_t> offsets, capacities;  // By step.
     std::vector<std::byte*> data;               // By slot.
     Tensors held;                               // By slot: what is not in the arena.
+    CacheMemory caches;
   };
   struct Context {
     Machine& machine;
@@ -34,16 +36,19 @@ class Schedule {
  private:
   struct Step {
     const Node *node, *main;
-    FastStep fast;  // If null, the node is an alias or runs on its reference kernel.
+    FastStep fast;  // If null, the node is an alias, puts into a cache, or runs on its reference kernel.
     Values reads;
-    Size bytes;                 // Of a fast step's result.
-    int last_use = 0;           // Of that, or of an alias of it.
-    std::vector<Guard> guards;  // Of its node, and of those since the step before.
-    std::vector<int> dead;      // The slots that no later step needs.
+    Size bytes;                    // Of a fast step's result.
+    int last_use = 0;              // Of that, or of an alias of it.
+    std::vector<Guard> guards;     // Of its node, and of those since the step before.
+    int cache = -1;                // Which one it puts into, if any.
+    int slot = -1, alias_of = -1;  // Of its first result, and of the value whose memory that is.
+    std::vector<int> dead;         // The slots that no later step needs.
   };
   void plan_lifetimes();
   void plan_arena(Memory& memory) const;
   Tensor tensor(Value x, const Memory& memory, const Session& session) const;
+  Tensors run_steps(const Tensors& inputs, Memory& memory, const Context& context) const;
   void run_reference_step(const Step& step, Memory& memory, Session& session) const;
 
   const kernels::Set& kernels_;
@@ -51,6 +56,7 @@ class Schedule {
   size_t output_count_;
   std::multimap<int, Value> observed_;  // The source's values, by slot.
   std::vector<Step> steps_;
+  std::vector<Cache> caches_;
   std::vector<int> roots_;  // By slot: the one whose memory it is.
   std::vector<std::pair<int, Tensor>> constants_;
   uint64_t weight_bytes_ = 0;

@@ -27,6 +27,7 @@ struct Call {
 // No result depends on the number of threads.
 using FastStep = std::function<void(const Call&)>;
 
+struct Nibbles;
 struct Packed;
 
 struct Planner {
@@ -41,12 +42,14 @@ struct Planner {
   Values reads;
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
   std::map<std::pair<int, std::string>, std::shared_ptr<const Packed>> packed;  // By the weight's id, and its form.
+  std::map<int, std::shared_ptr<const Nibbles>> nibbles;
 };
 
 // Each knows one family of ops, and gives null for a node that is not one or has no fast form.
 FastStep fast_elementwise(const Node& node, Planner& planner);
 FastStep fast_layer(const Node& node, Planner& planner);
 FastStep fast_product(const Node& node, Planner& planner);
+FastStep fast_rows(const Node& node, Planner& planner);
 FastStep fast_reduction(const Node& node, Planner& planner);
 FastStep fast_movement(const Node& node, Planner& planner);
 

@@ -58,4 +58,25 @@ View View::behind(Value x) {
   return view;
 }
 
+Runs::Runs(Value x, const Shape& whole, int64_t leading, Planner& planner) {
+  const int64_t missing = std::ssize(whole) - x.rank(), width = byte_size(x.dtype());
+  const View dense = View::of(x);
+  View view = View::behind(x);
+  for (int64_t axis = std::max<int64_t>(leading - missing, 0); axis < x.rank(); ++axis)
+    if (x.size(axis) != 1 && view.strides[axis] != dense.strides[axis]) view = dense;
+  slot_ = planner.read(view.base);
+  offset_ = view.offset * width;
+  for (int64_t axis = leading; axis-- > 0;)
+    if (whole[axis] != 1)
+      axes_.emplace_back(whole[axis],
+                         axis < missing || x.size(axis - missing) == 1 ? 0 : view.strides[axis - missing] * width);
+}
+
+Runs::Sized Runs::operator()(const Call& call) const {
+  Sized sized{call.at<std::byte>(slot_) + call(offset_)};
+  for (const auto& [size, stride] : axes_)
+    if ((sized.sizes[sized.rank] = call(size)) != 1) sized.strides[sized.rank++] = call(stride);
+  return sized;
+}
+
 }  // namespace ptec

@@ -17,4 +17,29 @@ struct View {
   Shape sizes, strides;
 };
 
+// A value as dense runs of its last axes, one for each position on the leading axes of a shape that it broadcasts to.
+class Runs {
+ public:
+  // With the sizes of one call.
+  struct Sized {
+    template <class T = float>
+    const T* at(int64_t run) const {
+      const std::byte* place = first;
+      for (int axis = 0; axis < rank; run /= sizes[axis++]) place += run % sizes[axis] * strides[axis];
+      return reinterpret_cast<const T*>(place);
+    }
+    const std::byte* first;
+    int rank;
+    int64_t sizes[most_axes], strides[most_axes];  // Innermost first, and in bytes.
+  };
+
+  Runs(Value x, const Shape& whole, int64_t leading, Planner& planner);
+  Sized operator()(const Call& call) const;
+
+ private:
+  int slot_;
+  Size offset_;
+  std::vector<std::pair<Size, Size>> axes_;
+};
+
 }  // namespace ptec

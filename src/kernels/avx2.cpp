@@ -25,6 +25,9 @@ inline Vector splat(float x) { return _mm256_set1_ps(x); }
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
 inline Vector square_root(Vector x) { return _mm256_sqrt_ps(x); }
 inline Vector load_halves(const void* from) { return _mm256_cvtph_ps(read<__m128i>(from)); }
+inline Vector load_bfloats(const void* from) {
+  return from_bits(Bits(_mm256_cvtepu16_epi32(read<__m128i>(from))) << 16);
+}
 inline Integers load_bytes(const int8_t* from) { return Integers(_mm256_cvtepi8_epi32(_mm_loadu_si64(from))); }
 inline Shorts load_pairs(const int8_t* from) { return Shorts(_mm256_cvtepi8_epi16(read<__m128i>(from))); }
 inline void store_bytes(int8_t* to, Integers x) {
@@ -37,6 +40,13 @@ inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
   asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
 }
+inline Shorts byte_pairs(Octets a, Octets b) { return Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(b))); }
+inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) {
+  Shorts products;
+  asm volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+  return sums;
+}
+inline Integers join_pairs(Shorts x) { return Integers(_mm256_madd_epi16(__m256i(x), _mm256_set1_epi16(1))); }
 
 #include "kernels/set.inc"
 

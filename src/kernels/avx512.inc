@@ -7,8 +7,14 @@ inline Vector splat(float x) { return _mm512_set1_ps(x); }
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
 inline Vector square_root(Vector x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
 inline Vector load_halves(const void* from) { return _mm512_maskz_cvtph_ps(0xffff, read<__m256i>(from)); }
+inline Vector load_bfloats(const void* from) {
+  return from_bits(Bits(_mm512_maskz_cvtepu16_epi32(0xffff, read<__m256i>(from))) << 16);
+}
 inline Integers load_bytes(const int8_t* from) {
   return Integers(_mm512_maskz_cvtepi8_epi32(0xffff, read<__m128i>(from)));
 }
 inline Shorts load_pairs(const int8_t* from) { return Shorts(_mm512_cvtepi8_epi16(read<__m256i>(from))); }
 inline void store_bytes(int8_t* to, Integers x) { write(to, _mm512_maskz_cvtepi32_epi8(0xffff, __m512i(x))); }
+inline Shorts byte_pairs(Octets a, Octets b) { return Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b))); }
+inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) { return sums + byte_pairs(a, b); }
+inline Integers join_pairs(Shorts x) { return Integers(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi16(1))); }

@@ -44,6 +44,25 @@ struct Depthwise {
 // How a weight is held in a panel. An i4 byte has row 2p in its low half and row 2p + 1 in its high one, each plus 8.
 enum class Format : uint8_t { f32, f16, bf16, i8, i4 };
 
+// Products of rows that are rounded to bytes with 4-bit weights, whose scales hold for `nibble_group` inputs.
+// A row of `a` is k levels, u8, and then a RowScale. A panel starts with the sum of each column's real weights, as f32.
+// Then, for each group, come the columns' scales and bytes [4, panel_width, 4]. Byte [p, j, q] has column j's weight
+// 8p + q in its low half and 8p + 4 + q in its high one, each plus 8.
+constexpr int64_t nibble_group = 32;
+struct RowScale {
+  float scale, least;  // A level stands for (level + least) * scale.
+};
+
+// Rows of queries against a run of one head's keys or values, where they lie.
+struct Lookup {
+  int64_t rows, count, width;
+  const float* const* queries;  // [rows], each `width` long.
+  const float* entries;         // [count, width]
+  int64_t stride;
+  float* scores;  // [rows, count]
+  int64_t scores_stride;
+};
+
 // `y` may be `x`.
 using Map = void (*)(const float* x, int64_t count, float* y);
 // An operand's step is 1, or 0 to repeat its one element. `y` may be one whose step is 1.
@@ -63,6 +82,16 @@ struct Set {
   void (*pack)(const float* b, int64_t stride, bool transposed, int64_t k, int64_t n, float* panels);
   void (*gemm)(const Gemm&);
   void (*integer_gemm)(const Gemm&);
+  // gemm() for one row and panels of f32, f16 or bf16. It gives what a call for each `depth` of k would, if each added
+  // to the one before and only the last clamped.
+  void (*row_gemm)(const Gemm&, Format format, int64_t depth);
+  // k is whole groups, and a_stride counts bytes. Scales are f32 or bf16. `scratch` has 2 * k * panel_width bytes.
+  void (*nibble_gemm)(const Gemm&, Format scales, void* scratch);
+  // The first fills in the scores. The second adds up the entries by them, into y [rows, width].
+  void (*score)(const Lookup&);
+  void (*blend)(const Lookup&, float* y);
+  // With a and b as the halves of x: x * cosines + concat(-b, a) * sines.
+  void (*rotate)(const float* x, const float* cosines, const float* sines, int64_t half, float* y);
   // The first k rows of a panel as f32. Integers are multiplied by `scales`, one for each column. For i4, k is even.
   void (*expand)(Format format, const void* panel, int64_t k, const float* scales, float* y);
   void (*transpose)(const float* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride);
@@ -82,6 +111,8 @@ struct Set {
   // Levels times `scale`; and levels plus the zero point.
   void (*round)(const float* x, int64_t count, Rounding, float scale, float* y);
   void (*quantize)(const float* x, int64_t count, Rounding, float zero_point, int8_t* y);
+  // Levels less `min`, which is 255 below `max`. The count is whole groups.
+  void (*quantize_unsigned)(const float* x, int64_t count, Rounding, uint8_t* y);
   void (*quantize_wide)(const float* x, int64_t count, Rounding, int16_t* y);
   void (*dequantize)(const int8_t* x, int64_t count, float zero_point, float scale, float* y);
   void (*widen)(const int8_t* x, int64_t count, int16_t zero_point, int16_t* y);

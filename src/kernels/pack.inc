@@ -34,6 +34,13 @@ inline void pack(const float* b, int64_t stride, bool transposed, int64_t k, int
 
 inline Vector as_floats(Integers x) { return __builtin_convertvector(x, Vector); }
 
+template <Format format>
+inline Vector load_floats(const void* from) {
+  if constexpr (format == Format::f16) return load_halves(from);
+  if constexpr (format == Format::bf16) return load_bfloats(from);
+  return read<Vector>(from);
+}
+
 inline void expand(Format format, const void* panel, int64_t k, const float* scales, float* y) {
   const auto* bytes = static_cast<const int8_t*>(panel);
   for (int64_t at = 0, end = k * panel_width / (format == Format::i4 ? 2 : 1); at < end; at += lanes) {
@@ -41,9 +48,7 @@ inline void expand(Format format, const void* panel, int64_t k, const float* sca
     switch (format) {
       case Format::f32: store(y + at, read<Vector>(bytes + at * 4)); break;
       case Format::f16: store(y + at, load_halves(bytes + at * 2)); break;
-      case Format::bf16:
-        store(y + at, from_bits(__builtin_convertvector(read<LanesOf<uint16_t>>(bytes + at * 2), Bits) << 16));
-        break;
+      case Format::bf16: store(y + at, load_bfloats(bytes + at * 2)); break;
       case Format::i8: store(y + at, as_floats(load_bytes(bytes + at)) * load(scales + column)); break;
       case Format::i4:
         for (int half = 0; half < 2; ++half)

@@ -14,9 +14,18 @@ namespace {
 #include "kernels/vector.inc"
 
 inline Vector splat(float x) { return Vector{x, x, x, x}; }
+inline Vector load_bfloats(const void* from) {
+  return from_bits(__builtin_convertvector(read<LanesOf<uint16_t> >(from), Bits) << 16);
+}
 inline Integers load_bytes(const int8_t* from) { return Integers{from[0], from[1], from[2], from[3]}; }
 inline Shorts load_pairs(const int8_t* from) { return __builtin_convertvector(read<PairsOfBytes>(from), Shorts); }
 inline void store_bytes(int8_t* to, Integers x) { write(to, __builtin_convertvector(x, LanesOf<int8_t>)); }
+// The sums of neighbouring products of unsigned `a` and signed `b`.
+inline Shorts byte_pairs(Octets a, Octets b) {
+  return (Shorts(a) & 255) * (Shorts(b) << 8 >> 8) + (Shorts(a) >> 8 & 255) * (Shorts(b) >> 8);
+}
+inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) { return sums + byte_pairs(a, b); }
+inline Integers join_pairs(Shorts x) { return (Integers(x) >> 16) + (Integers(x) << 16 >> 16); }
 
 #ifdef __aarch64__
 constexpr const char* set_name = "neon";

@@ -18,6 +18,14 @@ inline Vector levels(Vector x, Rounding r) {
   });
 }
 
+[[gnu::flatten]] inline void quantize_unsigned(const float* x, int64_t count, Rounding r, uint8_t* y) {
+  for (int64_t k = 0; k < count; k += lanes) {
+    // Sign-extended, as store_bytes() may saturate.
+    const Integers level = __builtin_convertvector(levels(load(x + k), r) - r.min, Integers);
+    store_bytes(reinterpret_cast<int8_t*>(y) + k, (level ^ 128) - 128);
+  }
+}
+
 [[gnu::flatten]] inline void quantize_wide(const float* x, int64_t count, Rounding r, int16_t* y) {
   each_vector(count, [&](int64_t k, int64_t n) {
     const auto shorts =

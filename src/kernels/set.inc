@@ -8,6 +8,8 @@
 #include "kernels/quantize.inc"
 #include "kernels/reduce.inc"
 #include "kernels/conv.inc"
+#include "kernels/nibbles.inc"
+#include "kernels/decoding.inc"
 // clang-format on
 
 inline double burn(int64_t rounds) {
@@ -30,6 +32,11 @@ constexpr Set set{
     .pack = pack,
     .gemm = gemm<false>,
     .integer_gemm = gemm<true>,
+    .row_gemm = row_gemm,
+    .nibble_gemm = nibble_gemm,
+    .score = score,
+    .blend = blend,
+    .rotate = rotate,
     .expand = expand,
     .transpose = transpose,
     .winograd_in = winograd_in,
@@ -59,6 +66,7 @@ constexpr Set set{
     .clamp = clamp,
     .round = round,
     .quantize = quantize,
+    .quantize_unsigned = quantize_unsigned,
     .quantize_wide = quantize_wide,
     .dequantize = dequantize,
     .widen = widen,

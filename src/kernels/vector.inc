@@ -12,6 +12,7 @@ using Four = float __attribute__((vector_size(16)));
 using Bits = uint32_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));
 using Integers = int32_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));
 using Shorts = int16_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));
+using Octets = uint8_t __attribute__((vector_size(PTEC_VECTOR_BYTES)));
 using PairsOfBytes = int8_t __attribute__((vector_size(PTEC_VECTOR_BYTES / 2)));
 
 inline Bits bits_of(Vector x) { return reinterpret_cast<Bits>(x); }

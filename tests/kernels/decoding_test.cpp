@@ -1,0 +1,141 @@
+// The kernels for language models. Operands are integers, so that results are exact.
+#include <bit>
+#include <cstring>
+
+#include "kernels/kernels_testing.h"
+
+namespace ptec::kernels {
+namespace {
+
+using Octets = std::vector<uint8_t>;
+
+template <class T>
+void append(Octets& to, T value) {
+  to.resize(to.size() + sizeof value);
+  std::memcpy(&to[to.size() - sizeof value], &value, sizeof value);
+}
+void append_float(Octets& to, float value, Format format) {
+  format == Format::f32 ? append(to, value) : append(to, static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16));
+}
+
+class Decoding : public Kernels {
+ protected:
+  // With `extreme`, every 16-bit sum is as far from zero as it can be.
+  void check_nibbles(int64_t m, int64_t n, int64_t k, Format format, bool extreme = false) {
+    const int64_t padded = (n + width - 1) / width * width, groups = k / nibble_group;
+    const Octets levels = integers<uint8_t>(m * k, extreme ? 255 : 0, 255);
+    const std::vector<int> weights = integers<int>(padded * k, -8, extreme ? -8 : 7);
+    const Floats scales = integers(padded * groups, -3, 3), bias = integers(n, -9, 9);
+    const auto real = [&](int64_t j, int64_t p) { return scales[j * groups + p / nibble_group] * weights[j * k + p]; };
+    Octets a, panels;
+    for (int64_t first = 0; first < n; first += width) {
+      for (int64_t j = first; j < first + width; ++j) {
+        float sum = 0;
+        for (int64_t p = 0; p < k; ++p) sum += real(j, p);
+        append(panels, sum);
+      }
+      for (int64_t g = 0; g < groups; ++g) {
+        for (int64_t j = first; j < first + width; ++j) append_float(panels, scales[j * groups + g], format);
+        for (int64_t at = 0; at < 16 * width; ++at) {
+          const int* low = &weights[(first + at / 4 % width) * k + g * nibble_group + at / 4 / width * 8 + at % 4];
+          panels.push_back((low[0] + 8) | (low[4] + 8) << 4);
+        }
+      }
+    }
+    Doubles want;
+    for (int64_t i = 0; i < m; ++i) {
+      const RowScale own{i % 2 ? 0.5F : 2, static_cast<float>(-17 * i)};
+      a.insert(a.end(), &levels[i * k], &levels[i * k] + k);
+      append(a, own);
+      for (int64_t j = 0; j < n; ++j) {
+        want.push_back(bias[j]);
+        for (int64_t p = 0; p < k; ++p) want.back() += (levels[i * k + p] + own.least) * own.scale * real(j, p);
+      }
+    }
+    const auto y = output(m * n);
+    set.nibble_gemm(
+        {m, n, k, guard(a), k + 8, guard(panels), std::ssize(panels) * width / padded, y, n, {.bias = guard(bias)}},
+        format, guard(Octets(2 * k * width)));
+    EXPECT_TRUE(near(y.values(), want)) << m << " x " << n << " x " << k;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Sets, Decoding, every_set_and_guard(), name_of_case);
+
+TEST_P(Decoding, NibbleGemm) {
+  for (const int64_t n : counts()) check_nibbles(1, n, 32, Format::bf16), check_nibbles(4, n, 32, Format::f32);
+  for (const int64_t m : {1, 2, 3, 5, 6, 7, 11, 13})
+    check_nibbles(m, width + 1, 96, m % 2 ? Format::f32 : Format::bf16);
+  for (const int64_t m : {1, 5}) check_nibbles(m, width, 64, Format::bf16, true);
+}
+
+TEST_P(Decoding, RowGemm) {
+  constexpr int64_t k = 7;
+  for (const Format format : {Format::f32, Format::bf16})
+    for (const int64_t n : counts()) {
+      const int64_t count = (n + width - 1) / width;
+      const Floats a = integers(k, -9, 9), b = integers(count * k * width, -9, 9), bias = integers(n, -9, 9);
+      Octets panels;
+      for (const float x : b) append_float(panels, x, format);
+      Doubles want(bias.begin(), bias.end());
+      for (int64_t j = 0; j < n; ++j) {
+        for (int64_t p = 0; p < k; ++p) want[j] += a[p] * b[(j / width * k + p) * width + j % width];
+        want[j] = clamped(want[j], -40, 50);
+      }
+      const auto y = output(n);
+      set.row_gemm({1,
+                    n,
+                    k,
+                    guard(a),
+                    k,
+                    guard(panels),
+                    std::ssize(panels) / count,
+                    y,
+                    n,
+                    {.bias = guard(bias), .min = -40, .max = 50}},
+                   format, 3);
+      EXPECT_TRUE(near(y.values(), want)) << n;
+    }
+}
+
+TEST_P(Decoding, ScoreAndBlend) {
+  for (const int64_t size : counts_and({64, 131}))
+    for (const int64_t count : {1, 4, 19}) {
+      const int64_t stride = size + 3;
+      const auto queries = guard(integers(2 * size, -5, 5)),
+                 entries = guard(integers(extent(count, size, stride), -5, 5));
+      const auto scores = output(2 * count), y = output(2 * size);
+      Doubles want_scores(2 * count), want(2 * size);
+      for (int64_t at = 0; at < 2 * count; ++at) {
+        const float* entry = entries + at % count * stride;
+        for (int64_t p = 0; p < size; ++p) want_scores[at] += queries[at / count * size + p] * entry[p];
+        for (int64_t p = 0; p < size; ++p) want[at / count * size + p] += want_scores[at] * entry[p];
+      }
+      const float* rows[] = {queries, queries + size};
+      const Lookup lookup{2, count, size, rows, entries, stride, scores, count};
+      set.score(lookup);
+      set.blend(lookup, y);
+      EXPECT_TRUE(near(scores.values(), want_scores)) << count << " x " << size;
+      EXPECT_TRUE(near(y.values(), want)) << count << " x " << size;
+    }
+}
+
+TEST_P(Decoding, Rotate) {
+  for (const int64_t half : counts()) {
+    const Floats x = integers(2 * half, -9, 9), c = integers(2 * half, -9, 9), s = integers(2 * half, -9, 9);
+    Doubles want;
+    for (int64_t k = 0; k < 2 * half; ++k) want.push_back(x[k] * c[k] + (k < half ? -x[k + half] : x[k - half]) * s[k]);
+    const auto y = output(2 * half);
+    set.rotate(guard(x), guard(c), guard(s), half, y);
+    EXPECT_TRUE(near(y.values(), want)) << half;
+  }
+}
+
+TEST_P(Decoding, QuantizeUnsigned) {
+  const Floats x = integers(3 * nibble_group, -300, 400);
+  const auto y = guard(Octets(x.size()));
+  set.quantize_unsigned(guard(x), std::ssize(x), {0.5F, -100, 155}, y);
+  for (size_t k = 0; k < x.size(); ++k) EXPECT_EQ(y[k], clamped(std::nearbyint(x[k] / 2), -100, 155) + 100) << x[k];
+}
+
+}  // namespace
+}  // namespace ptec::kernels
