@@ -4,6 +4,7 @@
 #include <set>
 
 #include "api/compare.h"
+#include "api/decoder.h"
 #include "api/load.h"
 #include "api/lower.h"
 #include "api/profile.h"
@@ -81,6 +82,13 @@ void note_precision(const CompileOptions& options, const QuantizationReport& cos
 bool build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
                    OutputFile* statistics, ProgramBuilder& builder, Report& report) {
   std::vector<Method> methods = load_methods(sources, options.load);
+  std::vector<ConstantMethod> constants = options.constants;
+  for (size_t k = 0; k < sources.size(); ++k)
+    if (sources[k].method == "forward" && !targets.npu())
+      for (const ConstantMethod& known : runner_metadata(methods[k]))
+        if (!std::ranges::count(constants, known.name, &ConstantMethod::name) &&
+            !std::ranges::count(sources, known.name, &Source::method))
+          constants.push_back(known);
   std::vector<pte::Blob>& blobs = builder.program.blobs;
   for (size_t k = 0; k < sources.size(); ++k) {
     const size_t earlier = blobs.size();
@@ -102,6 +110,7 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
         return within(*path, load);
       };
   }
+  for (const ConstantMethod& constant : constants) builder.program.methods.push_back(constant_method(constant));
   qnn::Target* npu = targets.npu();
   if (!npu) return true;
   auto estimates = within(sources[0].path, [&] { return npu->finish(builder.program); });
@@ -164,7 +173,6 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
     report = {.output = output, .weights = options.weights, .backend = options.backend};
     builder = {};
   } while (!build_program(sources, options, targets, statistics_file ? &*statistics_file : nullptr, builder, report));
-  for (const ConstantMethod& constant : options.constants) builder.program.methods.push_back(constant_method(constant));
   verify(builder.program,
          {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});
   const pte::Written written = pte::write(builder.program, file, weights_file ? &*weights_file : nullptr);

@@ -22,7 +22,21 @@ std::optional<Decoder> as_decoder(const Method& method) {
     if (const auto* put = node->as<Put>(); put && node->input().from<ReadState>())
       context = std::max(context, node->input().size(put->axis).value());
   if (context == 0) return std::nullopt;
-  return Decoder{context, std::min(n.upper(), context), n.is_static(), positions.size(0) == 1, logits.size(-1).value(), rows == n};
+  return Decoder{context,  std::min(n.upper(), context), n.is_static(), positions.size(0) == 1, logits.size(-1).value(),
+                 rows == n};
+}
+
+std::vector<ConstantMethod> runner_metadata(const Method& method) {
+  const std::optional<Decoder> decoder = as_decoder(method);
+  if (!decoder || (decoder->fixed_chunk && decoder->chunk != 1)) return {};
+  std::vector<ConstantMethod> methods{{"get_max_seq_len", {decoder->fixed_chunk ? decoder->context : decoder->chunk}},
+                                      {"get_max_context_len", {decoder->context}},
+                                      {"get_vocab_size", {decoder->vocabulary}},
+                                      {"use_kv_cache", {true}},
+                                      {"enable_dynamic_shape", {!decoder->fixed_chunk}}};
+  if (!method.stop_tokens.empty())
+    methods.push_back({"get_eos_ids", {method.stop_tokens.begin(), method.stop_tokens.end()}});
+  return methods;
 }
 
 }  // namespace ptec

@@ -1,6 +1,7 @@
 // Private to this folder.
 #pragma once
 
+#include "api/compile.h"
 #include "ir/method.h"
 
 namespace ptec {
@@ -17,5 +18,8 @@ struct Decoder {
 
 // Nothing if the method has another form.
 std::optional<Decoder> as_decoder(const Method& method);
+// The methods from which ExecuTorch's text runner learns how to call it. None if it is no decoder that the runner
+// takes.
+std::vector<ConstantMethod> runner_metadata(const Method& method);
 
 }  // namespace ptec

@@ -30,15 +30,19 @@ Value split_lookup(const Node& node, const Take& op) {
   const int64_t width = table->type().size(1).value();
   Value levels;
   if (is_4_bit(table->type()) && width % 2 == 0) {
-    const Value pairs = as_floats(rows(pack_nibbles(*table, 1, width / 2))), high = floor(pairs * (1.0 / 16));
-    levels = concat({pairs - high * 16, high}, -1) - 8;
+    const Value pairs = as_floats(rows(pack_nibbles(*table))), high = floor(pairs * (1.0 / 16));
+    levels = flatten(stack({pairs - high * 16, high}, -1), -2) - 8;
   } else {
     levels = as_floats(rows(Constant::derive(Encode{{table->type().dtype}}, {*table})));
   }
   const Ints counts = block_counts(table->type());
+  // In the form that XNNPACK's layers have them, so that a table which is also a layer's weight is stored once.
   const auto per_block = [&](const auto& numbers) {
-    return unsqueeze(
-        rows(Constant(Tensor(DType::f32, counts).assign(std::vector<float>(numbers.begin(), numbers.end())))), -1);
+    const std::vector<float> floats(numbers.begin(), numbers.end());
+    const bool narrow =
+        counts[1] > 1 && std::ranges::all_of(floats, [](float x) { return bf16_to_float(float_to_bf16(x)) == x; });
+    const Value all = constant(graph, Tensor(narrow ? DType::bf16 : DType::f32, counts).assign(floats));
+    return unsqueeze(cast(take(all, 0, node.input(1)), DType::f32), -1);
   };
   levels = unflatten(levels, -1, {counts[1], e.block[1]});
   if (std::ranges::any_of(e.zero_points, [](int32_t zero) { return zero != 0; }))
@@ -94,22 +98,22 @@ bool fuse_quantized(Graph& graph, const Backend& backend) {
                  }});
 }
 
-Constant pack_nibbles(const Constant& matrix, int64_t step, int64_t gap) {
+Constant pack_nibbles(const Constant& matrix) {
   const int64_t rows = matrix.type().size(0).value(), pairs = matrix.type().size(1).value() / 2;
-  return {{DType::u8, {rows, pairs}}, mix_hash(matrix.hash(), gap), [=] {
-            const Tensor levels = matrix.load();
+  return {{DType::u8, {rows, pairs}}, mix_hash(matrix.hash(), 1), [=] {
             Tensor packed(DType::u8, {rows, pairs});
-            for (int64_t row = 0; row < rows; ++row) {
-              const int8_t* from = levels.data<int8_t>() + row * pairs * 2;
-              int outside = 0;
-              for (int64_t k = 0; k < pairs; ++k) {
-                const int low = from[k * step] + 8, high = from[k * step + gap] + 8;
-                outside |= (low | high) & ~15;
-                packed.data<uint8_t>()[row * pairs + k] = low | high << 4;
-              }
-              require(outside == 0, "a weight that is declared to be 4-bit has values outside -8 to 7");
-            }
-            levels.bytes().release();
+            matrix.each_rows(
+                ceil_div(1 << 15, std::max<int64_t>(pairs, 1)), true, [&](int64_t first, const Tensor& levels) {
+                  const int8_t* from = levels.data<int8_t>();
+                  uint8_t* to = packed.data<uint8_t>() + first * pairs;
+                  int outside = 0;
+                  for (int64_t k = 0, count = levels.count() / 2; k < count; ++k) {
+                    const int low = from[2 * k] + 8, high = from[2 * k + 1] + 8;
+                    outside |= (low | high) & ~15;
+                    to[k] = low | high << 4;
+                  }
+                  require(outside == 0, "a weight that is declared to be 4-bit has values outside -8 to 7");
+                });
             return packed;
           }};
 }

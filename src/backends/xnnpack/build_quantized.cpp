@@ -43,8 +43,8 @@ std::vector<float> use_integers(Plan& p, const xnn::Node& node, bool allow_4_bit
           "XNNPACK takes groups only of 4-bit weights, in multiples of 32, with dynamic activations");
   std::vector<float> scales = e.scales.size() == 1 ? std::vector(channels, e.scales[0]) : e.scales;
   filter.value = {};
-  filter.data = nibbles ? pack_nibbles(integers, 2, 1) : integers;
-  filter.scales = vector_of(grouped ? DType::bf16 : DType::f32, scales);
+  filter.data = nibbles ? pack_nibbles(integers) : integers;
+  filter.scales = grouped ? Constant(Tensor(DType::bf16, counts).assign(scales)) : vector_of(DType::f32, scales);
   filter.format = {.datatype = grouped   ? Datatype::qbint4
                                : nibbles ? Datatype::qcint4
                                          : Datatype::qcint8,

@@ -9,6 +9,8 @@ namespace ptec {
 
 // The runtime's ops on numbers, and its views. False if the call is none of them.
 bool import_prim(const pte::KernelCall& call, Memory& memory, Symbols& symbols);
+// Likewise for the attention and cache kernels of language models.
+bool import_llama_kernel(const pte::KernelCall& call, Memory& memory);
 // Any other kernel, through the importer of its ATen op.
 void import_kernel(const pte::KernelCall& call, Memory& memory, ImportState& state);
 // The shapes of a kernel's results, for the importers that take them from the export. Empty for the others.

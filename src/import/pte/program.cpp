@@ -134,7 +134,8 @@ class MethodImporter {
     memory_.graph().set_origin(origin(&pte::Notes::instructions, at, own));
     within(to_string(own), [&] {
       if (call) return delegate(*call, own);
-      if (!import_prim(*kernel, memory_, state_.symbols)) import_kernel(*kernel, memory_, state_);
+      if (!import_prim(*kernel, memory_, state_.symbols) && !import_llama_kernel(*kernel, memory_))
+        import_kernel(*kernel, memory_, state_);
     });
   }
 
