@@ -86,7 +86,7 @@ struct Product {
     // A task's rows stay in the second-level cache, as does its result until the epilogue has been over it.
     const int64_t down = blocks_of(m, std::clamp<int64_t>((256 << 10) / stride, 30, 256)), height = blocks_of(m, down);
     // One row is as slow as its weights are to fetch, and that goes best in long runs.
-    const int64_t widest = m == 1 ? 4096 : 256, parts = threads == 1 ? 1 : threads * (m == 1 ? 2 : 6),
+    const int64_t widest = m == 1 ? 3072 : 256, parts = threads == 1 ? 1 : threads * (m == 1 ? 1 : 6),
                   span = std::min(widest, blocks_of(blocks_of(n, parts), w.width) * w.width),
                   across = blocks_of(n, span);
     call.machine.each(

@@ -1,6 +1,6 @@
 // What a language model does for one token. Each weight, key and value is read once, from main memory.
 
-// Two panels at a time, if there are two, so that four sums are under way.
+// Several panels at a time: one core fetches several streams much faster than one.
 template <Format format, int vectors>
 [[gnu::flatten]] void row_tile(const Gemm& g, int64_t column, int64_t depth) {
   constexpr int64_t bytes = lanes * (format == Format::f32 ? 4 : 2);
@@ -11,9 +11,9 @@ template <Format format, int vectors>
     Vector sums[vectors] = {};
     const int64_t end = std::min(g.k, first + depth);
     for (int64_t p = first; p < end; ++p, b += 2 * bytes) {
-      // Near the end of a panel, what comes next is the one two further on.
-      const char* ahead = b + 1024 + (vectors > 2 && (g.k - p) * 2 * bytes <= 1024 ? apart : 0);
-#pragma GCC unroll 4
+      // Near the end of a panel, what comes next is in the next tile.
+      const char* ahead = b + 1024 + ((g.k - p) * 2 * bytes <= 1024 ? (vectors / 2 - 1) * apart : 0);
+#pragma GCC unroll 8
       for (int v = 0; v < vectors; ++v) {
         if (v % 2 == 0) __builtin_prefetch(ahead + v / 2 * apart);
         sums[v] = multiply_add(splat(a[p]), load_floats<format>(b + v / 2 * apart + v % 2 * bytes), sums[v]);
@@ -21,7 +21,7 @@ template <Format format, int vectors>
     }
     Finish f = first == 0 ? g.finish : Finish{.addend = g.c, .min = g.finish.min, .max = g.finish.max};
     if (end < g.k) f.min = -INFINITY, f.max = INFINITY;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int v = 0; v < vectors; ++v)
       if (const int64_t j = column + v * lanes; j < g.n) finish(sums[v], f, j, g.c, j, g.n - j);
   }
@@ -29,8 +29,9 @@ template <Format format, int vectors>
 
 template <Format format>
 void row_tiles(const Gemm& g, int64_t depth) {
-  for (int64_t column = 0; column < g.n; column += 2 * panel_width)
-    (g.n - column > panel_width ? row_tile<format, 4> : row_tile<format, 2>)(g, column, depth);
+  int64_t column = 0;
+  for (; g.n - column > 3 * panel_width; column += 4 * panel_width) row_tile<format, 8>(g, column, depth);
+  for (; column < g.n; column += panel_width) row_tile<format, 2>(g, column, depth);
 }
 
 inline void row_gemm(const Gemm& g, Format format, int64_t depth) {
@@ -38,11 +39,16 @@ inline void row_gemm(const Gemm& g, Format format, int64_t depth) {
   (format == Format::f16 ? row_tiles<Format::f16> : row_tiles<Format::bf16>)(g, depth);
 }
 
-// Asks for the entries a little further on than `count` from `first`.
-[[gnu::always_inline]] inline void ask_ahead(const Lookup& l, int64_t first, int64_t count) {
-  constexpr int64_t ahead = 8;
-  for (int64_t k = first + ahead; k < first + ahead + count; ++k)
-    for (int64_t at = 0; at < l.width; at += 16) __builtin_prefetch(l.entries + k * l.stride + at);
+// Calls visit(first) for each `run` entries, taking turns among four parts of them, and asks for what follows each.
+template <int64_t run, class Visit>
+[[gnu::always_inline]] inline void in_streams(const Lookup& l, Visit visit) {
+  const int64_t part = (l.count + 4 * run - 1) / (4 * run) * run;
+  for (int64_t start = 0; start < part; start += run)
+    for (int64_t first = start; first < l.count; first += part) {
+      for (int64_t k = first + run; k < first + 2 * run; ++k)
+        for (int64_t at = 0; at < l.width; at += 16) __builtin_prefetch(l.entries + k * l.stride + at);
+      visit(first);
+    }
 }
 
 inline Four folded(Vector x) {
@@ -58,8 +64,7 @@ inline Four add_neighbours(Four a, Four b) {
 
 [[gnu::flatten]] inline void score(const Lookup& lookup) {
   const Lookup l = lookup;
-  for (int64_t first = 0; first < l.count; first += 4) {
-    ask_ahead(l, first, 4);
+  in_streams<4>(l, [&](int64_t first) {
     const float* keys[4];
     for (int k = 0; k < 4; ++k) keys[k] = l.entries + std::min(first + k, l.count - 1) * l.stride;
     for (int64_t i = 0; i < l.rows; ++i) {
@@ -77,7 +82,7 @@ inline Four add_neighbours(Four a, Four b) {
       else
         for (int k = 0; first + k < l.count; ++k) y[k] = four[k];
     }
-  }
+  });
 }
 
 // Adds `count` entries to `vectors` vectors of a result, or to the first `n` lanes of one.
@@ -95,11 +100,10 @@ template <int vectors>
 }
 
 [[gnu::flatten]] inline void blend(const Lookup& lookup, float* y) {
-  constexpr int64_t run = 8, band = std::min<int64_t>(8, 64 / lanes);
+  constexpr int64_t run = 4, band = std::min<int64_t>(8, 64 / lanes);
   const Lookup l = lookup;
   std::fill_n(y, l.rows * l.width, 0.0F);
-  for (int64_t first = 0; first < l.count; first += run) {
-    ask_ahead(l, first, run);
+  in_streams<run>(l, [&](int64_t first) {
     const int64_t count = std::min(run, l.count - first);
     for (int64_t i = 0; i < l.rows; ++i) {
       const float *shares = l.scores + i * l.scores_stride + first, *entries = l.entries + first * l.stride;
@@ -109,7 +113,7 @@ template <int vectors>
       for (; at < l.width; at += lanes)
         blend_band<1>(shares, entries + at, l.stride, count, l.width - at, y + i * l.width + at);
     }
-  }
+  });
 }
 
 [[gnu::flatten]] inline void rotate(const float* x, const float* cosines, const float* sines, int64_t half, float* y) {

@@ -65,13 +65,14 @@ TEST_P(Decoding, NibbleGemm) {
   for (const int64_t n : counts()) check_nibbles(1, n, 32, Format::bf16), check_nibbles(4, n, 32, Format::f32);
   for (const int64_t m : {1, 2, 3, 5, 6, 7, 11, 13})
     check_nibbles(m, width + 1, 96, m % 2 ? Format::f32 : Format::bf16);
+  for (const int64_t m : {1, 2}) check_nibbles(m, 7 * width - 1, 64, Format::bf16);
   for (const int64_t m : {1, 5}) check_nibbles(m, width, 64, Format::bf16, true);
 }
 
 TEST_P(Decoding, RowGemm) {
   constexpr int64_t k = 7;
   for (const Format format : {Format::f32, Format::bf16})
-    for (const int64_t n : counts()) {
+    for (const int64_t n : counts_and({3 * width + 1, 5 * width})) {
       const int64_t count = (n + width - 1) / width;
       const Floats a = integers(k, -9, 9), b = integers(count * k * width, -9, 9), bias = integers(n, -9, 9);
       Octets panels;
