@@ -34,7 +34,7 @@ Cache::Cache(const Node& put, Planner& planner)
     : state_(put.input().from<ReadState>()),
       starts_as_zeros_(is_zeros(state_->initial.load())),
       positions_(planner.read(put.input(1))),
-      count_(put.input(1).size(0)),
+      count_(planner.share(put.input(1).size(0))),
       slices_(put.input(2), put.input(2).shape(), put.as<Put>()->axis + 1, planner) {
   const Lanes lanes(fixed(put.input().shape()), put.as<Put>()->axis);
   outer_ = lanes.outer, size_ = lanes.size, slice_bytes_ = lanes.inner * byte_size(put.input().dtype());

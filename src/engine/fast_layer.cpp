@@ -26,7 +26,7 @@ FastStep layer_step(const Node& node, Sweep after, int place, Value result, Plan
   const Value x = node.input(), filter = node.input(1);
   const Ints sizes = fixed(filter.shape());
   const auto* conv = node.as<Conv>();
-  const Shape row{1, 1, product(x.shape(), 0, x.rank() - 1)};
+  const Shape row{1, 1, planner.share(product(x.shape(), 0, x.rank() - 1))};
   const Convolution c{
       conv ? Sliding{conv->window, {sizes[1], sizes[2]}, x.shape(), node.output().shape()}
            : Sliding{{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, {1, 1}, row, row},

@@ -69,7 +69,7 @@ struct Copy {
 };
 
 Copy copy(const View& from, const View& to, Planner& planner) {
-  return {from, to, planner.read(from.base), byte_size(to.base.dtype())};
+  return {from.shared(planner), to.shared(planner), planner.read(from.base), byte_size(to.base.dtype())};
 }
 
 FastStep join(const Node& node, const Concat& op, Planner& planner) {

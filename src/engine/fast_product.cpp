@@ -31,6 +31,7 @@ FastStep fast_product(const Node& last, Planner& planner) {
   planner.main = &node;
   Stack out{last.output().id(), View::of(last.output())};
   if (moved) out.view.sizes = node.output().shape(), out.view.strides = picked(out.view.strides, inverse(moved->order));
+  out.view = out.view.shared(planner);
   if (attention) return attend(node, out, planner);
   const Stack a = Stack::of(node.input(0), false, planner), b = Stack::of(node.input(1), true, planner);
   return [=, transposed = node.as<MatMul>()->transpose_b](const Call& call) { multiply(call, a, b, transposed, out); };

@@ -14,13 +14,14 @@ namespace {
 template <class Row>
 FastStep by_rows(const Node& node, Planner& planner, Row row, int64_t axes = 1) {
   const Value x = node.input();
-  return [=, in = planner.read(x), out = node.output().id(), rows = product(x.shape(), 0, x.rank() - axes),
-          size = product(x.shape(), x.rank() - axes)](const Call& call) {
-    const int64_t width = call(size);
-    call.machine.runs(call(rows), width, [&](int64_t first, int64_t end, Bench&) {
-      for (; first < end; ++first) row(call, call.at(in) + first * width, width, call.at(out) + first * width);
-    });
-  };
+  return
+      [=, in = planner.read(x), out = node.output().id(), rows = planner.share(product(x.shape(), 0, x.rank() - axes)),
+       size = product(x.shape(), x.rank() - axes)](const Call& call) {
+        const int64_t width = call(size);
+        call.machine.runs(call(rows), width, [&](int64_t first, int64_t end, Bench&) {
+          for (; first < end; ++first) row(call, call.at(in) + first * width, width, call.at(out) + first * width);
+        });
+      };
 }
 
 FastStep sums(const Node& node, const Reduce& op, Planner& planner) {

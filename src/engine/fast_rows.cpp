@@ -11,7 +11,7 @@ FastStep rotate(const Node& node, Planner& planner) {
   const Value y = node.output();
   const auto operand = [&](int k) { return Runs(node.input(k), y.shape(), y.rank() - 1, planner); };
   return [x = operand(0), cosines = operand(1), sines = operand(2), out = y.id(), width = y.size(-1).value(),
-          rows = product(y.shape(), 0, y.rank() - 1)](const Call& call) {
+          rows = planner.share(product(y.shape(), 0, y.rank() - 1))](const Call& call) {
     const Runs::Sized a = x(call), c = cosines(call), s = sines(call);
     call.machine.runs(call(rows), width, [&](int64_t row, int64_t end, Bench&) {
       for (; row < end; ++row)
@@ -26,7 +26,7 @@ FastStep combine(const Node& node, Planner& planner, Fn fn) {
   const auto operand = [&](int k) { return Runs(node.input(k), y.shape(), y.rank() - 1, planner); };
   const auto repeats = [&](int k) { return node.input(k).rank() == 0 || node.input(k).size(-1) == 1; };
   return [fn, left = operand(0), right = operand(1), one_left = repeats(0), one_right = repeats(1), out = y.id(),
-          size = y.size(-1), rows = product(y.shape(), 0, y.rank() - 1)](const Call& call) {
+          size = y.size(-1), rows = planner.share(product(y.shape(), 0, y.rank() - 1))](const Call& call) {
     const Runs::Sized lefts = left(call), rights = right(call);
     for (int64_t row = 0, end = call(rows), width = call(size); row < end; ++row) {
       const T *a = lefts.at<T>(row), *b = rights.at<T>(row), a0 = *a, b0 = *b;

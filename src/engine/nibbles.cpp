@@ -173,7 +173,7 @@ FastStep multiply_nibbles(const Node& node, const Convolution& c, const Epilogue
 FastStep round_for_nibbles(const Node& node, Planner& planner) {
   if (!node.as<RoundDynamic>() || !holds_levels(node.output())) return {};
   const Value x = node.input();
-  return [in = planner.read(x), out = node.output().id(), rows = product(x.shape(), 0, x.rank() - 1),
+  return [in = planner.read(x), out = node.output().id(), rows = planner.share(product(x.shape(), 0, x.rank() - 1)),
           k = node.output().uses()[0].node->input(1).size(1).value()](const Call& call) {
     round_rows(call, call.at(in), call(rows), k, call.at<uint8_t>(out));
   };

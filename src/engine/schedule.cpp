@@ -99,7 +99,8 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
     }
     step.reads = step.fast || step.cache >= 0 ? planner.reads : node.inputs();
     if (step.fast)
-      step.main = planner.main, step.bytes = node.output().type().count() * byte_size(node.output().dtype());
+      step.main = planner.main,
+      step.bytes = planner.share(node.output().type().count() * byte_size(node.output().dtype()));
     for (const Value x : step.reads) needed[x.id()] = true;
   }
   std::ranges::reverse(steps_);

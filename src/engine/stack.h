@@ -15,7 +15,7 @@ struct Stack {
   static Stack of(Value x, bool any_way, Planner& planner) {
     View view = View::behind(x);
     if (view.strides.back() != 1 && !(any_way && view.strides.end()[-2] == 1)) view = View::of(x);
-    return {planner.read(view.base), view};
+    return {planner.read(view.base), view.shared(planner)};
   }
   int64_t rows(const Call& call) const { return call(view.sizes.end()[-2]); }
   int64_t columns(const Call& call) const { return call(view.sizes.back()); }
@@ -30,8 +30,9 @@ struct Stack {
   std::pair<int64_t, int64_t> find(const Call& call, const Stack& whole, int64_t index) const {
     int64_t offset = call(view.offset), number = 0, span = 1;
     for (size_t back = 3; back <= view.sizes.size(); ++back) {
-      const int64_t size = call(view.sizes.end()[-back]), full = call(whole.view.sizes.end()[-back]),
-                    at = index % full / (full / size);
+      const int64_t full = call(whole.view.sizes.end()[-back]);
+      if (full == 1) continue;
+      const int64_t size = call(view.sizes.end()[-back]), at = index % full / (full / size);
       offset += at * call(view.strides.end()[-back]);
       number += at * span;
       span *= size;

@@ -35,6 +35,10 @@ struct Planner {
   int read(Value x) { return reads.emplace_back(x).id(); }
   // The same for an operand that the node may lack.
   int read(const Node& node, size_t k) { return k < node.inputs().size() ? read(node.input(k)) : -1; }
+  // An equal size whose terms every step shares. They then stay in the cache while weights stream through it.
+  Size share(const Size& size) {
+    return size.is_static() ? size : sizes.try_emplace(to_string(size), size).first->second;
+  }
 
   const kernels::Set& kernels;
   bool in_parallel;
@@ -43,6 +47,7 @@ struct Planner {
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
   std::map<std::pair<int, std::string>, std::shared_ptr<const Packed>> packed;  // By the weight's id, and its form.
   std::map<int, std::shared_ptr<const Nibbles>> nibbles;
+  std::map<std::string, Size> sizes;
 };
 
 // Each knows one family of ops, and gives null for a node that is not one or has no fast form.

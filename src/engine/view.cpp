@@ -58,6 +58,13 @@ View View::behind(Value x) {
   return view;
 }
 
+View View::shared(Planner& planner) const {
+  View view{base, planner.share(offset), sizes, strides};
+  for (Shape* shape : {&view.sizes, &view.strides})
+    for (Size& size : *shape) size = planner.share(size);
+  return view;
+}
+
 Runs::Runs(Value x, const Shape& whole, int64_t leading, Planner& planner) {
   const int64_t missing = std::ssize(whole) - x.rank(), width = byte_size(x.dtype());
   const View dense = View::of(x);
@@ -65,11 +72,12 @@ Runs::Runs(Value x, const Shape& whole, int64_t leading, Planner& planner) {
   for (int64_t axis = std::max<int64_t>(leading - missing, 0); axis < x.rank(); ++axis)
     if (x.size(axis) != 1 && view.strides[axis] != dense.strides[axis]) view = dense;
   slot_ = planner.read(view.base);
-  offset_ = view.offset * width;
-  for (int64_t axis = leading; axis-- > 0;)
+  offset_ = planner.share(view.offset * width);
+  for (int64_t axis = leading; axis-- > 0;) {
+    const bool repeats = axis < missing || x.size(axis - missing) == 1;
     if (whole[axis] != 1)
-      axes_.emplace_back(whole[axis],
-                         axis < missing || x.size(axis - missing) == 1 ? 0 : view.strides[axis - missing] * width);
+      axes_.emplace_back(planner.share(whole[axis]), repeats ? 0 : planner.share(view.strides[axis - missing] * width));
+  }
 }
 
 Runs::Sized Runs::operator()(const Call& call) const {

@@ -11,6 +11,8 @@ struct View {
   static View of(Value x);
   // Looks through the ops that made `x`.
   static View behind(Value x);
+  // With the planner's shared sizes.
+  View shared(Planner& planner) const;
 
   Value base;
   Size offset;
