@@ -4,8 +4,8 @@ namespace ptec {
 namespace {
 
 std::vector<Pass> all() {
-  return {simplify,        inline_body_constants, share_subexpressions, make_linear,
-          recompose_norms, recompose_attention, fold_affine,           choose_layouts,       fold_broadcasts};
+  return {simplify,    inline_body_constants, share_subexpressions, make_linear, recompose_norms, recompose_attention,
+          fold_affine, choose_layouts,        fold_broadcasts};
 }
 
 }  // namespace

@@ -20,17 +20,22 @@ bool is_half_of(Value part, Value x, int64_t which) {
 bool is_quarter_turn(Value y, Value x) {
   const Values& parts = y.producer().inputs();
   return y.from<Concat>() && y.from<Concat>()->axis == x.rank() - 1 && parts.size() == 2 && parts[0].from<Unary>() &&
-         parts[0].from<Unary>()->fn == Unary::neg && is_half_of(parts[0].producer().input(), x, 1) && is_half_of(parts[1], x, 0);
+         parts[0].from<Unary>()->fn == Unary::neg && is_half_of(parts[0].producer().input(), x, 1) &&
+         is_half_of(parts[1], x, 0);
 }
 
 // x * cosines + concat(-b, a) * sines -> rotary(x, cosines, sines), with the operands in any order
 Value rotary(const Node& node, const Binary& op) {
-  if (op.fn != Binary::add || !is_float(node.output().dtype()) || !is_product(node.input(0)) || !is_product(node.input(1))) return {};
+  if (op.fn != Binary::add || !is_float(node.output().dtype()) || !is_product(node.input(0)) ||
+      !is_product(node.input(1)))
+    return {};
   for (int choice = 0; choice < 8; ++choice) {
     const Node &plain = node.input(choice & 1).producer(), &turned = node.input(~choice & 1).producer();
-    const Value x = plain.input(choice >> 1 & 1), cosines = plain.input(~choice >> 1 & 1), sines = turned.input(~choice >> 2 & 1);
-    if (is_quarter_turn(turned.input(choice >> 2 & 1), x) && x.size(-1).is_static() && x.shape() == node.output().shape() &&
-        cosines.type() == sines.type() && cosines.rank() > 0 && cosines.size(-1) == x.size(-1))
+    const Value x = plain.input(choice >> 1 & 1), cosines = plain.input(~choice >> 1 & 1),
+                sines = turned.input(~choice >> 2 & 1);
+    if (is_quarter_turn(turned.input(choice >> 2 & 1), x) && x.size(-1).is_static() &&
+        x.shape() == node.output().shape() && cosines.type() == sines.type() && cosines.rank() > 0 &&
+        cosines.size(-1) == x.size(-1))
       return add_op(Rotary{}, {x, cosines, sines});
   }
   return {};
@@ -39,7 +44,8 @@ Value rotary(const Node& node, const Binary& op) {
 // x, if `y` is x [..., heads, n, d] with each head repeated in turn.
 Value unrepeated(Value y) {
   const Value wide = y.from<Reshape>() ? y.producer().input() : Value();
-  if (!wide || !wide.from<Expand>() || y.rank() < 3 || wide.rank() != y.rank() + 1 || !y.size(-3).is_static()) return {};
+  if (!wide || !wide.from<Expand>() || y.rank() < 3 || wide.rank() != y.rank() + 1 || !y.size(-3).is_static())
+    return {};
   const Value x = wide.producer().input();
   Shape merged = wide.shape();
   merged.erase(merged.end() - 3);
@@ -61,7 +67,8 @@ Value share_heads(const Node& node, const Attention& op) {
 const Pass recompose_attention{
     .name = "recompose-attention",
     .after = {{"share-subexpressions", "it looks for the same value in two places"}},
-    .run = [](Graph& graph) { return rewrite(graph, {rule(rotary), rule(share_heads)}) && (simplify.run(graph), true); },
+    .run =
+        [](Graph& graph) { return rewrite(graph, {rule(rotary), rule(share_heads)}) && (simplify.run(graph), true); },
 };
 
 }  // namespace ptec

@@ -116,6 +116,10 @@ bool only_moves(const Node& node) { return node.as<Reshape>() || node.as<Permute
 Value quantize_early(const Node& node, const Quantize& op) {
   const Value x = node.input();
   if (x.from<Dequantize>() && x.producer().input().type() == node.output().type()) return x.producer().input();
+  // A clamp goes along, so that the layer before it can take both.
+  if (const Value moved = x.from<Clamp>() && used_once(x) ? x.producer().input() : Value();
+      moved && moved.from<Permute>() && used_once(moved))
+    return remake(moved.producer(), {add_op(op, {remake(x.producer(), {moved.producer().input()})})});
   if (!only_moves(x.producer()) || x.from<Slice>() || !used_once(x)) return {};
   return remake(x.producer(), {add_op(op, {x.producer().input()})});
 }

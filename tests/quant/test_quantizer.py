@@ -204,3 +204,8 @@ def test_a_mask_in_the_output_does_not_hide_the_noise(tmp_path):
 
 def test_half_weights_are_refused_with_the_remedy(text):
     assert "use --dtype f32" in text.compile("int8", "--dtype", "f16").stderr
+
+
+def test_a_convolution_that_is_clamped_and_then_flattened_stays_in_integers(tmp_path):
+    net = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(288, 4))
+    assert Subject(net, list(torch.randn(4, 1, 3, 8, 8)), tmp_path).save().quantize("int8") > 25
