@@ -31,6 +31,9 @@ void check_names(const std::vector<Source>& sources, const std::string& output, 
   std::vector<std::string> paths{options.quantize.statistics};
   for (const std::vector<Source>* list : {&sources, &options.quantize.samples})
     for (const Source& source : *list) paths.push_back(source.path);
+  for (const Source& source : sources)
+    for (const std::string_view suffix : {".safetensors", ".index.json", "config.json"})
+      if (const auto files = list_folder(source.path, suffix)) paths.insert(paths.end(), files->begin(), files->end());
   for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics}) {
     if (std::ranges::any_of(paths, [&](const std::string& other) { return same_file(path, other); }))
       throw Error("the output {} is also an input, or another output", path).help("choose another name for it");

@@ -5,6 +5,7 @@
 #include "backends/qnn/emulator.h"
 #include "backends/qnn/qnn.h"
 #include "base/file.h"
+#include "formats/checkpoint.h"
 #include "formats/sniff.h"
 #include "import/pte/program.h"
 
@@ -38,7 +39,9 @@ StoredProgram open(const std::string& path, const LoadOptions& options) {
 
 }  // namespace
 
-bool is_program(const std::string& path) { return sniff(map_file(path)) == FileKind::pte; }
+bool is_program(const std::string& path) {
+  return !checkpoint::is_checkpoint(path) && sniff(map_file(path)) == FileKind::pte;
+}
 
 StoredProgram::StoredProgram(const std::string& path, const LoadOptions& options)
     : StoredProgram(open(path, options)) {}

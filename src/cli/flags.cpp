@@ -45,6 +45,11 @@ void add_export_flags(Call& call, LoadOptions& options) {
     if (sizes.size() != 1) throw UsageError{"takes one size", "repeat it for several axes"};
     options.bounds[name] = sizes[0];
   };
+  call.group = "Reading a checkpoint";
+  call.add("--context", "N", "How many tokens the cache holds; the default is 2048, or the model's limit",
+           integer(options.context, 1));
+  call.add("--chunk", "N", "The most tokens in one call; the default is 128", integer(options.chunk, 1));
+  call.add("--all-logits", "Give logits for every token of a call, not just the last", options.all_logits);
   call.group = "Reading an export";
   call.add("--dtype", "DTYPE", "Convert the model's floats, inputs and outputs too", options.dtype)
       .one_of({"f16", "f32"});

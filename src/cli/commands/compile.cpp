@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/file.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/flags.h"
@@ -63,6 +64,12 @@ ConstantMethod constant_of(const std::string& text) {
 }
 
 std::string default_output(const std::string& model) {
+  // A folder's name has no extension, though it may have a dot, as Llama-3.2-1B does.
+  if (list_folder(model, "config.json")) {
+    const std::string folder = model.substr(0, model.find_last_not_of('/') + 1);
+    if (folder.empty() || folder.ends_with('.')) throw UsageError{model + " gives no name for the program", "add -o"};
+    return folder + ".pte";
+  }
   const size_t dot = model.rfind('.'), slash = model.rfind('/');
   return (dot != std::string::npos && (slash == std::string::npos || dot > slash) ? model.substr(0, dot) : model) +
          ".pte";
@@ -138,7 +145,7 @@ Status compile_command(Call& call) {
     const auto [name, sizes] = named_sizes(text, "image=1,3,224,224");
     shapes[name].push_back(sizes);
   };
-  call.add("models", "[METHOD=]MODEL.pt2", "Files from torch.export.save; the method is forward unless named",
+  call.add("models", "[METHOD=]MODEL.pt2", "Exports, or a checkpoint's folder; the method is forward unless named",
            take_model)
       .takes(Flag::many)
       .required();
@@ -178,6 +185,7 @@ const Command compile_entry{
     {{"model.pt2", "Write model.pte, for XNNPACK"},
      {"model.pt2 --quantize int8 --calibrate samples --verify --report report.html",
       "Quantize it, check the result, and see what was done"},
+     {"Llama-3.2-1B --quantize 8da4w --context 2048", "Compile a language model from its checkpoint's folder"},
      {"model.pt2 --backend qnn --soc SM8750 -o npu.pte", "Write a program for Qualcomm's NPU"},
      {"encode=a.pt2 decode=b.pt2 -o both.pte", "Put two exports in one program, with equal weights stored once"}}};
 

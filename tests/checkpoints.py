@@ -1,0 +1,39 @@
+"""Tiny language models with random weights, saved as transformers saves them."""
+
+import torch
+
+SIZES = {
+    "vocab_size": 96,
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 64,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    "pad_token_id": 0,
+}
+
+
+def tiny_checkpoint(folder, architecture="llama", *, dtype=torch.float32, shard_size="1GB", **config):
+    """Saves a model of this model_type in `folder`, and returns it in f32. `config` adds to SIZES, or overrides it."""
+    import transformers  # Slow to import, and not always needed.
+
+    transformers.logging.disable_progress_bar()
+    settings = SIZES | ({"head_dim": 16} if architecture in ("qwen3", "gemma3_text", "gemma3") else {}) | config
+    if architecture == "gemma3":
+        vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+        settings = {"text_config": settings, "vision_config": vision | {"image_size": 32}, "mm_tokens_per_image": 4}
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        model = transformers.AutoModelForCausalLM.from_config(
+            transformers.AutoConfig.for_model(architecture, **settings)
+        )
+        # As transformers starts them, biases and gains do nothing and attention is even, which would hide mistakes.
+        for weight in model.parameters():
+            noise = torch.randn_like(weight)
+            weight.copy_(weight + noise / 4 if weight.dim() == 1 else noise / weight.shape[-1] ** 0.5)
+            weight.data = weight.data.to(dtype)
+    model.save_pretrained(folder, max_shard_size=shard_size)
+    return model.float().eval().requires_grad_(False)
