@@ -2,10 +2,30 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
 namespace ptec::kernels {
 namespace {
+
 std::atomic<const Set*> forced;
+
+// One panel of one group. Every level is the highest, and column j's weights are all j % 16 - 8.
+bool multiplies_nibbles(const Set& set, int64_t m) {
+  const int64_t n = set.panel_width, k = nibble_group, stride = k + sizeof(RowScale);
+  const auto weight = [](int64_t j) { return static_cast<float>(j % 16 - 8); };
+  std::vector<float> panel(6 * n, 1), c(m * n);
+  for (int64_t j = 0; j < n; ++j) panel[j] = weight(j) * k;
+  for (int64_t quad = 0; quad < 4 * n; ++quad)
+    std::memset(&panel[2 * n + quad], static_cast<int>(quad % n % 16 * 17), 4);
+  std::vector<uint8_t> levels(m * stride, 255), scratch(2 * k * n);
+  const RowScale own{2, -55};
+  for (int64_t i = 0; i < m; ++i) std::memcpy(&levels[i * stride + k], &own, sizeof own);
+  set.nibble_gemm({m, n, k, levels.data(), stride, panel.data(), 24 * n, c.data(), n}, Format::f32, scratch.data());
+  for (int64_t at = 0; at < m * n; ++at)
+    if (c[at] != 400 * k * weight(at % n)) return false;
+  return true;
+}
+
 }  // namespace
 
 std::vector<const Set*> available() {
@@ -39,7 +59,7 @@ bool passes_self_test(const Set& set) {
     for (int64_t p = 0; p < k; ++p) sum += a[at / n * k + p] * b[p * n + at % n];
     if (c[at] != sum || whole[at] != sum || !(std::abs(bent[at] - std::tanh(sum * shrink)) < 1e-5F)) return false;
   }
-  return true;
+  return multiplies_nibbles(set, 1) && multiplies_nibbles(set, 3);
 }
 
 const Set& chosen() {
