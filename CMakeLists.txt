@@ -69,6 +69,17 @@ endforeach()
 string(CONFIGURE "${report_html}" page @ONLY)
 file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 
+# The Python that the command runs for text is one script inside it, so that any Python with the libraries will do.
+# It starts by dropping the current folder from the path, as a checkpoint's files must not be imported.
+set(server "import sys\nsys.path[:] = filter(None, sys.path)\n")
+foreach(name _errors _text _serve)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/ptec/${name}.py)
+  file(READ python/ptec/${name}.py part)
+  string(REGEX REPLACE "\nfrom \\._[^\n]*" "" part "${part}")
+  string(APPEND server "${part}")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/text_server.inc CONTENT "R\"python(@server@)python\"\n" @ONLY)
+
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels|python)/[^/]*$")

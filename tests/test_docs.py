@@ -25,6 +25,7 @@ from torch import nn
 from torch.export import Dim
 
 from harness import PTEC, QNN_LIBS, ROOT, TIMEOUT_S, check, export_to, ptec
+from tiny_text import talking_checkpoint
 
 PAGES = [
     path.relative_to(ROOT).as_posix()
@@ -121,6 +122,10 @@ def stand_ins(tmp_path_factory):
     (folder / "samples").mkdir()
     for name in ("inputs", "first", "second", "samples/0", "samples/1"):
         np.savez(folder / f"{name}.npz", image().numpy())
+    # A folder of this name keeps the hub out of it.
+    talking_checkpoint(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", max_position_embeddings=2048)
+    for name in ("book", "other"):
+        (folder / f"{name}.txt").write_text(f"A few words from the {name}. " * 4)
     shutil.copytree(ROOT / "examples", folder / "examples")
     (folder / "sdk/lib").mkdir(parents=True)
     (folder / "sdk/lib/x86_64-linux-clang").symlink_to(QNN_LIBS)
@@ -195,6 +200,7 @@ def fault_in(blocks, stand_ins):
                 for stream in (1, 2):
                     os.dup2(log.fileno(), stream)
                 os.environ["PATH"] = f"{BUILD}{os.pathsep}{os.environ['PATH']}"
+                os.environ["PTEC_PYTHON"] = sys.executable
                 sys.path.insert(0, str(BUILD / "python"))
                 # Without it, ExecuTorch would download an SDK.
                 os.environ["QNN_SDK_ROOT"] = f"{scratch}/sdk"

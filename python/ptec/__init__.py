@@ -3,14 +3,17 @@
     report = ptec.compile(module, "model.pte", example_inputs=(x,), quantize="int8", calibrate=loader, verify=True)
     y = ptec.load("model.pte")(x)
 
-It needs only NumPy. PyTorch is used if it is handed PyTorch's objects, and is otherwise never imported.
+It needs only NumPy, and for text the `llm` extra.
+PyTorch is used if it is handed PyTorch's objects, and is otherwise never imported.
 """
 
 from . import _native
 from ._compile import compile
 from ._errors import Bug, Error
+from ._language import LanguageModel, perplexity
 from ._model import Model, bench, inspect, load, verify
-from ._results import Benchmark, Description, MethodReport, Report, Verification
+from ._results import Benchmark, Description, Generation, MethodReport, Quality, Report, Verification
+from ._text import Tokenizer
 
 __version__: str = _native.version
 __all__ = [
@@ -18,13 +21,18 @@ __all__ = [
     "Bug",
     "Description",
     "Error",
+    "Generation",
+    "LanguageModel",
     "MethodReport",
     "Model",
+    "Quality",
     "Report",
+    "Tokenizer",
     "Verification",
     "bench",
     "compile",
     "inspect",
     "load",
+    "perplexity",
     "verify",
 ]

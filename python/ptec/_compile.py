@@ -6,8 +6,9 @@ from typing import Any
 
 from . import _native
 from ._exports import export, is_module, is_path, sample_paths, saved, scratch_folder
-from ._options import Shapes, StrPath, by_input, listed, load_options, path_or_none
+from ._options import Shapes, StrPath, by_input, layer_schemes, listed, load_options, path_or_none
 from ._results import Report
+from ._text import is_hub_name
 
 Constant = bool | int | float | str
 Source = tuple[str, str, dict[str, Any]]
@@ -18,6 +19,13 @@ def at_each_size(path: str, method: str, sets: Sequence[dict[str, Any]]) -> list
     varying = [name for name in sorted(sets[0]) if any(each.get(name) != sets[0][name] for each in sets)]
     suffixes = ["".join("_" + "x".join(map(str, each.get(name, ()))) for name in varying) for each in sets]
     return [(path, method + (suffixes[k] if k else ""), each) for k, each in enumerate(sets)]
+
+
+def default_output(model: StrPath) -> StrPath:
+    """A checkpoint's name has no extension, though it may have a dot, as Llama-3.2-1B does."""
+    if is_hub_name(model):
+        return f"{Path(model).name}.pte"
+    return f"{os.path.abspath(model)}.pte" if os.path.isdir(model) else Path(model).with_suffix(".pte")
 
 
 def compile(
@@ -40,11 +48,16 @@ def compile(
     shapes: Shapes | Sequence[Shapes] | None = None,
     dtype: str | None = None,
     custom_ops: str | Iterable[str] = (),
+    context: int | None = None,
+    chunk: int | None = None,
+    all_logits: bool = False,
+    llama_kernels: bool = False,
     uint8_io: bool = False,
     channels_last_io: bool = False,
     bicubic_as_bilinear: bool = False,
     quantize: str | None = None,
     calibrate: StrPath | Iterable[Any] | None = None,
+    tokenizer: StrPath | None = None,
     group_size: int | None = None,
     layers: Mapping[str, str] | None = None,
     keep_float: str | Iterable[str] = (),
@@ -69,7 +82,8 @@ def compile(
     """Writes an ExecuTorch program. After an exception, Ctrl-C included, no file has changed.
 
     Args:
-        model: A .pt2's path, an ExportedProgram or a module. A dict of paths or programs gives a method for each.
+        model: A .pt2's path, an ExportedProgram, a module, or a checkpoint's folder or hub name.
+            A dict of paths or programs gives a method for each.
         output: The .pte. For a path, the default is the model's name with .pte.
         example_inputs: For a module: a tensor, a tuple of arguments, or a dict of keyword arguments.
         example_kwargs: Keyword arguments besides a tuple of them.
@@ -87,12 +101,18 @@ def compile(
         shapes: Fixed sizes for dynamic inputs, such as {"image": (1, 3, 224, 224)}. A list gives a method for each.
         dtype: "f16" or "f32" converts the model's floats, inputs and outputs too.
         custom_ops: Ops to pass through to the app's kernels, by name or by the schema of their out variant.
+        context: For a checkpoint: how many tokens the cache holds. The default is 2048, or the model's limit.
+        chunk: For a checkpoint: the most tokens in one call. The default is 128.
+        all_logits: For a checkpoint: give logits for every token of a call, not just the last.
+        llama_kernels: Use ExecuTorch's llama:: kernels, which the app must link, for a decoder's attention.
         uint8_io: Pass quantized inputs and outputs as bytes.
         channels_last_io: Pass those of rank 4 as [batch, height, width, channels].
         bicubic_as_bilinear: Resize more quickly, with other results.
         quantize: A scheme, such as "int8" or "int8-dynamic".
         calibrate: Batches, such as a DataLoader's: tensors, tuples or dicts, with or without labels. They are cut or
             joined to the model's batch size. Or files of inputs, or folders. With several methods, a dict of these.
+            For a language model: a text, a file of text, tokens, or a list of those.
+        tokenizer: The folder or hub name whose tokenizer reads that text. The default is the checkpoint's own.
         group_size: How many 4-bit weights share a scale. The default is 32.
         layers: Other schemes for the modules that match a pattern, in which * is any text. The last match counts.
         keep_float: Patterns of modules to leave in float.
@@ -119,9 +139,9 @@ def compile(
     """
     if output is None and not is_path(model):
         raise TypeError('a model that is not a file needs an output, such as "model.pte"')
-    output = Path(model).with_suffix(".pte") if output is None else output  # type: ignore[arg-type]
+    output = default_output(model) if output is None else output  # type: ignore[arg-type]
     backend = backend or _native.backend_for(quantize or "")
-    schemes = [*(layers or {}).items(), *((pattern, "float") for pattern in listed(keep_float))]
+    schemes = layer_schemes(layers, keep_float)
     quantization = {
         "group_size": group_size,
         "min_snr": min_snr,
@@ -134,6 +154,7 @@ def compile(
     exporting = {"example_inputs": example_inputs, "example_kwargs": example_kwargs, "dynamic_shapes": dynamic_shapes}
     groups: list[tuple[dict[str, Any], bool, str]] = [
         ({**quantization, "calibrate": calibrate, "layers or keep_float": schemes or None}, bool(quantize), "quantize"),
+        ({"tokenizer": tokenizer}, calibrate is not None, "calibrate"),
         (npu, backend == "qnn", 'backend="qnn"'),
         (exporting, is_module(model), "a module; an export has its own"),
     ]
@@ -144,7 +165,10 @@ def compile(
 
     several = isinstance(shapes, list | tuple) and any(isinstance(each, Mapping | Sequence) for each in shapes)
     sets = [by_input(each) for each in shapes] if several and shapes else [by_input(shapes)]
-    reading = load_options({"bounds": bounds, "dtype": dtype, "custom_ops": custom_ops, "qnn_libs": qnn_libs})
+    decoding = {"context": context, "chunk": chunk, "all_logits": all_logits}
+    reading = load_options(
+        {"bounds": bounds, "dtype": dtype, "custom_ops": custom_ops, "qnn_libs": qnn_libs, **decoding}
+    )
     reading["shapes"] = sets[0] if len(sets) == 1 else {}
     options = {
         **reading,
@@ -159,6 +183,7 @@ def compile(
         "report": path_or_none(report),
         "profile": bool(profile),
         "list_ops": bool(list_ops),
+        "llama_kernels": bool(llama_kernels),
         "uint8_io": bool(uint8_io),
         "channels_last_io": bool(channels_last_io),
         "bicubic_as_bilinear": bool(bicubic_as_bilinear),
@@ -190,7 +215,7 @@ def compile(
         options["samples"] = [
             (path, method, {})
             for k, (method, data) in enumerate((calibrate or {}).items())
-            for path in sample_paths(data, paths[method], own, folder / f"samples{k or ''}")
+            for path in sample_paths(data, paths[method], own, folder / f"samples{k or ''}", tokenizer)
         ]
         sizes = sets if len(sets) > 1 else [{}]
         sources = [source for method, path in paths.items() for source in at_each_size(path, method, sizes)]

@@ -1,10 +1,12 @@
 """Models and samples that are in memory, as the files that the library reads."""
 
 import json
+import operator
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +17,18 @@ from numpy.typing import NDArray
 
 from . import _arrays, _native
 from ._errors import Error
+from ._options import (
+    EngineOptions,
+    LoadOptions,
+    StrPath,
+    check_names,
+    layer_schemes,
+    listed,
+    load_options,
+    path_or_none,
+)
 from ._signature import Signature
+from ._text import ARRAY_SUFFIXES, Tokenizer, local, read_text, save_tokens
 
 Sample = list[NDArray[Any]]
 
@@ -72,9 +85,9 @@ def export(module: Any, inputs: Any, kwargs: Mapping[str, Any] | None, dynamic_s
 
 
 def saved(model: Any, path: Path) -> str:
-    """The model's own path, or `path` once the ExportedProgram has been saved there."""
+    """The model's own path, a hub name's folder, or `path` once the ExportedProgram has been saved there."""
     if is_path(model):
-        return str(os.fspath(model))
+        return local(model)
     torch = _arrays.loaded_torch()
     if torch is None or not isinstance(model, torch.export.ExportedProgram):
         raise TypeError(f"the model must be a path or an ExportedProgram, not {type(model).__name__}")
@@ -110,8 +123,46 @@ def batches_of(data: Any) -> Iterable[Any]:
     return [data] if flat or _arrays.is_array(data) or isinstance(data, Mapping) else data
 
 
-def sample_paths(data: Any, model: str, options: Mapping[str, Any], folder: Path) -> list[str]:
+def is_text(value: object) -> bool:
+    """Whether it is the text itself: it has a space or a line break, and is not named as a file is."""
+    if not isinstance(value, str) or not re.search(r"\s", value) or os.path.exists(value):
+        return False
+    return "\n" in value or not value.endswith((".txt", ".md", ".raw", *ARRAY_SUFFIXES))
+
+
+def token_file(text: Any, tokenizer: Callable[[], Tokenizer], path: Path) -> str:
+    """A file or folder of tokens as it is. A text, a file of text, or tokens, are saved at `path`."""
+    if is_text(text):
+        return save_tokens(path, tokenizer().encode(text))
+    if not is_path(text):
+        return save_tokens(
+            path, [operator.index(token) for token in (text.tolist() if _arrays.is_array(text) else text)]
+        )
+    if str(os.fspath(text)).endswith(ARRAY_SUFFIXES) or os.path.isdir(text):
+        return str(os.fspath(text))
+    words = read_text(text)
+    return save_tokens(path, tokenizer().encode(words))
+
+
+def text_samples(data: Any, tokenizer: StrPath, folder: Path) -> list[str]:
+    """For a language model: one text in any form that `token_file` takes, or several."""
+    texts = [data] if is_path(data) else data.tolist() if _arrays.is_array(data) else list(data)
+    if not texts:
+        raise Error("the calibration data is empty", remedy="give more; an iterator that has been used is empty")
+    texts = [texts] if isinstance(texts[0], int | np.integer) else texts
+    folder.mkdir()
+    shared = cache(lambda: Tokenizer(tokenizer))
+    return [token_file(text, shared, folder / f"{k}.npy") for k, text in enumerate(texts)]
+
+
+def sample_paths(
+    data: Any, model: str, options: Mapping[str, Any], folder: Path, tokenizer: StrPath | None
+) -> list[str]:
     """Goes through `data` once. Calibration reads samples more than once, and from files it holds one at a time."""
+    given = data if isinstance(data, list | tuple) else [data]
+    has_text = any(is_text(each) or (is_path(each) and os.fspath(each).endswith(".txt")) for each in given)
+    if has_text or tokenizer is not None or os.path.isdir(model):
+        return text_samples(data, tokenizer or model, folder)
     if is_path(data):
         return [os.fspath(data)]
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
@@ -130,3 +181,22 @@ def sample_paths(data: Any, model: str, options: Mapping[str, Any], folder: Path
             remedy="give more; an iterator that has been used is empty",
         )
     return [str(folder)]
+
+
+def engine_options(given: Mapping[str, Any], model: str, tokenizer: StrPath | None, folder: Path) -> dict[str, Any]:
+    """EngineOptions as the binding reads them. Samples are saved in `folder`."""
+    check_names(given, EngineOptions.__annotations__)
+    reading = load_options({name: value for name, value in given.items() if name in LoadOptions.__annotations__})
+    for name, value in given.items():
+        if name not in reading and value is not None and not given.get("quantize"):
+            raise TypeError(f"{name} needs quantize")
+    data = given.get("calibrate")
+    samples = [] if data is None else sample_paths(data, model, reading, folder / "samples", tokenizer)
+    return {
+        **given,
+        **reading,
+        "samples": [(path, "forward", {}) for path in samples],
+        "layers": layer_schemes(given.get("layers"), given.get("keep_float", ())),
+        "without": listed(given.get("without", ())),
+        "statistics": path_or_none(given.get("statistics")),
+    }

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
 from ._errors import Error
-from ._exports import batches_of, saved, scratch_folder
-from ._options import LoadOptions, StrPath, load_options
+from ._exports import batches_of, engine_options, saved, scratch_folder
+from ._options import EngineOptions, LoadOptions, StrPath, load_options
 from ._results import Benchmark, Description, Verification
 from ._signature import Signature
 
@@ -40,8 +40,9 @@ class Model:
 
 
 def load(model: StrPath | Any, *, threads: int = 0, **options: Unpack[LoadOptions]) -> Model:
-    """Loads a .pt2, a .pte or an ExportedProgram. 0 threads means every CPU; results do not depend on it.
+    """Loads a .pt2, a .pte, an ExportedProgram, or a checkpoint by its folder or hub name.
 
+    0 threads means every CPU; results do not depend on it.
     For a .pte, `method` chooses a method other than forward, and `weights` names its .ptd.
     """
     with scratch_folder() as folder:
@@ -92,11 +93,19 @@ def bench(
     threads: int = 0,
     seconds: float = 1,
     profile: bool = False,
-    **options: Unpack[LoadOptions],
+    prompt: int | None = None,
+    generate: int | None = None,
+    depth: int = 0,
+    **options: Unpack[EngineOptions],
 ) -> Benchmark:
-    """Times a .pt2, a .pte or an ExportedProgram on one batch of `inputs`, or on the export's example."""
-    given = load_options(options)
+    """Times a .pt2, a .pte or an ExportedProgram on one batch of `inputs`, or on the export's example.
+
+    A language model with no `inputs` is timed on a prompt of `prompt` tokens, and on `generate` single ones, each after
+    `depth` others. The first two default to 128 and 64, and 0 leaves a phase out.
+    """
+    timing = {"threads": threads, "seconds": seconds, "profile": bool(profile)}
     with scratch_folder() as folder:
         path = saved(model, folder / "model.pt2")
+        given = engine_options(options, path, None, folder) | timing
         arrays = [] if inputs is None else _calls(path, [inputs], given)[0]
-        return Benchmark(*_native.bench(path, arrays, given, threads, seconds, profile))
+        return Benchmark(*_native.bench(path, arrays, given | {"prompt": prompt, "generate": generate, "depth": depth}))

@@ -1,7 +1,7 @@
 """Keywords, in the forms that the binding reads."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, TypedDict
 
@@ -14,10 +14,27 @@ class LoadOptions(TypedDict, total=False):
     shapes: Shapes
     dtype: str
     custom_ops: str | Iterable[str]
+    context: int
+    chunk: int
+    all_logits: bool
     method: str
     weights: StrPath
     qnn_libs: StrPath
     qnn_any_version: bool
+
+
+class EngineOptions(LoadOptions, total=False):
+    """For a model that is quantized as it is loaded."""
+
+    quantize: str | None
+    calibrate: StrPath | Iterable[Any]
+    group_size: int
+    layers: Mapping[str, str]
+    keep_float: str | Iterable[str]
+    min_snr: float
+    ranges: str
+    without: str | Iterable[str]
+    statistics: StrPath
 
 
 def path_or_none(path: StrPath | None) -> str | None:
@@ -42,14 +59,23 @@ def qnn_libraries(given: StrPath | None) -> str | None:
     return next((folder for folder in folders or () if os.path.exists(f"{folder}/libQnnHtp.so")), None)
 
 
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := sorted(set(given) - set(known)):
+        raise TypeError(f"there is no option called {unknown[0]}; there are {', '.join(known)}")
+
+
+def layer_schemes(layers: Mapping[str, str] | None, keep_float: str | Iterable[str]) -> list[tuple[str, str]]:
+    return [*(layers or {}).items(), *((pattern, "float") for pattern in listed(keep_float))]
+
+
 def load_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    if unknown := sorted(set(given) - set(LoadOptions.__annotations__)):
-        raise TypeError(f"there is no option called {unknown[0]}; there are {', '.join(LoadOptions.__annotations__)}")
+    check_names(given, LoadOptions.__annotations__)
     return {
         **given,
         "bounds": by_input(given.get("bounds")),
         "shapes": by_input(given.get("shapes")),
         "custom_ops": listed(given.get("custom_ops", ())),
+        "all_logits": bool(given.get("all_logits")),
         "weights": path_or_none(given.get("weights")),
         "qnn_libs": qnn_libraries(given.get("qnn_libs")),
         "qnn_any_version": bool(given.get("qnn_any_version")),

@@ -161,6 +161,42 @@ class Description(Result):
     arena_bytes: int
 
 
+class Phase(Record):
+    tokens_per_second: float  # Of the median run.
+    best_tokens_per_second: float
+    tokens: int
+    depth: int
+    runs: int
+    profile: list[Record]
+
+
+class Generation(Result):
+    """What a language model wrote."""
+
+    text: str | None  # As the model wrote it, control characters included. None if the prompt was tokens.
+    tokens: list[int]  # The new ones, without the stop token.
+    end: str  # "stop_token", "max_tokens", "context" or "cancelled".
+    prompt_tokens: int
+    reused_tokens: int  # Those of the prompt that the cache already held.
+    decode_steps: int
+    prefill_seconds: float
+    decode_seconds: float
+
+
+class Quality(Result):
+    """How well a language model predicts a text. What compares two models is None without a scheme."""
+
+    model: str
+    scheme: str | None
+    tokens: int
+    window: int
+    perplexity: float
+    quantized_perplexity: float | None
+    top1_agreement: float | None
+    kl_divergence: float | None
+    seconds: float
+
+
 class Benchmark(Result):
     """How a model runs on ptec's engine."""
 
@@ -179,3 +215,5 @@ class Benchmark(Result):
     peak_bytes: int
     peak_gflops: float
     profile: list[Record]
+    prefill: Phase | None = None  # These two are for a language model.
+    decode: Phase | None = None

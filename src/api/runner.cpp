@@ -21,7 +21,8 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
   const Targets targets(options);
   within(path, [&] {
     prepare(method, options, targets);
-    if (quantizes(options.quantize)) quantize_method(method, samples, options, targets, nullptr);
+    if (quantizes(options.quantize))
+      quantize_method(method, samples, options, targets, nullptr, false, Measuring::never);
   });
   return method;
 }

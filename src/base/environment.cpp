@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 
 namespace ptec {
@@ -33,6 +34,18 @@ std::vector<std::string> glob_under(const std::string& folder, const std::string
   globfree(&found);
   std::ranges::sort(paths);  // glob's own order follows the locale.
   return paths;
+}
+
+bool stdin_is_terminal() { return isatty(STDIN_FILENO) == 1; }
+
+std::optional<std::string> read_line() {
+  std::string line;
+  for (int letter = std::getchar(); letter != '\n'; letter = std::getchar()) {
+    if (letter == EOF) return line.empty() ? std::nullopt : std::optional(line);
+    line += static_cast<char>(letter);
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return line;
 }
 
 }  // namespace ptec

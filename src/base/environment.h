@@ -1,6 +1,7 @@
 // What surrounds the process.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,5 +13,9 @@ std::string environment_variable(const char* name);
 std::string executable_path();
 // The paths that match `pattern`, with its shell wildcards, under `folder`, which is taken literally. Sorted.
 std::vector<std::string> glob_under(const std::string& folder, const std::string& pattern);
+
+bool stdin_is_terminal();
+// From standard input, without its ending. Nothing once there are no more.
+std::optional<std::string> read_line();
 
 }  // namespace ptec

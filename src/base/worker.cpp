@@ -203,4 +203,13 @@ std::string WorkerProcess::stop() {
   return ending_;
 }
 
+void become(std::vector<std::string> command) {
+  std::vector<char*> words;
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  fcntl(child_socket, F_SETFD, 0);
+  execvp(words[0], words.data());
+  _exit(127);  // As a shell reports a program that it cannot find.
+}
+
 }  // namespace ptec

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -63,5 +64,9 @@ class WorkerProcess {
   int id_ = -1;
   std::string ending_ = "cause unknown";
 };
+
+// For a worker's `serve`: runs a program in its place, which finds the channel as descriptor 3. A name without a slash
+// is looked for in PATH.
+[[noreturn]] void become(std::vector<std::string> command);
 
 }  // namespace ptec

@@ -88,7 +88,8 @@ void add_quantization(Call& call, QuantizeOptions& options) {
   };
   call.group = quantization_group;
   call.add("--quantize", "SCHEME", "Quantize a float model", options.scheme).one_of(choices.schemes);
-  call.add("--calibrate", "[METHOD=]SAMPLES", "Sample inputs: .npz, .npy or .safetensors files, or folders of them",
+  call.add("--calibrate", "[METHOD=]SAMPLES",
+           "Sample inputs: .npz, .npy or .safetensors files, or folders of them; for a language model, texts too",
            take_samples)
       .takes(Flag::many);
   call.add("--group-size", "N", "How many 4-bit weights share a scale; the default is 32",

@@ -88,6 +88,9 @@ LoadOptions load_options(const nb::dict& given) {
   read(given, "shapes", options.shapes);
   read(given, "dtype", options.dtype);
   read(given, "custom_ops", options.custom_ops);
+  read(given, "context", options.context);
+  read(given, "chunk", options.chunk);
+  read(given, "all_logits", options.all_logits);
   read(given, "method", options.method);
   read(given, "weights", options.weights);
   read(given, "qnn_libs", options.qnn_libraries);
@@ -109,6 +112,7 @@ CompileOptions compile_options(const nb::dict& given) {
   read(given, "report", options.report);
   read(given, "uint8_io", options.uint8_io);
   read(given, "channels_last_io", options.channels_last_io);
+  read(given, "llama_kernels", options.llama_kernels);
   read(given, "bicubic_as_bilinear", options.bicubic_as_bilinear);
   if (const nb::handle constants = find(given, "constants"))
     for (const nb::handle entry : constants) {
@@ -124,6 +128,36 @@ CompileOptions compile_options(const nb::dict& given) {
       const nb::gil_scoped_acquire gil;
       progress(text(task), done, total);
     };
+  return options;
+}
+
+CompileOptions engine_options(const nb::dict& given) {
+  CompileOptions options{.load = load_options(given)};
+  read_quantization(given, options.quantize);
+  options.backend = backend_for(options.quantize.scheme);
+  return options;
+}
+
+BenchOptions bench_options(const nb::dict& given) {
+  BenchOptions options{.load = load_options(given)};
+  read_quantization(given, options.quantize);
+  read(given, "threads", options.threads);
+  read(given, "seconds", options.seconds);
+  read(given, "profile", options.profile);
+  read(given, "prompt", options.prompt);
+  read(given, "generate", options.generate);
+  read(given, "depth", options.depth);
+  return options;
+}
+
+GenerateOptions generate_options(const nb::dict& given) {
+  GenerateOptions options;
+  read(given, "max_tokens", options.max_tokens);
+  read(given, "temperature", options.sampling.temperature);
+  read(given, "top_k", options.sampling.top_k);
+  read(given, "top_p", options.sampling.top_p);
+  read(given, "seed", options.sampling.seed);
+  read(given, "stop_tokens", options.stop_tokens);
   return options;
 }
 

@@ -5,7 +5,8 @@
 
 #include <deque>
 
-#include "api/model.h"
+#include "api/bench.h"
+#include "api/generate.h"
 
 namespace ptec::python {
 
@@ -18,6 +19,10 @@ nb::str text(std::string_view bytes);
 LoadOptions load_options(const nb::dict& given);
 // The callbacks borrow from `given`.
 CompileOptions compile_options(const nb::dict& given);
+// For a model that is run rather than written.
+CompileOptions engine_options(const nb::dict& given);
+BenchOptions bench_options(const nb::dict& given);
+GenerateOptions generate_options(const nb::dict& given);
 // From (path, method, shapes) for each.
 std::vector<Source> sources_of(nb::handle list);
 

@@ -2,11 +2,13 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 #include <mutex>
 
 #include "api/bench.h"
 #include "api/inspect.h"
+#include "api/quality.h"
 #include "api/verify.h"
 #include "python/convert.h"
 
@@ -81,11 +83,10 @@ nb::tuple inspect_file(const std::string& path, bool graph, const nb::dict& give
   return json_and_summary(about);
 }
 
-nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& given, int threads, double seconds,
-                     bool profile) {
+nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& given) {
   Loans loans;
   const Arrays inputs = loans.arrays(list);
-  const BenchOptions options{load_options(given), threads, seconds, profile};
+  const BenchOptions options = bench_options(given);
   Benchmark result;
   released([&] { result = bench(path, inputs, options); });
   return json_and_summary(result);
@@ -98,6 +99,39 @@ nb::tuple verify_files(const std::string& model, const std::string& program, nb:
   for (const nb::handle call : calls) options.inputs.push_back(loans.arrays(call));
   Verification result;
   released([&] { result = verify(model, program, options); });
+  return json_and_summary(result);
+}
+
+// The package takes turns with a generator, as a text spans many calls.
+nb::object new_generator(const std::string& path, const nb::dict& given, int threads) {
+  const CompileOptions options = engine_options(given);
+  std::unique_ptr<Generator> generator;
+  released([&] { generator = std::make_unique<Generator>(path, options, threads); });
+  return nb::cast(generator.release(), nb::rv_policy::take_ownership);
+}
+
+nb::tuple limits(const Generator& generator) {
+  return nb::make_tuple(generator.context(), generator.vocabulary(), generator.stop_tokens());
+}
+
+void start(Generator& generator, const std::vector<int64_t>& prompt, const nb::dict& given) {
+  const GenerateOptions options = generate_options(given);
+  released([&] { generator.start(prompt, options); });
+}
+
+std::optional<int64_t> next_token(Generator& generator) {
+  std::optional<int64_t> token;
+  released([&] { token = generator.next(); });
+  return token;
+}
+
+std::string so_far(const Generator& generator) { return generator.so_far().json(); }
+
+nb::tuple perplexity(const std::string& path, const std::string& tokens, const nb::dict& given, int threads,
+                     int64_t window) {
+  const CompileOptions options = engine_options(given);
+  Quality result;
+  released([&] { result = measure_quality(path, read_tokens(tokens), options, threads, window); });
   return json_and_summary(result);
 }
 
@@ -129,7 +163,12 @@ void define(nb::module_& module) {
       .def("verifications", verifications);
   module.def("load", load).def("compile", compile_sources).def("inspect", inspect_file).def("bench", bench_file);
   module.def("verify", verify_files, "model"_a, "program"_a, "calls"_a, "options"_a, "min_snr"_a.none(), "threads"_a);
-  module.def("backend_for", backend_for);
+  nb::class_<Generator>(module, "Generator")
+      .def("limits", limits)
+      .def("start", start)
+      .def("next", next_token)
+      .def("so_far", so_far);
+  module.def("backend_for", backend_for).def("generator", new_generator).def("perplexity", perplexity);
 }
 
 }  // namespace

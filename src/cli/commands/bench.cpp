@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cli/flags.h"
+#include "cli/text.h"
 
 namespace ptec::cli {
 namespace {
@@ -32,6 +33,8 @@ Status bench_command(Call& call) {
     trace_file.emplace(trace);
     options.profile = true;
   }
+  Text text(call);
+  model = text.prepare(model, options.quantize);
   const Benchmark result = bench(model, inputs.empty() ? Arrays() : read_arrays(inputs), options);
   if (trace_file) {
     trace_file->write_at(0, bytes_of(result.trace()));

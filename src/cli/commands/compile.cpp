@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/flags.h"
 #include "cli/help.h"
+#include "cli/text.h"
 
 namespace ptec::cli {
 namespace {
@@ -140,6 +141,7 @@ Status compile_command(Call& call) {
   std::string output;
   ShapeLists shapes;
   CompileOptions options;
+  Text text(call);
   const auto take_model = [&](const std::string& text) { sources.push_back(source_of(text)); };
   const auto take_shape = [&](const std::string& text) {
     const auto [name, sizes] = named_sizes(text, "image=1,3,224,224");
@@ -157,6 +159,7 @@ Status compile_command(Call& call) {
       .takes(Flag::repeated);
   add_quantization(call, options.quantize);
   call.add("--save-statistics", "FILE", "Keep what calibration learned", options.quantize.save_statistics);
+  text.add_tokenizer_flag();
   add_npu_flags(call, options.npu);
   add_debug_flags(call, options.debug);
   call.parse();
@@ -164,6 +167,9 @@ Status compile_command(Call& call) {
   finish_quantization(call, options);
   if (options.backend != "qnn") call.forbid(npu_group, "--backend qnn");
   options.list_ops = !options.report.empty() || call.console.json;
+  if (const std::string& name = sources[0].path; output.empty() && is_hub_name(name))
+    output = name.substr(name.find('/') + 1) + ".pte";
+  for (Source& source : sources) source.path = text.prepare(source.path, options.quantize);
   const std::vector<Shapes> sets = shape_sets(shapes);
   if (sets.size() == 1)
     options.load.shapes = sets[0];

@@ -1,16 +1,19 @@
 #include "api/quality.h"
 #include "cli/flags.h"
+#include "cli/text.h"
 
 namespace ptec::cli {
 namespace {
 
 Status perplexity_command(Call& call) {
-  std::string model, tokens;
+  std::string model, file;
+  Text text(call);
   CompileOptions options;
   int64_t window = 0;
   int threads = 0;
-  call.add("model", "MODEL", "A checkpoint's folder, or a decoder's .pt2 or .pte", model).required();
-  call.add("tokens", "TOKENS.npy", "The text, as the ids that the model's tokenizer gives", tokens).required();
+  call.add("model", "MODEL", "A checkpoint's folder or hub name, or a decoder's .pt2 or .pte", model).required();
+  call.add("text", "TEXT.txt|TOKENS.npy", "A file of text, or of its tokens, which need no Python", file).required();
+  text.add_tokenizer_flag();
   call.add("--window", "N", "How many tokens are read before the cache is emptied; the default is 512",
            integer(window, 1));
   add_threads(call, threads);
@@ -18,7 +21,8 @@ Status perplexity_command(Call& call) {
   add_quantization(call, options.quantize);
   call.parse();
   finish_quantization(call, options);
-  call.console.show(measure_quality(model, read_tokens(tokens), options, threads, window));
+  model = text.prepare(model, options.quantize);
+  call.console.show(measure_quality(model, read_tokens(text.token_file(file)), options, threads, window));
   return done;
 }
 
@@ -27,7 +31,7 @@ const Command perplexity_entry{
     "perplexity",
     "Measure a language model on a text, and what quantizing costs it",
     perplexity_command,
-    {{"checkpoint/ text.npy --quantize 8da4w", "Compare 4-bit weights with float"},
+    {{"checkpoint/ text.txt --quantize 8da4w", "Compare 4-bit weights with float"},
      {"checkpoint/ text.npy --quantize 8da4w --calibrate other.npy", "The same, calibrated on another text"}}};
 
 }  // namespace

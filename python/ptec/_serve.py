@@ -1,0 +1,116 @@
+"""What the command asks of Python. It holds this file, with the two that it imports, and src/cli/text.cpp calls it.
+
+A message is its length and its bytes. A request is a method's name, a zero byte and one argument. A reply is "ok" and
+the result, "error" and its message, remedy and notes, or "bug" and its message, with zero bytes between.
+"""
+
+import json
+import os
+import select
+import shutil
+import socket
+import struct
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from ._errors import Error
+from ._text import TextStream, Tokenizer, local, read_text, save_tokens
+
+CHANNEL = 3
+
+
+def listing(tokens: Sequence[int]) -> str:
+    return ",".join(map(str, tokens))
+
+
+class Server:
+    def __init__(self) -> None:
+        self.messages: list[dict[str, str]] = []
+        self.scratch: list[str] = []
+
+    def folder(self, name: str) -> str:
+        return local(name)
+
+    def open(self, name: str) -> str:
+        self.tokenizer = Tokenizer(name)
+        return listing(self.tokenizer.stop_tokens())
+
+    def encode(self, text: str) -> str:
+        tokens = self.tokenizer.encode(text)
+        self.stream = TextStream(self.tokenizer, tokens)
+        return listing(tokens)
+
+    def encode_file(self, path: str) -> str:
+        tokens = self.tokenizer.encode(read_text(path))
+        self.scratch.append(tempfile.mkdtemp(prefix="ptec-"))
+        return save_tokens(Path(self.scratch[-1], Path(path).name + ".npy"), tokens)
+
+    def follow(self, tokens: str) -> str:
+        self.stream = TextStream(self.tokenizer, [int(token) for token in tokens.split(",")])
+        return ""
+
+    def add_message(self, argument: str) -> str:
+        role, _, content = argument.partition(":")
+        self.messages.append({"role": role, "content": content})
+        return ""
+
+    def drop_exchange(self, _: str) -> str:
+        first = int(self.messages[0]["role"] == "system")
+        if len(self.messages) - first < 3:
+            return ""
+        del self.messages[first : first + 2]
+        return "dropped"
+
+    def chat_prompt(self, _: str) -> str:
+        self.stream = TextStream(self.tokenizer)
+        return listing(self.tokenizer.encode(self.tokenizer.chat_prompt(self.messages), special=False))
+
+    def piece(self, token: str) -> str:
+        return self.stream.add(int(token)) if token else self.stream.finish()
+
+    def json_text(self, _: str) -> str:
+        return json.dumps(self.stream.text)
+
+    def quit(self, _: str) -> str:
+        for folder in self.scratch:
+            shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
+
+    def reply(self, request: str) -> list[str]:
+        name, _, argument = request.partition("\0")
+        try:
+            return ["ok", getattr(self, name)(argument)]
+        except Error as error:
+            return ["error", error.message, error.remedy, *error.notes]
+        except OSError as error:
+            return ["error", str(error), ""]
+        except Exception as error:
+            return ["bug", repr(error)]
+
+
+def serve() -> None:
+    server = Server()
+
+    # Ctrl-C ends the command at once, perhaps in the middle of a download.
+    def end_with_the_command() -> None:
+        hangup = select.poll()
+        hangup.register(CHANNEL, 0)
+        hangup.poll()
+        server.quit("")
+
+    threading.Thread(target=end_with_the_command, daemon=True).start()
+    try:
+        channel = socket.socket(fileno=CHANNEL).makefile("rwb")
+        while size := channel.read(8):
+            request = channel.read(struct.unpack("Q", size)[0]).decode(errors="surrogateescape")
+            reply = "\0".join(server.reply(request)).encode(errors="surrogateescape")
+            channel.write(struct.pack("Q", len(reply)) + reply)
+            channel.flush()
+    finally:
+        server.quit("")
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,201 @@
+"""A language model's files and text. The command runs this too, so it may import nothing of ours but `Error`."""
+
+import json
+import os
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ._errors import Error
+
+Messages = Sequence[Mapping[str, Any]]
+ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
+WEIGHTS_INDEX = "model.safetensors.index.json"
+SETTINGS_FILES = ["config.json", "generation_config.json"]
+TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.*"]
+UNFINISHED = "\N{REPLACEMENT CHARACTER}"
+
+
+def extra(module: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        message = f"{purpose} needs the Python package {module.partition('.')[0]}"
+        raise Error(message, [str(error)], "install it with: pip install 'ptec[llm]'") from None
+
+
+def is_hub_name(name: object) -> bool:
+    """It is OWNER/NAME, where there is no such owner's folder, and is not named as our files are."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
+        return False
+    return not name.endswith((".pt2", ".pte", ".pt", *ARRAY_SUFFIXES)) and not os.path.exists(name.partition("/")[0])
+
+
+def download(name: str, files: list[str], revision: str | None = None) -> Path:
+    hub = extra("huggingface_hub", f"{name} is no folder, and downloading it")
+    try:
+        return Path(hub.snapshot_download(name, allow_patterns=files, revision=revision))
+    except Exception as error:  # Its own, the network's and the disk's have no base in common.
+        notes = str(error).strip().splitlines()[:3]
+        remedy = "check the name; a gated model needs hf auth login"
+        raise Error(f"{name} is no folder, and cannot be had from the Hugging Face hub", notes, remedy) from None
+
+
+def local(name: str | os.PathLike[str], weights: bool = True) -> str:
+    """The path itself, or for a hub name, the folder in the hub's cache that has the files that ptec reads."""
+    if not isinstance(name, str) or not is_hub_name(name):
+        return os.fspath(name)
+    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, *([WEIGHTS_INDEX] if weights else [])])
+    if weights and (folder / "config.json").exists():
+        # Many a repository has its weights again in other forms, so only the index says which are wanted.
+        shards = read_json(folder / WEIGHTS_INDEX).get("weight_map")
+        files = sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else ["model.safetensors"]
+        download(name, files, revision=folder.name)
+    return str(folder)
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).read_bytes().decode()
+    except OSError as error:
+        raise Error(f"cannot open {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text, from byte {error.start}") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    try:
+        value = json.loads(read_text(path)) if path.exists() else {}
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{path} is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise Error(f"{path} is not a JSON object")
+    return value
+
+
+def save_tokens(path: Path, tokens: Sequence[int]) -> str:
+    """As a .npy, without NumPy."""
+    header = f"{{'descr': '<i8', 'fortran_order': False, 'shape': ({len(tokens)},)}}".ljust(117) + "\n"
+    path.write_bytes(b"\x93NUMPY\1\0" + struct.pack(f"<H118s{len(tokens)}q", 118, header.encode(), *tokens))
+    return str(path)
+
+
+def template_environment() -> Any:
+    """With what transformers gives its templates. They come with the model, so they run in Jinja's sandbox."""
+    sandbox, ext = extra("jinja2.sandbox", "a chat template"), extra("jinja2.ext", "a chat template")
+
+    def body_of_tag(_: object, parser: Any) -> Any:
+        next(parser.stream)
+        return parser.parse_statements(["name:endgeneration"], drop_needle=True)
+
+    def refuse(message: str) -> None:
+        raise Error(f"the chat template refuses these messages: {message}")
+
+    # This tag marks the assistant's words, for training.
+    generation = type("Generation", (ext.Extension,), {"tags": {"generation"}, "parse": body_of_tag})
+    environment = sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[ext.loopcontrols, generation]
+    )
+    environment.filters["tojson"] = lambda value, **how: json.dumps(value, **{"ensure_ascii": False, **how})
+    environment.globals.update(raise_exception=refuse, strftime_now=lambda form: datetime.now().strftime(form))
+    return environment
+
+
+class Tokenizer:
+    """A checkpoint's tokenizer.json and chat template, from its folder or hub name."""
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        library = extra("tokenizers", "text")
+        self.folder = Path(local(name, weights=False))
+        if not (self.folder / "tokenizer.json").is_file():
+            remedy = (
+                "name a folder that has one, with --tokenizer or tokenizer=; transformers' save_pretrained writes it"
+            )
+            raise Error(f"{name} has no tokenizer.json", remedy=remedy)
+        try:
+            self._tokenizer = library.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        except Exception as error:  # It raises nothing more exact.
+            raise Error(f"cannot read {self.folder / 'tokenizer.json'}: {error}") from None
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._settings = read_json(self.folder / "tokenizer_config.json")
+        named = {**read_json(self.folder / "special_tokens_map.json"), **self._settings}
+        words = {key: value.get("content") if isinstance(value, dict) else value for key, value in named.items()}
+        self._special = {key: word for key, word in words.items() if key.endswith("_token") and isinstance(word, str)}
+
+    def encode(self, text: str, *, special: bool = True) -> list[int]:
+        """With `special`, it has whatever the model expects around a text, such as a first token."""
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise Error(f"the text is not valid Unicode, at character {error.start}") from None
+        return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Without special tokens."""
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+    def stop_tokens(self) -> list[int]:
+        """For a model that names none of its own."""
+        for name in reversed(SETTINGS_FILES):
+            named = read_json(self.folder / name).get("eos_token_id")
+            if found := [each for each in (named if isinstance(named, list) else [named]) if isinstance(each, int)]:
+                return found
+        token = self._tokenizer.token_to_id(self._special.get("eos_token", ""))
+        return [] if token is None else [token]
+
+    @cached_property
+    def _template(self) -> Any:
+        if (file := self.folder / "chat_template.jinja").exists():
+            source: Any = read_text(file)
+        else:
+            source = (read_json(file.with_suffix(".json")) or self._settings).get("chat_template")
+        if isinstance(source, list):
+            source = {each["name"]: each["template"] for each in source}.get("default")
+        if not source:
+            remedy = "give it plain text to continue, or use the model's instruct version"
+            raise Error(f"{self.folder} has no chat template", remedy=remedy)
+        return template_environment().from_string(source)
+
+    def chat_prompt(self, messages: Messages, **variables: Any) -> str:
+        """The text up to where the assistant's next message starts. `variables` are the template's, such as tools."""
+        given = {**self._special, "tools": None, "documents": None, "add_generation_prompt": True, **variables}
+        try:
+            return str(self._template.render(given, messages=messages))
+        except Error:
+            raise
+        except Exception as error:  # A template is a program, and may fail in any way.
+            raise Error(f"the chat template in {self.folder} failed: {error}") from None
+
+
+class TextStream:
+    """Turns tokens into text as they come. A character that takes several is held back until it is whole."""
+
+    def __init__(self, tokenizer: Tokenizer, before: Sequence[int] = ()) -> None:
+        self._decode, self.text = tokenizer.decode, ""
+        # Some tokenizers drop the space that starts a text, so tokens are decoded after a few that went before.
+        tails = (list(before[-count:]) for count in range(1, 9))
+        self._shown = next((tail for tail in tails if (text := self._decode(tail)) and UNFINISHED not in text), [])
+        self._waiting: list[int] = []
+
+    def add(self, token: int) -> str:
+        self._waiting.append(token)
+        piece = self._peek()
+        return self.finish() if piece and not piece.endswith(UNFINISHED) else ""
+
+    def finish(self) -> str:
+        """What was held back."""
+        piece = self._peek()
+        self._shown, self._waiting = self._waiting, []
+        self.text += piece
+        return piece
+
+    def _peek(self) -> str:
+        shown, both = self._decode(self._shown), self._decode(self._shown + self._waiting)
+        return both[len(shown) :] if both.startswith(shown) else self._decode(self._waiting)

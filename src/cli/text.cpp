@@ -1,0 +1,125 @@
+#include "cli/text.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+namespace ptec::cli {
+namespace {
+
+constexpr const char* server_source =
+#include <text_server.inc>
+    ;
+
+// That of the environment that the command is installed in, or else the active one's.
+std::string find_python() {
+  if (std::string named = environment_variable("PTEC_PYTHON"); !named.empty()) return named;
+  const std::string command = executable_path(), beside = command.substr(0, command.rfind('/') + 1);
+  const std::string active = environment_variable("VIRTUAL_ENV");
+  if (file_exists(beside + "python3") && (active.empty() || file_exists(beside + "../pyvenv.cfg")))
+    return beside + "python3";
+  return active.empty() ? "python3" : active + "/bin/python3";
+}
+
+bool holds_arrays(const std::string& path) {
+  return path.ends_with(".npy") || path.ends_with(".npz") || path.ends_with(".safetensors");
+}
+
+bool is_folder(const std::string& path) { return list_folder(path, "config.json").has_value(); }
+
+}  // namespace
+
+bool is_hub_name(const std::string& name) {
+  const auto is_letter = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
+  const auto is_word = [&](std::string_view part) {
+    return !part.empty() && is_letter(part[0]) &&
+           std::ranges::all_of(part, [&](char c) { return is_letter(c) || c == '.' || c == '-'; });
+  };
+  const std::vector<std::string_view> parts = split(name, '/');
+  return parts.size() == 2 && std::ranges::all_of(parts, is_word) && !holds_arrays(name) && !name.ends_with(".pt2") &&
+         !name.ends_with(".pte") && !name.ends_with(".pt") && !file_exists(std::string(parts[0]));
+}
+
+std::vector<int64_t> token_list(const std::string& text) {
+  std::vector<int64_t> tokens;
+  if (text.empty()) return tokens;
+  for (const std::string_view part : split(text, ','))
+    if (!parse_number(part, tokens.emplace_back())) throw UsageError{"takes numbers, such as 1,2,3, not " + text};
+  return tokens;
+}
+
+Text::~Text() {
+  if (!python_) return;
+  try {
+    // It removes its files, and ends without a reply.
+    python_->channel().send(bytes_of("quit"));
+    python_->channel().receive();
+  } catch (const std::exception&) {
+    python_->stop();
+  }
+}
+
+void Text::add_tokenizer_flag() {
+  call_.add("--tokenizer", "FOLDER", "Where tokenizer.json is, or a hub name; the default is the checkpoint's own",
+            tokenizer_);
+}
+
+std::string Text::prepare(const std::string& model, QuantizeOptions& quantize) {
+  model_ = model;
+  if (is_hub_name(model)) {
+    if (!call_.console.quiet) call_.console.tell(fmt::format("fetching {} from the hub, or from its cache\n", model));
+    model_ = ask("folder", model);
+  }
+  for (Source& samples : quantize.samples)
+    if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
+      samples.path = token_file(samples.path);
+  return model_;
+}
+
+const std::vector<int64_t>& Text::open() {
+  if (stop_tokens_) return *stop_tokens_;
+  if (!has_tokenizer_flag() && !is_folder(model_)) {
+    require(file_exists(model_), "cannot open {}: there is no such file or folder", model_);
+    throw Error("{} has no tokenizer, which text needs", model_).help("name its checkpoint's folder with --tokenizer");
+  }
+  return stop_tokens_.emplace(token_list(ask("open", has_tokenizer_flag() ? tokenizer_ : model_)));
+}
+
+std::string Text::token_file(const std::string& path) {
+  if (holds_arrays(path) || is_folder(path)) return path;
+  open();
+  return ask("encode_file", path);
+}
+
+void Text::follow(const std::vector<int64_t>& tokens) { ask("follow", join(tokens, ",")); }
+
+std::vector<int64_t> Text::ask_tokens(const std::string& method, const std::string& argument) {
+  open();
+  return token_list(ask(method, argument));
+}
+
+std::string Text::ask(const std::string& method, const std::string& argument) {
+  if (!python_) python_.emplace([](Channel&) { become({find_python(), "-c", server_source}); });
+  Bytes reply;
+  try {
+    python_->channel().send(bytes_of(method + '\0' + argument));
+    reply = python_->channel().receive();
+  } catch (const Channel::Closed&) {
+    throw Error("text and hub names need Python 3.10 or later, and {} did not run to the end", find_python())
+        .note("it ended with {}", python_->stop())
+        .help("pip install 'ptec[llm]', or set PTEC_PYTHON to a Python that has it; tokens need no Python");
+  }
+  const std::vector<std::string_view> parts = split(reply.text(), '\0');
+  if (parts[0] == "ok" && parts.size() > 1) return std::string(reply.text().substr(parts[0].size() + 1));
+  if (parts[0] != "error" || parts.size() < 3) throw Bug("Python failed in {}: {}", method, parts.back());
+  Error error("{}", parts[1]);
+  error.notes.assign(parts.begin() + 3, parts.end());
+  if (parts[2].find("pip install") != std::string_view::npos) error.notes.push_back("the Python is " + find_python());
+  throw std::move(error).help("{}", parts[2]);
+}
+
+}  // namespace ptec::cli
