@@ -42,10 +42,11 @@ Constant lazy_zeros(const Ints& sizes) {
           }};
 }
 
-// The cosines or the sines for each position, as [context, the width that is turned].
+// The cosines or the sines for each position, as [1, 1, context, the width that is turned]. As a matrix, it would be
+// taken for an embedding, and quantized.
 Tensor rope_table(const checkpoint::Rope& rope, int64_t context, bool sines) {
   const int64_t half = std::ssize(rope.frequencies);
-  Tensor table(DType::f32, {context, 2 * half});
+  Tensor table(DType::f32, {1, 1, context, 2 * half});
   for (int64_t position = 0; position < context; ++position) {
     float* row = table.data<float>() + position * 2 * half;
     for (int64_t k = 0; k < half; ++k) {
@@ -151,7 +152,7 @@ class DecoderBuilder {
     enter("model.rotary_emb", "aten.embedding.default");
     const auto look_up = [&](bool sines) {
       const Tensor table = rope_table(slides ? config_.sliding_rope : config_.rope, context, sines);
-      return with_rank(take(constant(graph_, table), 0, positions_), 4);
+      return take(constant(graph_, table), 2, positions_);
     };
     sight.cosines = look_up(false);
     sight.sines = look_up(true);

@@ -118,6 +118,13 @@ def test_all_logits(llama, original):
         assert mismatch(torch.cat([got for (got,) in results], 1), original[1]) is None
 
 
+def test_rotary_tables_are_not_quantized(llama):
+    edit_json(llama / "config.json", max_position_embeddings=8192)
+    flags = ("--context", 8192, "--quantize", "8da4w", "--keep-float", "*_proj", "--keep-float", "lm_head")
+    pte = compiled(llama, *flags, "--keep-float", "*embed_tokens")
+    assert mismatch(run_on_engine(pte, CALLS[:1])[0][0], run_on_engine(llama, CALLS[:1])[0][0]) is None
+
+
 def test_a_method_for_each_size(llama, original):
     pte = compiled(llama, "--shape", "tokens=1,13", "--shape", "tokens=1,1", "--verify")
     assert mismatch(run_on_stock_runtime(pte, CALLS[:1])[0][0], original[1][:, 12]) is None
