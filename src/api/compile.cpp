@@ -7,6 +7,7 @@
 #include "api/decoder.h"
 #include "api/load.h"
 #include "api/lower.h"
+#include "api/npu_decoder.h"
 #include "api/profile.h"
 #include "api/quantize.h"
 #include "backends/kernel.h"
@@ -93,10 +94,21 @@ bool build_program(const std::vector<Source>& sources, const CompileOptions& opt
             !std::ranges::count(sources, known.name, &Source::method))
           constants.push_back(known);
   std::vector<pte::Blob>& blobs = builder.program.blobs;
+  NpuDecoder decoder;  // Its graphs have to last until the NPU's compiler has read them.
   for (size_t k = 0; k < sources.size(); ++k) {
     const size_t earlier = blobs.size();
     within(sources[k].path, [&] {
       allow_interrupt();
+      if (targets.npu() && sources.size() == 1 && suits_npu_decoder(methods[k])) {
+        decoder = make_npu_decoder(methods[k], sources[k], samples_for(sources[k], sources, options.quantize), options,
+                                   targets, statistics);
+        constants.insert(constants.end(), decoder.constants.begin(), decoder.constants.end());
+        for (size_t m = 0; m < decoder.methods.size(); ++m)
+          report.methods.push_back(lower(decoder.methods[m], NpuDecoder::names[m], options, targets, builder));
+        report.methods.back().quantization = decoder.cost;
+        note_precision(options, decoder.cost, *builder.program.methods[0].notes);
+        return;
+      }
       prepare(methods[k], options, targets);
       allow_interrupt();
       QuantizationReport cost;

@@ -8,6 +8,7 @@
 #include "backends/partition.h"
 #include "backends/portable/llama_attention.h"
 #include "backends/portable/portable.h"
+#include "backends/qnn/lowerings.h"
 #include "backends/quantized.h"
 #include "ops/control.h"
 #include "ops/resize.h"
@@ -115,7 +116,7 @@ void delegate(Graph& top, const Backend& backend, const PassOptions& options) {
 
 void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
   for (const Node* node : graph.nodes()) {
-    if (!is_work(*node)) continue;
+    if (!is_work(*node) || node->origin().op == qnn::host_work) continue;
     const std::optional<Error> refusal = backend.refusal(*node);
     const Origin& origin = node->origin();
     report.fallbacks.push_back(

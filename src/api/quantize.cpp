@@ -107,18 +107,7 @@ int64_t count_weights(const Graph& graph) {
 }
 
 Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    std::optional<std::vector<std::string>> inside = list_folder(path, "");
-    if (inside)
-      std::erase_if(*inside, [](const std::string& file) {
-        return !file.ends_with(".npz") && !file.ends_with(".npy") && !file.ends_with(".safetensors");
-      });
-    if (inside && inside->empty())
-      throw Error("the folder {} holds no .npz, .npy or .safetensors files", path)
-          .help("save each sample's inputs with numpy.savez");
-    for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
-  }
+  std::vector<std::string> files = sample_files(paths);
   if (const std::optional<Decoder> decoder = as_decoder(method);
       decoder && !files.empty() && !is_one_call(read_arrays(files[0])))
     return token_samples(*decoder, files);
@@ -132,6 +121,22 @@ Samples samples_of(const Method& method, const std::vector<std::string>& paths, 
 
 }  // namespace
 
+std::vector<std::string> sample_files(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::optional<std::vector<std::string>> inside = list_folder(path, "");
+    if (inside)
+      std::erase_if(*inside, [](const std::string& file) {
+        return !file.ends_with(".npz") && !file.ends_with(".npy") && !file.ends_with(".safetensors");
+      });
+    if (inside && inside->empty())
+      throw Error("the folder {} holds no .npz, .npy or .safetensors files", path)
+          .help("save each sample's inputs with numpy.savez");
+    for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
+  }
+  return files;
+}
+
 QuantizeChoices quantize_choices() {
   QuantizeChoices choices{scheme_names(), {std::begin(range_names), std::end(range_names)}};
   for (const auto& [name, member] : technique_switches) choices.techniques.emplace_back(name);
@@ -140,7 +145,7 @@ QuantizeChoices quantize_choices() {
 
 QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
                                    const CompileOptions& options, const Targets& targets, OutputFile* statistics_file,
-                                   bool one_of_several_sizes, Measuring measuring) {
+                                   bool one_of_several_sizes, Measuring measuring, const Samples* made) {
   const QuantizeOptions& given = options.quantize;
   const EncodingRules* rules = targets.chosen().encodings;
   if (!rules)
@@ -149,7 +154,7 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   QuantizerOptions quantizer = quantizer_options(given);
   if (Techniques& t = quantizer.techniques; one_of_several_sizes)
     t.equalization = t.smoothing = t.error_compensation = false;
-  Samples samples = samples_of(method, sample_paths, one_of_several_sizes);
+  Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
   samples.progress = options.progress;
   const Graph& graph = *method.graph;
   optimize(*method.graph);

@@ -20,9 +20,6 @@
 namespace ptec::qnn {
 namespace {
 
-// Twice this still fits fp16, so that a causal mask and another may add up.
-constexpr double hidden_score = -30000;
-
 constexpr int64_t most_lookups = 1 << 22;
 
 Value attention(const ptec::Node& node, const Attention& op) { return op.pieces(node.inputs(), hidden_score); }

@@ -6,6 +6,11 @@
 
 namespace ptec::qnn {
 
+// Twice this still fits fp16, so that a causal mask and another may add up.
+constexpr double hidden_score = -30000;
+// As the op of a node's origin, it keeps the node on the CPU, where positions are exact.
+constexpr std::string_view host_work = "masks and positions";
+
 // The rewrites that depend on what surrounds a node.
 bool prepare(ptec::Graph& graph);
 // The forms into which ops are brought that QNN will not take as they are.

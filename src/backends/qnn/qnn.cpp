@@ -56,6 +56,7 @@ Compiler& Target::compiler() {
 }
 
 Plan Target::draft_plan(const ptec::Node& node) {
+  require(node.origin().op != host_work, "it is worked out ahead of the NPU");
   for (size_t k = 0; k < kept_.size(); ++k) {
     const std::string& pattern = options_.keep_cpu[k];
     if (!matches_module(pattern, node.origin().module) && !matches_module(pattern, node.origin().op)) continue;
