@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/load.h"
-#include "api/lower.h"
-#include "api/quantize.h"
-#include "api/runner.h"
+#include "api/targets.h"
 #include "api/token_calls.h"
+#include "api/token_runner.h"
+#include "base/file.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
 #include "kernels/kernels.h"
@@ -52,8 +51,7 @@ class Tally {
   std::vector<float> p_, q_;
 };
 
-Decoder decoder_of(const Method& method) {
-  const std::optional<Decoder> decoder = as_decoder(method);
+Decoder measurable(const std::optional<Decoder>& decoder) {
   if (!decoder)
     throw Error("it is not a language model with a cache, which takes tokens and positions and gives logits")
         .help("give a checkpoint's folder, or an export with a static cache");
@@ -61,18 +59,6 @@ Decoder decoder_of(const Method& method) {
     throw Error("it gives the logits of only one position in {}", decoder->chunk)
         .help("measure the checkpoint that it was made from");
   return *decoder;
-}
-
-Runner quantized_runner(const std::string& path, const CompileOptions& options, int threads) {
-  Method method = load_method(path, options.load);
-  std::vector<std::string> samples;
-  for (const Source& source : options.quantize.samples) samples.push_back(source.path);
-  const Targets targets(options);
-  return within(path, [&] {
-    prepare(method, options, targets);
-    quantize_method(method, samples, options, targets, nullptr, false, Measuring::never);
-    return Runner(method, threads);
-  });
 }
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::format("{:.7g}", value) : "null"; }
@@ -84,24 +70,26 @@ Quality measure_quality(const std::string& path, const std::vector<int64_t>& tok
   const Stopwatch watch;
   if (tokens.size() < 2) throw Error("a text needs at least 2 tokens to be measured, and it has {}", tokens.size());
   require(window >= 0, "the window cannot be negative");
+  if (given.quantize.scheme == "fp16") throw Error("only the NPU computes in fp16, so it cannot be measured here");
   CompileOptions options = given;
   if (list_folder(path, "")) {
     options.load.all_logits = true;
     // A longer cache would only take memory.
     if (options.load.context == 0 && window > default_window) options.load.context = window;
   }
-  std::vector<Runner> models;
-  models.reserve(2);
-  const Decoder decoder = [&] {
-    const Method& method = models.emplace_back(path, options.load, threads).method();
-    return within(path, [&] { return decoder_of(method); });
-  }();
+  OpenedModel exact = open_model(path, {.load = options.load}, threads);
+  const Decoder decoder = within(path, [&] { return measurable(exact.decoder); });
   check_tokens(decoder, tokens);
   if (window > longest_window(decoder))
     throw Error("a window of {} tokens does not fit the model's cache", window)
         .help("use a window of at most {}", longest_window(decoder));
   if (window == 0) window = std::min(default_window, longest_window(decoder));
-  if (quantizes(options.quantize)) models.push_back(quantized_runner(path, options, threads));
+  std::vector<Runner> models;
+  models.push_back(std::move(exact.runner));
+  if (quantizes(options.quantize)) {
+    const Method rounded = load_quantized(path, options);
+    within(path, [&] { models.emplace_back(rounded, threads); });
+  }
 
   const int64_t count = std::ssize(tokens) - 1;
   Tally tally(decoder.vocabulary);

@@ -166,8 +166,8 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
       std::ranges::none_of(graph.nodes(), [](const Node* node) { return is_layer(*node); }))
     throw Error("its weights are 16-bit floats, and only f32 layers can be quantized").help("use --dtype f32");
 
-  const Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
-  // A decoder's example is a few tokens, from which there is little to learn.
+  Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
+  if (const std::optional<Decoder> decoder = as_decoder(method)) wanted.every_position = !decoder->all_logits;
   const bool has_example = method.example_inputs.size() == graph.inputs().size(),
              can_do_without = sample_paths.empty() && as_decoder(method) && !given.min_snr &&
                               (!wanted.histograms || !given.statistics.empty()) && !statistics_file;
@@ -177,12 +177,15 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   if ((measuring == Measuring::never && !given.min_snr) ||
       (can_do_without && (!has_example || count_weights(graph) > most_weights_to_run)))
     samples.measured = 0;
+  // An export's example is a few real tokens, which help a little. A checkpoint's are made up, and 8da4w is the scheme
+  // of models that are too large to run lightly.
+  const bool calibrates = !can_do_without || (has_example && !method.torch_version.empty() && given.scheme != "8da4w");
   const Stopwatch watch;
   Statistics statistics;
   if (!given.statistics.empty()) {
     const Bytes saved = map_file(given.statistics);
     statistics = within(given.statistics, [&] { return Statistics::read(saved, graph_hash(graph)); });
-  } else if (!can_do_without) {
+  } else if (calibrates) {
     statistics = calibrate(graph, samples, wanted);
   }
   if (statistics_file) statistics.write(*statistics_file);
@@ -198,9 +201,10 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
     report.layers.push_back({{origin.module, origin.op, origin.source}, to_string(precision), reason, snr});
   for (const auto& [origin, reason] : result.float_ops)
     report.float_ops.push_back({{origin.module, origin.op, origin.source}, "float", reason, INFINITY});
-  if (sample_paths.empty() && given.statistics.empty() && !can_do_without)
-    report.warnings.emplace_back(
-        "it was calibrated and measured on the export's one example input; add --calibrate with real samples");
+  if (sample_paths.empty() && given.statistics.empty() && calibrates)
+    report.warnings.push_back(
+        fmt::format("it was calibrated{} on the export's one example input; add --calibrate with real samples",
+                    samples.measured ? " and measured" : ""));
   if ((!rules->throughout || !result.layers.empty()) &&
       std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
     report.warnings.emplace_back("no layer was quantized; --report says why for each");

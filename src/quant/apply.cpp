@@ -6,7 +6,6 @@
 #include "ops/create.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/norm.h"
 #include "ops/quantize.h"
 #include "quant/calibrate.h"
 
@@ -18,34 +17,40 @@ bool shares_weight(const Node& layer) { return weight_of(layer).uses().size() > 
 
 Value rounded(Value x, const Type& encoding) { return add_op(Dequantize{}, {add_op(Quantize{encoding}, {x})}); }
 
-// A guess at the mean square of each input that the weight meets: a norm's result is about as large as its gain.
-// Empty if there is no such norm.
-std::vector<float> importance_from_gain(Value weight) {
+// The one linear layer that has this weight, if it is otherwise only looked up in.
+const Node* sole_linear(Value weight) {
+  const Node* found = nullptr;
   for (const auto& [user, input] : weight.uses()) {
-    if (!user->as<Linear>() || input != 1) continue;
-    Value x = user->input();
-    while (x.producer().op().has(moves_data) && x.producer().inputs().size() == 1 && x.producer().input().rank() > 0 &&
-           x.producer().input().size(-1) == x.size(-1))
-      x = x.producer().input();
-    if (!x.from<Norm>() || x.producer().inputs().size() < 2 || !x.producer().input(1).constant()) continue;
-    std::vector<float> squares = x.producer().input(1).constant()->load().values<float>();
-    double mean = 0;
-    for (float& gain : squares) mean += (gain *= gain) / static_cast<double>(squares.size());
-    if (!(mean > 0) || std::isinf(mean) || weight.size(1) != std::ssize(squares)) continue;
-    // It is only a guess, so no input counts for nothing.
-    for (float& square : squares) square = static_cast<float>(square / mean + 0.1);
-    return squares;
+    if (user->as<Take>()) continue;
+    if (found || !user->as<Linear>() || input != 1 || !is_layer(*user)) return nullptr;
+    found = user;
   }
-  return {};
+  return found;
+}
+
+// A head's errors matter far more than those of the table that it is tied to, so their weight is rounded for the head.
+const Node& leader(const Node& layer, const Assignment& assignment) {
+  const Node* head = sole_linear(weight_of(layer));
+  if (!head || !assignment.layers.contains(head->id())) return layer;
+  const Precision &own = assignment.layers.at(layer.id()), &its = assignment.layers.at(head->id());
+  return own.weight_bits == its.weight_bits && own.group == its.group ? *head : layer;
 }
 
 }  // namespace
 
-const Channels* Applier::channels(const Node& layer) const {
+const Channels* Applier::recorded(const Node& layer) const {
   const auto found = statistics_.channels.find(places_[layer.output().id()]);
-  const bool fits = found != statistics_.channels.end() && !layer.as<Take>() && !shares_weight(layer) &&
+  const bool fits = found != statistics_.channels.end() && !layer.as<Take>() &&
                     layer.input().size(input_axis(layer)) == std::ssize(found->second.sums);
   return fits ? &found->second : nullptr;
+}
+
+const Channels* Applier::channels(const Node& layer) const { return shares_weight(layer) ? nullptr : recorded(layer); }
+
+const ErrorFeedback* Applier::feedback(const Node& layer) {
+  const Channels* input = recorded(layer);
+  if (!techniques_.error_compensation || !input || input->products.empty()) return nullptr;
+  return &feedbacks_.try_emplace(layer.input().id(), input->products).first->second;
 }
 
 const std::vector<float>& Applier::divisors(Value x) {
@@ -102,8 +107,8 @@ Activations Applier::plan(const Assignment& assignment) {
 }
 
 // `divided_output`, if not null, is the value of the float graph whose divisors the result is to have.
-Value Applier::add_layer(const Node& layer, const Precision& precision, Value x, bool divided_input,
-                         Value divided_output) {
+Value Applier::add_layer(const Node& layer, const Node& rounded_for, const Precision& precision, Value x,
+                         bool divided_input, Value divided_output) {
   Graph& graph = x.graph();
   if (precision.activations == Precision::dynamic) {
     divided_input = techniques_.smoothing && precision.weight_bits == 8 && layer.as<Linear>() && channels(layer) &&
@@ -119,8 +124,8 @@ Value Applier::add_layer(const Node& layer, const Precision& precision, Value x,
     LayerRequest request{precision, channels(layer)};
     if (precision.activation_bits == 16 && x.from<Dequantize>())
       request.input_step = x.producer().input().type().encoding->scales[0];
-    const std::vector<float> importance = importance_from_gain(weight_of(layer));
-    request.importance = importance;
+    if (precision.weight_bits == 4 && sole_linear(weight_of(layer)) == &rounded_for)
+      request.feedback = feedback(rounded_for);
     if (divided_input) request.input_divisors = divisors(layer.input());
     if (divided_output) request.output_divisors = divisors(divided_output);
     try {
@@ -155,7 +160,7 @@ Body Applier::apply(const Assignment& assignment) {
     if (const auto precision = assignment.layers.find(node->id()); precision != assignment.layers.end()) {
       const Node* clamp = sole_clamp(node->output());
       const Value y = clamp ? clamp->output() : node->output();
-      outputs = {add_layer(*node, precision->second, inputs[node->as<Take>() ? 1 : 0],
+      outputs = {add_layer(*node, leader(*node, assignment), precision->second, inputs[node->as<Take>() ? 1 : 0],
                            equalized(node->input(), assignment), equalized(y, assignment) ? y : Value())};
     } else {
       outputs = result->add_node(node->op(), inputs).outputs();
@@ -192,7 +197,7 @@ Body Applier::apply_alone(const Node& layer, const Precision& precision) {
   Value x = result->add_input(source.type());
   if (const int bits = precision.activation_bits; precision.activations == Precision::calibrated)
     x = rounded(x, activation_encoding(seen(source).choose(techniques_.ranges, 1 << bits), {bits}));
-  result->set_outputs({add_layer(layer, precision, x, false, {})});
+  result->set_outputs({add_layer(layer, layer, precision, x, false, {})});
   return result;
 }
 

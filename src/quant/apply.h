@@ -20,12 +20,15 @@ class Applier {
   Body apply_alone(const Node& layer, const Precision& precision);
 
  private:
+  const Channels* recorded(const Node& layer) const;
   const Channels* channels(const Node& layer) const;
   const std::vector<float>& divisors(Value x);
   Histogram seen(Value x);
   bool equalized(Value x, const Assignment& assignment);
   Activations plan(const Assignment& assignment);
-  Value add_layer(const Node& layer, const Precision& precision, Value x, bool divided_input, Value divided_output);
+  const ErrorFeedback* feedback(const Node& layer);
+  Value add_layer(const Node& layer, const Node& rounded_for, const Precision& precision, Value x, bool divided_input,
+                  Value divided_output);
 
   const Graph& graph_;
   const Statistics& statistics_;
@@ -33,6 +36,7 @@ class Applier {
   Techniques techniques_;
   std::vector<uint32_t> places_;
   std::map<int, std::vector<float>> divisors_;
+  std::map<int, ErrorFeedback> feedbacks_;
   std::map<int, Histogram> large_constants_;
   std::map<std::tuple<int, Precision, bool, bool>, LayerWeights> weights_;
 };

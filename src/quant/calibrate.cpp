@@ -5,9 +5,12 @@
 #include "base/process.h"
 #include "engine/executor.h"
 #include "ir/interpret.h"
+#include "kernels/kernels.h"
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
+#include "ops/norm.h"
+#include "ops/rotary.h"
 #include "ops/shape.h"
 
 namespace ptec {
@@ -15,6 +18,14 @@ namespace {
 
 // Smaller tables hold positions and the like, and would save nothing.
 constexpr int64_t smallest_table = 4096;
+
+// Whether it becomes the cosines or sines of a rotary embedding. Those are no weights, and every layer would suffer.
+bool holds_angles(Value x) {
+  return std::ranges::any_of(x.uses(), [](const Use& use) {
+    if (use.node->as<Rotary>()) return use.input != 0;
+    return use.node->op().has(moves_data) && use.node->inputs().size() == 1 && holds_angles(use.node->output());
+  });
+}
 
 // For each block of channels, the products of every two, summed over the rows.
 Tensor block_products(const Tensor& x) {
@@ -27,6 +38,46 @@ Tensor block_products(const Tensor& x) {
   return Executor(graph).run({x.reshaped({rows, channels})}, session)[0];
 }
 
+// A linear layer whose input is some of the rows of `source`, perhaps after a norm.
+struct Head {
+  const Node *layer = nullptr, *norm = nullptr;
+  Value source;
+
+  // Its input, had every row been kept.
+  Tensor input(const Tensor& rows) const {
+    if (!norm) return rows;
+    const Norm& op = *norm->as<Norm>();
+    Tensors affine;
+    for (size_t k = 1; k < norm->inputs().size(); ++k) affine.push_back(norm->input(k).constant()->load());
+    const auto operand = [&](size_t k) { return k < affine.size() ? affine[k].data<float>() : nullptr; };
+    const Tensor result(DType::f32, rows.sizes());
+    for (int64_t at = 0; at < rows.count(); at += rows.size(-1))
+      kernels::chosen().norm(rows.data<float>() + at, rows.size(-1), op.centered, op.epsilon, operand(0), operand(1),
+                             result.data<float>() + at);
+    return result;
+  }
+};
+
+Head last_position_head(const Graph& graph) {
+  Head head;
+  for (const Node* node : graph.nodes())
+    if (node->as<Linear>() && is_layer(*node)) head.layer = node;
+  for (Value x = head.layer ? head.layer->input() : Value(); x && !x.producer().inputs().empty();) {
+    const Node& step = x.producer();
+    const Value before = step.input();
+    if (before.rank() == 0 || before.size(-1) != x.size(-1)) break;
+    if (step.as<Slice>() || step.as<Take>()) return {head.layer, head.norm, before};
+    const bool fixed_norm = step.as<Norm>() && std::all_of(step.inputs().begin() + 1, step.inputs().end(),
+                                                           [](Value operand) { return operand.constant(); });
+    if (fixed_norm && !head.norm)
+      head.norm = &step;
+    else if (!step.as<Reshape>())
+      break;
+    x = before;
+  }
+  return {};
+}
+
 }  // namespace
 
 Value weight_of(const Node& layer) { return layer.input(layer.as<Take>() ? 0 : 1); }
@@ -36,7 +87,8 @@ bool is_layer(const Node& node) {
   const Value weight = weight_of(node);
   if (!weight.constant() || weight.dtype() != DType::f32 || weight.type().count() == 0) return false;
   if (!node.as<Take>()) return node.inputs().size() == 2 || node.input(2).constant();
-  return node.as<Take>()->axis == 0 && weight.rank() == 2 && weight.type().count().value() >= smallest_table;
+  return node.as<Take>()->axis == 0 && weight.rank() == 2 && weight.type().count().value() >= smallest_table &&
+         !holds_angles(node.output());
 }
 
 int64_t input_axis(const Node& layer) {
@@ -50,21 +102,24 @@ void bind(Session& session, const Graph& graph, const Tensors& inputs) {
 Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) {
   Statistics all{graph_hash(graph), samples.count};
   const std::vector<uint32_t> place = places(graph);
+  const auto record = [&](const Node& layer, const Tensor& data, std::optional<Tensor>& products) {
+    Channels& channels = all.channels[place[layer.output().id()]];
+    channels.add(data, layer.as<Linear>() ? data.rank() - 1 : input_axis(layer));
+    if (!wanted.products || !layer.as<Linear>()) return;
+    if (!products) products = block_products(data);
+    channels.products.resize(products->count());
+    std::transform(channels.products.begin(), channels.products.end(), products->data<float>(),
+                   channels.products.begin(), std::plus<>());
+  };
+  const Head head = wanted.every_position ? last_position_head(graph) : Head();
   const auto observe = [&](Value x, const Tensor& data) {
     allow_interrupt();
     if (x.dtype() != DType::f32 || data.count() == 0) return;
     if (wanted.histograms) all.histograms[place[x.id()]].add({data.data<float>(), static_cast<size_t>(data.count())});
-    std::optional<Tensor> products;
-    for (const Use& use : x.uses()) {
-      if (use.input != 0 || !is_layer(*use.node)) continue;
-      Channels& channels = all.channels[place[use.node->output().id()]];
-      channels.add(data, input_axis(*use.node));
-      if (!wanted.products || !use.node->as<Linear>()) continue;
-      if (!products) products = block_products(data);
-      channels.products.resize(products->count());
-      std::transform(channels.products.begin(), channels.products.end(), products->data<float>(),
-                     channels.products.begin(), std::plus<>());
-    }
+    std::optional<Tensor> products, head_products;
+    for (const Use& use : x.uses())
+      if (use.input == 0 && is_layer(*use.node) && use.node != head.layer) record(*use.node, data, products);
+    if (x == head.source) record(*head.layer, head.input(data), head_products);
   };
   Executor executor(graph, 0, observe);
   Session session;

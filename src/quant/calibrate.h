@@ -24,6 +24,8 @@ int64_t input_axis(const Node& layer);
 
 struct Wanted {
   bool histograms = false, products = false;
+  // For a head that is given only the last position of each call: all of them stand for what it may be given.
+  bool every_position = false;
 };
 Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted);
 

@@ -96,7 +96,7 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
                            GroupScales group_scales) {
   const Rows rows(layer);
   const Channels* input = request.input;
-  const bool has_bias = layer.inputs().size() == 3, four_bits = request.precision.weight_bits == 4;
+  const bool has_bias = layer.inputs().size() == 3;
   std::vector<float> bias = has_bias ? layer.input(2).constant()->load().values<float>()
                                      : std::vector<float>(rows.sizes()[0]),
                      means;
@@ -113,8 +113,7 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
   // Where the input's is not known, weights so much smaller than their bias do not matter.
   const float step = std::exp2(std::floor(std::log2(request.input_step)));
   const float bias_weight = std::max(0x1p-12F, step > 0 ? std::ldexp(1 / step, request.precision.weight_bits - 31) : 0);
-  RowRounder::Options options{request.precision, group_scales, request.importance};
-  if (input && techniques.error_compensation && four_bits) options.products = input->products;
+  RowRounder::Options options{request.precision, group_scales, request.feedback};
   options.altered = !factors.empty() || !request.output_divisors.empty();
   RowRounder rounder(*weight_of(layer).constant(), options);
   rows.each(true, [&](int64_t output, std::span<const float> row, int64_t start) {

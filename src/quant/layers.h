@@ -1,6 +1,7 @@
 // Prepares one layer's weights and bias for a precision.
 #pragma once
 
+#include "quant/feedback.h"
 #include "quant/rules.h"
 #include "quant/statistics.h"
 
@@ -26,8 +27,8 @@ struct LayerRequest {
   Precision precision;
   const Channels* input = nullptr;
   std::span<const float> input_divisors, output_divisors;  // Either may be empty.
-  std::span<const float> importance;                       // Of each input, or empty.
-  float input_step = 0;                                    // Of 16-bit activations.
+  const ErrorFeedback* feedback = nullptr;
+  float input_step = 0;  // Of 16-bit activations.
 };
 LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const Techniques& techniques,
                            GroupScales group_scales);

@@ -3,15 +3,9 @@
 #include <algorithm>
 
 #include "ir/define_op.h"
-#include "quant/scales.h"
-#include "quant/statistics.h"
 
 namespace ptec {
 namespace {
-
-constexpr int64_t block = Channels::block;
-// Added to the products' diagonal, as a share of its mean, so that few samples cannot make them singular.
-constexpr double damping = 0.05;
 
 template <class Integer>
 void store_as(const float* weights, int64_t group, std::span<const float> scales, Levels levels,
@@ -62,35 +56,9 @@ struct NearestLevels {
 };
 const OpInfo NearestLevels::info = define_op<NearestLevels>("nearest_levels");
 
-// For one block of `size` columns: how much of column i's error goes to each later column j, at [i * block + j].
-// With H = U U^T and U upper triangular, that is row i of the inverse of U, over its diagonal element.
-std::vector<float> error_shares(const float* products, int64_t size) {
-  double trace = 0;
-  for (int64_t i = 0; i < size; ++i) trace += products[i * block + i];
-  std::vector<double> u(block * block);
-  for (int64_t j = size; j-- > 0;)
-    for (int64_t i = j + 1; i-- > 0;) {
-      double rest = products[i * block + j] + (i == j ? damping * trace / static_cast<double>(size) + 1e-30 : 0);
-      for (int64_t k = j + 1; k < size; ++k) rest -= u[i * block + k] * u[j * block + k];
-      u[i * block + j] = i == j ? std::sqrt(rest) : rest / u[j * block + j];
-    }
-  std::vector<float> shares(block * block);
-  std::vector<double> row(size);
-  for (int64_t i = 0; i < size; ++i) {
-    std::ranges::fill(row, 0);
-    row[i] = u[i * block + i];
-    for (int64_t j = i; j < size; ++j) {
-      const double share = row[j] / u[j * block + j];
-      for (int64_t k = j + 1; k < size; ++k) row[k] -= share * u[j * block + k];
-      shares[i * block + j] = std::isfinite(share) ? static_cast<float>(share) : 0;
-    }
-  }
-  return shares;
-}
-
 }  // namespace
 
-RowRounder::RowRounder(const Constant& weight, const Options& options) : weight_(weight) {
+RowRounder::RowRounder(const Constant& weight, const Options& options) : weight_(weight), feedback_(options.feedback) {
   const Ints sizes = fixed(weight.type().shape);
   const Precision& precision = options.precision;
   // Hexagon splits a 16-bit weight into two signed bytes, which leaves out the top 128 levels.
@@ -103,18 +71,13 @@ RowRounder::RowRounder(const Constant& weight, const Options& options) : weight_
                std::vector<int32_t>(product(sizes) / group_)};
   encoding_.block[0] = 1;
   if (precision.group) encoding_.block.back() = group_, group_scales_ = options.group_scales;
-  importance_.assign(options.importance.begin(), options.importance.end());
-  importance_.resize(columns, 1);
-  for (int64_t first = 0; first < columns && !options.products.empty(); first += block)
-    shares_.push_back(error_shares(&options.products[first * block], std::min(block, columns - first)));
-  if (options.altered || !shares_.empty()) integers_.emplace(dtype_for(top), sizes);
+  importance_ = feedback_ ? feedback_->importance() : std::vector<float>(columns, 1);
+  if (options.altered || feedback_) integers_.emplace(dtype_for(top), sizes);
 }
 
 void RowRounder::round(int64_t index, std::span<const float> row, float reach, float* rounded) {
   const Levels levels{static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)};
   const int64_t columns = std::ssize(row);
-  thread_local std::vector<float> fed;
-  if (!shares_.empty()) fed.assign(row.begin(), row.end()), row = fed;
   const auto best_scale = [&](int64_t first) {
     return choose_scale(row.subspan(first, group_), &importance_[first], reach, levels,
                         group_scales_ == GroupScales::bf16);
@@ -127,14 +90,16 @@ void RowRounder::round(int64_t index, std::span<const float> row, float reach, f
     float scale = best_scale(first);
     if (unit > 0) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
     scales[first / group_] = scale;
-    const float inverse = 1 / scale;
-    for (int64_t k = first; k < first + group_ && !shares_.empty(); ++k) {
-      const float miss = row[k] - levels.nearest(row[k] * inverse) * scale;
-      const int64_t start = k / block * block;
-      const float* share = &shares_[k / block][k % block * block];
-      for (int64_t j = k + 1; j < std::min(start + block, columns); ++j) fed[j] -= miss * share[j - start];
-    }
-    for (int64_t k = first; k < first + group_ && rounded; ++k) rounded[k] = levels.nearest(row[k] * inverse) * scale;
+  }
+  if (feedback_) {
+    thread_local std::vector<float> steered;
+    steered.assign(row.begin(), row.end());
+    feedback_->steer(steered, scales, group_, levels);
+    row = steered;
+  }
+  for (int64_t first = 0; first < columns && rounded; first += group_) {
+    const float scale = scales[first / group_], inverse = 1 / scale;
+    for (int64_t k = first; k < first + group_; ++k) rounded[k] = levels.nearest(row[k] * inverse) * scale;
   }
   if (integers_) store(row.data(), group_, scales, levels, *integers_, index * columns);
 }

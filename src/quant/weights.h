@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/quantize.h"
+#include "quant/feedback.h"
 #include "quant/rules.h"
 
 namespace ptec {
@@ -11,11 +12,7 @@ class RowRounder {
   struct Options {
     Precision precision;
     GroupScales group_scales;
-    // How much each column's error counts, if not all alike.
-    std::span<const float> importance;
-    // With these (see Channels), the error of each column is made up for in the columns after it, as in GPTQ (Frantar
-    // et al., 2022).
-    std::span<const float> products;
+    const ErrorFeedback* feedback = nullptr;
     bool altered = false;  // Whether the rows to come are other than the weight's own.
   };
   RowRounder(const Constant& weight, const Options& options);
@@ -33,7 +30,7 @@ class RowRounder {
   int64_t group_;
   std::optional<GroupScales> group_scales_;  // Unless a row is one group.
   std::vector<float> importance_;
-  std::vector<std::vector<float>> shares_;
+  const ErrorFeedback* feedback_;
 };
 
 }  // namespace ptec

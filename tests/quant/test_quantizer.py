@@ -150,7 +150,7 @@ def test_saved_statistics_give_the_same_program_and_fit_one_model_only(images):
 
 
 def test_warnings_for_no_samples_and_for_a_useless_result(tmp_path):
-    net = Fn(lambda x, layer: (layer(x) * 100).sin(), layer=nn.Linear(64, 64))
+    net = Fn(lambda x, layer: (layer(x) * 1000).sin(), layer=nn.Linear(64, 64))
     done = Subject(net, [torch.randn(4, 64)], tmp_path).save().compile("int4-weights")
     assert done.returncode == 0
     assert "one example input" in done.stderr
