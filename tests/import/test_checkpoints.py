@@ -142,6 +142,18 @@ def test_context_and_chunk(llama, flags, context, chunk):
     assert "model.layers.1.self_attn.q_proj" in text
 
 
+def test_stop_tokens_come_from_the_generation_config_first(llama):
+    edit_json(llama / "generation_config.json", eos_token_id=[5, 7])
+    assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [5, 7]
+    (llama / "generation_config.json").unlink()
+    assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [2]
+
+
+def test_f16(llama, original):
+    (logits,) = run_on_stock_runtime(compiled(llama, "--dtype", "f16"), CALLS[:2])[1]
+    assert mismatch(logits, original[1][:, 19].half()) is None
+
+
 def test_the_default_output_is_beside_the_folder(llama):
     folder = llama.rename(llama.with_name("Llama-3.2-1B"))
     assert ptec("compile", f"{folder}/").returncode == 0
