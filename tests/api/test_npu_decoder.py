@@ -30,6 +30,9 @@ def read_text(pte):
     example = runpy.run_path(EXAMPLE)
     example["load_emulator"]()
     decoder = example["Decoder"](pte)
+    # What an earlier text has left in the caches must not matter.
+    decoder.read(TEXT[::-1])
+    decoder.position = 0
     logits = [decoder.read(piece.tolist()).numpy() for piece in torch.tensor(TEXT).split(PIECES)]
     return logits, [cache.numpy() for cache in decoder.caches], decoder.constants("get_cache_scales")
 
@@ -90,6 +93,16 @@ def test_constants_describe_the_program(llama):
     expected = {"get_max_context_len": CONTEXT, "get_max_seq_len": CHUNK, "get_vocab_size": VOCABULARY}
     for name, value in (expected | {"get_n_layers": 2, "get_eos_ids": 2}).items():
         assert run_on_stock_runtime(llama[2], [[]], name) == [[value]]
+
+
+def test_blocks_of_4_bits_cost_what_the_summary_says(llama, tmp_path):
+    folder, model, _ = llama
+    report = tmp_path / "m.json"
+    pte = compile_decoder(folder, tmp_path / "m.pte", "16a4w-block", *SIZES, "--no-weight-sharing", "--report", report)
+    promised = json.loads(report.read_text())["methods"][1]["quantization"]["outputs"][0]["snr_db"]
+    # That is a mean over other tokens, and single positions lie a few dB to either side.
+    check_logits(pte, model(torch.tensor([TEXT])).logits[0], promised - 6)
+    assert promised > 10
 
 
 def test_methods_share_their_weights(tmp_path):
