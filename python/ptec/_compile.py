@@ -51,7 +51,6 @@ def compile(
     context: int | None = None,
     chunk: int | None = None,
     all_logits: bool = False,
-    llama_kernels: bool = False,
     uint8_io: bool = False,
     channels_last_io: bool = False,
     bicubic_as_bilinear: bool = False,
@@ -104,7 +103,6 @@ def compile(
         context: For a checkpoint: how many tokens the cache holds. The default is 2048, or the model's limit.
         chunk: For a checkpoint: the most tokens in one call. The default is 128.
         all_logits: For a checkpoint: give logits for every token of a call, not just the last.
-        llama_kernels: Use ExecuTorch's llama:: kernels, which the app must link, for a decoder's attention.
         uint8_io: Pass quantized inputs and outputs as bytes.
         channels_last_io: Pass those of rank 4 as [batch, height, width, channels].
         bicubic_as_bilinear: Resize more quickly, with other results.
@@ -183,7 +181,6 @@ def compile(
         "report": path_or_none(report),
         "profile": bool(profile),
         "list_ops": bool(list_ops),
-        "llama_kernels": bool(llama_kernels),
         "uint8_io": bool(uint8_io),
         "channels_last_io": bool(channels_last_io),
         "bicubic_as_bilinear": bool(bicubic_as_bilinear),

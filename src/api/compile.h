@@ -71,7 +71,6 @@ struct CompileOptions {
   NpuOptions npu;
   bool uint8_io = false;          // Quantized inputs and outputs are passed as bytes. The report has their encodings.
   bool channels_last_io = false;  // Those of rank 4 are passed as [batch, height, width, channels].
-  bool llama_kernels = false;  // Use llama::custom_sdpa, which an app must link, for a decoder's attention.
   bool bicubic_as_bilinear = false;  // It changes results.
   DebugOptions debug;
   std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};

@@ -6,7 +6,6 @@
 #include "backends/emit.h"
 #include "backends/legalize.h"
 #include "backends/partition.h"
-#include "backends/portable/llama_attention.h"
 #include "backends/portable/portable.h"
 #include "backends/qnn/lowerings.h"
 #include "backends/quantized.h"
@@ -60,8 +59,8 @@ void check_pass_names(const DebugOptions& debug) {
         throw Error("there is no pass called {} to {}", name, verb).help("choose from {}", join(names));
   };
   check(debug.skip, "skip");
-  names.insert(names.end(), {"prepare", "llama-attention", "trim-attention", "split-lookups", "legalize",
-                             "fuse-quantized", "partition", "legalize-portable", "all"});
+  names.insert(names.end(), {"prepare", "trim-attention", "split-lookups", "legalize", "fuse-quantized", "partition",
+                             "legalize-portable", "all"});
   check(debug.dump, "dump after");
 }
 
@@ -189,14 +188,10 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
       std::ranges::none_of(report.ports, [](const MethodReport::Port& port) { return port.scale > 0; }))
     throw Error("none of its inputs and outputs is quantized, so none can be bytes")
         .help("add --quantize, or leave --io uint8 out");
-  if (options.llama_kernels &&
-      (targets.npu() || !run_pass(top, "llama-attention", passes, portable::use_llama_attention)))
-    throw Error("it has no causal attention over a cache that the llama kernels could take on the CPU")
-        .help("leave --llama-kernels out");
   // The NPU's sizes are fixed.
   const bool trimmed = !targets.npu() && run_pass(top, "trim-attention", passes, trim_attention);
   const bool split = run_pass(top, "split-lookups", passes, split_quantized_lookups) && backend.emit;
-  if (split || trimmed || options.llama_kernels) optimize(top, passes);
+  if (split || trimmed) optimize(top, passes);
   for (const Backend* next : targets.chain()) {
     if (!next->emit) break;
     delegate(top, *next, passes);

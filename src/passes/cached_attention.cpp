@@ -15,6 +15,16 @@ namespace {
 
 constexpr int deepest_mask = 8;
 
+// p, if `mask` is [0, 1, 2, ...] <= p along its last axis, so that no query sees a key past its own p. Otherwise null.
+Value causal_limit(Value mask) {
+  if (!mask.from<Binary>() || mask.from<Binary>()->fn != Binary::le) return {};
+  const Value keys = mask.producer().input(0), limit = mask.producer().input(1);
+  const bool counts = keys.constant() && keys.dtype() == DType::i64 && keys.rank() > 0 &&
+                      keys.type().count() == keys.size(-1) &&
+                      keys.constant()->load().values<int64_t>() == range(0, keys.size(-1).value());
+  return counts && (limit.rank() == 0 || limit.size(-1) == 1) ? limit : Value();
+}
+
 // The same, for a mask that may hide more.
 Value any_limit(Value mask, int depth = 0) {
   if (const Value limit = causal_limit(mask); limit || depth == deepest_mask) return limit;
@@ -28,15 +38,6 @@ Value any_limit(Value mask, int depth = 0) {
 bool is_cache(Value x) { return (x.from<Put>() ? x.producer().input() : x).from<ReadState>() != nullptr; }
 
 }  // namespace
-
-Value causal_limit(Value mask) {
-  if (!mask.from<Binary>() || mask.from<Binary>()->fn != Binary::le) return {};
-  const Value keys = mask.producer().input(0), limit = mask.producer().input(1);
-  const bool counts = keys.constant() && keys.dtype() == DType::i64 && keys.rank() > 0 &&
-                      keys.type().count() == keys.size(-1) &&
-                      keys.constant()->load().values<int64_t>() == range(0, keys.size(-1).value());
-  return counts && (limit.rank() == 0 || limit.size(-1) == 1) ? limit : Value();
-}
 
 bool trim_attention(Graph& graph) {
   std::map<std::pair<int, int64_t>, Size> filled;  // By limit and capacity.

@@ -112,7 +112,6 @@ CompileOptions compile_options(const nb::dict& given) {
   read(given, "report", options.report);
   read(given, "uint8_io", options.uint8_io);
   read(given, "channels_last_io", options.channels_last_io);
-  read(given, "llama_kernels", options.llama_kernels);
   read(given, "bicubic_as_bilinear", options.bicubic_as_bilinear);
   if (const nb::handle constants = find(given, "constants"))
     for (const nb::handle entry : constants) {

@@ -133,7 +133,10 @@ def test_verify_gives_its_verdict_as_the_status(tmp_path):
     assert (done.returncode, json.loads(done.stdout)["passed"]) == (1, False)
     done = ptec("verify", wrong, program, "--quiet")
     assert (done.returncode, done.stdout) == (1, "") and "failed" in done.stderr
-    assert ptec("verify", wrong, program, "--min-snr", -100).returncode == 0
+    # No mark excuses another weight, though one may excuse rounding.
+    assert ptec("verify", wrong, program, "--min-snr", -100).returncode == 1
+    ptec("compile", right, "--dtype", "f16")
+    assert [ptec("verify", right, program, "--min-snr", mark).returncode for mark in (20, 120)] == [0, 1]
 
 
 def test_a_method_and_its_weights_are_chosen_by_flag(tmp_path):

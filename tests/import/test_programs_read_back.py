@@ -102,3 +102,18 @@ def test_a_plan_that_overwrites_a_branchs_result_is_refused(tmp_path):
     pte = lower_with_executorch(export_to(tmp_path / "m.pt2", model, x := torch.rand(3, 4)))
     assert mismatch(run_on_stock_runtime(pte, [[x]])[0][0], model(x))
     assert "overwritten" in ptec("verify", tmp_path / "m.pt2", pte).stderr
+
+
+def test_executorchs_attention_and_cache_kernels_run(tmp_path):
+    from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
+
+    def model(q, k, position, cache):
+        torch._check((start := position[0].item()) >= 0)
+        torch.ops.llama.update_cache(k, cache, start)
+        return torch.ops.llama.custom_sdpa(q, cache, cache, start, None, 0.0, True)
+
+    calls = [[torch.randn(1, 2, 4, 8), torch.randn(1, 2, 2, 8), torch.tensor([start])] for start in (0, 2, 4)]
+    exported = torch.export.export(Fn(model, cache=torch.zeros(1, 6, 2, 8)), tuple(calls[0]))
+    pte = lower_with_executorch(tmp_path / "m.pt2", exported)
+    for ours, stock in zip(run_on_engine(pte, calls), run_on_stock_runtime(pte, calls), strict=True):
+        assert mismatch(ours[0], stock[0]) is None

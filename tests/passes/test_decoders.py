@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
+
 from harness import Fn, census, check, export_to, ptec, run_on_stock_runtime
 
 HEADS, SHARED, WIDTH, CONTEXT, WORDS = 6, 2, 16, 24, 64
@@ -48,10 +48,10 @@ TEXT = calls((0, 5), (5, 6), (6, 14), (14, 22), (22, 23), (23, 24), (0, 2), (2, 
 STEPS = calls(*((k, k + 1) for k in range(4)))
 
 
-@pytest.mark.parametrize(("window", "flags"), [(None, ()), (4, ()), (None, ("--llama-kernels",))])
+@pytest.mark.parametrize("window", [None, 4])
 @pytest.mark.parametrize(("text", "shapes"), [(TEXT, SHAPES), (STEPS, None)])
-def test_every_call_is_right(text, shapes, window, flags):
-    check(Decoder(window).requires_grad_(False), *text[0], more=text[1:], dynamic_shapes=shapes, flags=flags)
+def test_every_call_is_right(text, shapes, window):
+    check(Decoder(window).requires_grad_(False), *text[0], more=text[1:], dynamic_shapes=shapes)
 
 
 @pytest.fixture(scope="module")
@@ -76,11 +76,6 @@ def test_the_stock_runner_is_told_how_to_call_it(export):
     answer = lambda name: [x.item() for x in run_on_stock_runtime(export.with_suffix(".pte"), [[]], name)[0]]
     names = ("get_max_seq_len", "get_max_context_len", "get_eos_ids", "enable_dynamic_shape")
     assert [answer(name) for name in names] == [[4], [CONTEXT], [2, 7], [True]]
-
-
-def test_llama_kernels_are_refused_where_they_do_nothing(tmp_path):
-    done = ptec("compile", export_to(tmp_path / "m.pt2", Decoder(window=4), *STEPS[0]), "--llama-kernels")
-    assert (done.returncode, "leave --llama-kernels out" in done.stderr) == (1, True)
 
 
 def test_a_tied_table_is_stored_once(tmp_path):

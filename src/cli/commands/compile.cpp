@@ -99,8 +99,6 @@ void add_program_flags(Call& call, CompileOptions& options) {
       .one_of({"uint8", "channels-last"})
       .takes(Flag::repeated)
       .separator = ',';
-  call.add("--llama-kernels", "Use llama::custom_sdpa for a language model's attention; the app must link it",
-           options.llama_kernels);
   call.add("--bicubic-as-bilinear", "Resize more quickly, with other results", options.bicubic_as_bilinear);
 }
 
