@@ -6,6 +6,7 @@
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "ops/resize.h"
 #include "ops/shape.h"
 
@@ -27,7 +28,10 @@ std::vector<int> layer_operands(Plan& p, int x, bool is_filter) {
   const Value weight = p.operand(1);
   std::vector<int> operands{x};
   if (weight.constant()) {
-    operands.push_back(p.add(weights(*weight.constant(), p.tensors[x], is_filter)));
+    const Constant data = is_filter && weight.rank() == 2
+                              ? derive_weight(Reshape{{weight.size(0), 1, 1, weight.size(1)}}, *weight.constant())
+                              : *weight.constant();
+    operands.push_back(p.add(weights(data, p.tensors[x], is_filter)));
   } else {
     require(!is_quantized(p.tensors[x]), "QNN's quantized layers have constant weights");
     Ints order = range(1, weight.rank());
@@ -72,6 +76,18 @@ void build(Plan& p, const Linear&) {
   require(p.operand(1).constant(), "QNN's linear layers have constant weights");
   const Ints weight = p.sizes(1);
   const int64_t rows = product(p.sizes()) / weight[1];
+  // With blocks, Qualcomm's compiler is several times quicker over a convolution than over a FullyConnected.
+  const Constant* source = quantized_source(p.operand(1));
+  if (source && p.operand().type().encoding && !source->type().encoding->block.empty() &&
+      block_counts(source->type())[1] > 1) {
+    const std::vector<int> operands = layer_operands(p, p.in(0, {1, 1, rows, weight[1]}), true);
+    p.add("Conv2d", operands, p.out({1, 1, rows, weight[0]}),
+          {list("stride", {1, 1}),
+           {"pad_amount", Parameter::List{{2, 2}, Ints(4)}},
+           list("dilation", {1, 1}),
+           count("group", 1)});
+    return;
+  }
   const std::vector<int> operands = layer_operands(p, p.in(0, {rows, weight[1]}), false);
   p.add("FullyConnected", operands, p.out({rows, weight[0]}));
 }
