@@ -52,7 +52,7 @@ void CacheMemory::open(const std::vector<Cache>& caches, const Session& session)
     buffer.fresh = initial || written->second.data() != buffer.memory.get() || buffer.memory.use_count() != 2;
     if (!buffer.fresh) continue;
     buffer.size = cache.outer_ * cache.size_ * cache.slice_bytes_;
-    // The part of a long cache that is never filled is never touched.
+    // Pages that a long cache never fills cost nothing.
     buffer.memory = zeroed_pages(buffer.size);
     if (initial && cache.starts_as_zeros_) continue;
     const Tensor value = initial ? cache.state_->initial.load() : written->second;

@@ -39,16 +39,9 @@ inline void row_gemm(const Gemm& g, Format format, int64_t depth) {
   (format == Format::f16 ? row_tiles<Format::f16> : row_tiles<Format::bf16>)(g, depth);
 }
 
-// Calls visit(first) for each `run` entries, taking turns among four parts of them, and asks for what follows each.
-template <int64_t run, class Visit>
-[[gnu::always_inline]] inline void in_streams(const Lookup& l, Visit visit) {
-  const int64_t part = (l.count + 4 * run - 1) / (4 * run) * run;
-  for (int64_t start = 0; start < part; start += run)
-    for (int64_t first = start; first < l.count; first += part) {
-      for (int64_t k = first + run; k < first + 2 * run; ++k)
-        for (int64_t at = 0; at < l.width; at += 16) __builtin_prefetch(l.entries + k * l.stride + at);
-      visit(first);
-    }
+// Asks for what lies `at` into an entry a little further on than `k`.
+[[gnu::always_inline]] inline void ask_for(const Lookup& l, int64_t k, int64_t at) {
+  __builtin_prefetch(l.entries + (k + 8) * l.stride + at);
 }
 
 inline Four folded(Vector x) {
@@ -62,58 +55,79 @@ inline Four add_neighbours(Four a, Four b) {
   return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
 }
 
-[[gnu::flatten]] inline void score(const Lookup& lookup) {
+// Several queries at a time share the loads of each four keys.
+template <int height>
+[[gnu::flatten]] void score_rows(const Lookup& lookup, int64_t row) {
   const Lookup l = lookup;
-  in_streams<4>(l, [&](int64_t first) {
+  for (int64_t first = 0; first < l.count; first += 4) {
     const float* keys[4];
-    for (int k = 0; k < 4; ++k) keys[k] = l.entries + std::min(first + k, l.count - 1) * l.stride;
-    for (int64_t i = 0; i < l.rows; ++i) {
-      Vector sums[4] = {};
-      each_vector(l.width, [&](int64_t at, int64_t n) {
-        const Vector query = load(l.queries[i] + at, n);
 #pragma GCC unroll 4
-        for (int k = 0; k < 4; ++k) sums[k] = multiply_add(query, load(keys[k] + at, n), sums[k]);
-      });
-      const Four four = add_neighbours(add_neighbours(folded(sums[0]), folded(sums[1])),
-                                       add_neighbours(folded(sums[2]), folded(sums[3])));
-      float* y = l.scores + i * l.scores_stride + first;
+    for (int k = 0; k < 4; ++k) keys[k] = l.entries + std::min(first + k, l.count - 1) * l.stride;
+    Vector sums[height][4] = {};
+    int64_t at = 0;
+    for (; at + lanes <= l.width; at += lanes) {
+      ask_for(l, first, 4 * at), ask_for(l, first, 4 * at + 2 * lanes);
+#pragma GCC unroll 12
+      for (int k = 0; k < 4 * height; ++k) {
+        Vector& sum = sums[k % height][k / height];
+        sum = multiply_add(load(l.queries[row + k % height] + at), load(keys[k / height] + at), sum);
+      }
+    }
+#pragma GCC unroll 3
+    for (int i = 0; i < height; ++i) {
+      Four four = add_neighbours(add_neighbours(folded(sums[i][0]), folded(sums[i][1])),
+                                 add_neighbours(folded(sums[i][2]), folded(sums[i][3])));
+      for (int64_t p = at; p < l.width; ++p)
+        four += Four{keys[0][p], keys[1][p], keys[2][p], keys[3][p]} * l.queries[row + i][p];
+      float* y = l.scores + (row + i) * l.scores_stride + first;
       if (first + 4 <= l.count)
         write(y, four);
       else
         for (int k = 0; first + k < l.count; ++k) y[k] = four[k];
     }
-  });
+  }
 }
 
-// Adds `count` entries to `vectors` vectors of a result, or to the first `n` lanes of one.
-template <int vectors>
-[[gnu::always_inline]] inline void blend_band(const float* shares, const float* entries, int64_t stride, int64_t count,
+inline void score(const Lookup& l) {
+  for (int64_t row = 0; row < l.rows; row += 3)
+    (l.rows - row == 1 ? score_rows<1> : l.rows - row == 2 ? score_rows<2> : score_rows<3>)(l, row);
+}
+
+// Adds entries `first` to `end` to `vectors` vectors of some results from `at` on, or to the first `n` lanes of one.
+template <int height, int vectors>
+[[gnu::always_inline]] inline void blend_band(const Lookup& l, int64_t row, int64_t first, int64_t end, int64_t at,
                                               int64_t n, float* y) {
-  Vector sums[vectors];
-#pragma GCC unroll 8
-  for (int v = 0; v < vectors; ++v) sums[v] = load(y + v * lanes, n);
-  for (int64_t k = 0; k < count; ++k, entries += stride)
-#pragma GCC unroll 8
-    for (int v = 0; v < vectors; ++v) sums[v] = multiply_add(splat(shares[k]), load(entries + v * lanes, n), sums[v]);
-#pragma GCC unroll 8
-  for (int v = 0; v < vectors; ++v) store(y + v * lanes, sums[v], n);
+  Vector sums[height * vectors];
+  const auto place = [&](int k) { return y + (row + k % height) * l.width + at + k / height * lanes; };
+#pragma GCC unroll 12
+  for (int k = 0; k < height * vectors; ++k) sums[k] = load(place(k), n);
+  for (int64_t entry = first; entry < end; ++entry) {
+    ask_for(l, entry, at), ask_for(l, entry, at + vectors * lanes / 2);
+#pragma GCC unroll 12
+    for (int k = 0; k < height * vectors; ++k)
+      sums[k] = multiply_add(splat(l.scores[(row + k % height) * l.scores_stride + entry]),
+                             load(l.entries + entry * l.stride + at + k / height * lanes, n), sums[k]);
+  }
+#pragma GCC unroll 12
+  for (int k = 0; k < height * vectors; ++k) store(place(k), sums[k], n);
 }
 
-[[gnu::flatten]] inline void blend(const Lookup& lookup, float* y) {
-  constexpr int64_t run = 4, band = std::min<int64_t>(8, 64 / lanes);
+template <int height>
+[[gnu::flatten]] void blend_rows(const Lookup& lookup, int64_t row, float* y) {
+  constexpr int64_t run = 16;
   const Lookup l = lookup;
+  for (int64_t first = 0; first < l.count; first += run) {
+    const int64_t end = std::min(first + run, l.count);
+    int64_t at = 0;
+    for (; at + 4 * lanes <= l.width; at += 4 * lanes) blend_band<height, 4>(l, row, first, end, at, lanes, y);
+    for (; at < l.width; at += lanes) blend_band<height, 1>(l, row, first, end, at, l.width - at, y);
+  }
+}
+
+inline void blend(const Lookup& l, float* y) {
   std::fill_n(y, l.rows * l.width, 0.0F);
-  in_streams<run>(l, [&](int64_t first) {
-    const int64_t count = std::min(run, l.count - first);
-    for (int64_t i = 0; i < l.rows; ++i) {
-      const float *shares = l.scores + i * l.scores_stride + first, *entries = l.entries + first * l.stride;
-      int64_t at = 0;
-      for (; at + band * lanes <= l.width; at += band * lanes)
-        blend_band<band>(shares, entries + at, l.stride, count, lanes, y + i * l.width + at);
-      for (; at < l.width; at += lanes)
-        blend_band<1>(shares, entries + at, l.stride, count, l.width - at, y + i * l.width + at);
-    }
-  });
+  for (int64_t row = 0; row < l.rows; row += 3)
+    (l.rows - row == 1 ? blend_rows<1> : l.rows - row == 2 ? blend_rows<2> : blend_rows<3>)(l, row, y);
 }
 
 [[gnu::flatten]] inline void rotate(const float* x, const float* cosines, const float* sines, int64_t half, float* y) {
