@@ -107,7 +107,9 @@ class LanguageModel:
             yield
 
     def _run(self, prompt: list[int], text: TextStream | None, options: GenerateOptions) -> Iterator[str]:
-        settings = {"stop_tokens": self.stop_tokens, **options}
+        settings: dict[str, Any] = dict(options)
+        if not self._native.limits()[2] and (text or self.stop_tokens):
+            settings.setdefault("stop_tokens", self.stop_tokens or self.tokenizer.stop_tokens())
         if settings.get("seed") is None:
             settings["seed"] = secrets.randbits(64)
         with self._lock:

@@ -28,14 +28,14 @@ std::optional<Decoder> as_decoder(const Method& method) {
 
 std::vector<ConstantMethod> runner_metadata(const Method& method) {
   const std::optional<Decoder> decoder = as_decoder(method);
-  if (!decoder || (decoder->fixed_chunk && decoder->chunk != 1)) return {};
+  const ConstantMethod stops{"get_eos_ids", {method.stop_tokens.begin(), method.stop_tokens.end()}};
+  if (!decoder || (decoder->fixed_chunk && decoder->chunk != 1)) return std::vector(!stops.values.empty(), stops);
   std::vector<ConstantMethod> methods{{"get_max_seq_len", {decoder->fixed_chunk ? decoder->context : decoder->chunk}},
                                       {"get_max_context_len", {decoder->context}},
                                       {"get_vocab_size", {decoder->vocabulary}},
                                       {"use_kv_cache", {true}},
                                       {"enable_dynamic_shape", {!decoder->fixed_chunk}}};
-  if (!method.stop_tokens.empty())
-    methods.push_back({"get_eos_ids", {method.stop_tokens.begin(), method.stop_tokens.end()}});
+  if (!stops.values.empty()) methods.push_back(stops);
   return methods;
 }
 

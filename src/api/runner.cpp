@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/decoder.h"
 #include "api/load.h"
 #include "api/lower.h"
 #include "api/quantize.h"
@@ -18,6 +19,10 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
   Method method = load_method(path, options.load);
   std::vector<std::string> samples;
   for (const Source& source : options.quantize.samples) samples.push_back(source.path);
+  if (quantizes(options.quantize) && backend_for(options.quantize.scheme) == "qnn" && as_decoder(method))
+    throw Error("{}: a language model in {} has two methods for the NPU, which ptec's engine does not run", path,
+                options.quantize.scheme)
+        .help("choose a scheme for the CPU, such as 8da4w, or compile it with --backend qnn");
   const Targets targets(options);
   within(path, [&] {
     prepare(method, options, targets);

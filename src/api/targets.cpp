@@ -48,6 +48,10 @@ std::string backend_for(const std::string& scheme) {
 }
 
 Targets::Targets(const CompileOptions& options) {
+  // Every layer would fall back to 8 bits.
+  if (options.backend == "xnnpack" && options.quantize.group_size % 32 != 0)
+    throw Error("XNNPACK has no groups of {} weights", options.quantize.group_size)
+        .help("make --group-size a multiple of 32");
   place_of(options.backend, backend_names(), "backend");
   const Runtime runtime =
       options.runtime.empty()

@@ -64,10 +64,34 @@ constexpr Family families[] = {
 };
 
 // Keys that say nothing about the logits, by their whole name and by how they end.
-constexpr std::string_view idle_keys[] = {
-    "auto_map",        "cache_implementation", "dtype",       "gradient_checkpointing", "initializer_range",
-    "is_llama_config", "pretraining_tp",       "torch_dtype", "transformers.js_config", "unsloth_fixed",
-    "use_cache"};
+constexpr std::string_view idle_keys[] = {"auto_map",
+                                          "cache_implementation",
+                                          "dtype",
+                                          "gradient_checkpointing",
+                                          "initializer_range",
+                                          "is_llama_config",
+                                          "pretraining_tp",
+                                          "torch_dtype",
+                                          "transformers.js_config",
+                                          "unsloth_fixed",
+                                          "use_cache",
+                                          "do_sample",
+                                          "id2label",
+                                          "label2id",
+                                          "max_length",
+                                          "max_sequence_length",
+                                          "min_length",
+                                          "num_beams",
+                                          "output_attentions",
+                                          "output_hidden_states",
+                                          "output_past",
+                                          "problem_type",
+                                          "repetition_penalty",
+                                          "return_dict",
+                                          "temperature",
+                                          "tokenizer_class",
+                                          "top_k",
+                                          "top_p"};
 constexpr std::string_view idle_endings[] = {"_token_id", "_token_index", "_dropout", "_pdrop", "_version"};
 // Keys that ask for nothing as long as they have this value.
 constexpr std::pair<std::string_view, std::string_view> neutral_settings[] = {

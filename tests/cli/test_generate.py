@@ -239,3 +239,24 @@ def test_bench_times_both_phases(tiny, tmp_path):
 
     np.savez(tmp_path / "call.npz", np.array([[1, 2]]), np.array([0]))
     assert "decode" not in result("bench", tiny[0], tmp_path / "call.npz", "--seconds", 0)
+
+
+def test_a_message_that_cannot_fit_does_not_end_a_quiet_chat(tiny):
+    done = ptec("chat", tiny[0], "--max-tokens", 2, "--context", 64, "--stop", "", "-q", input="x" * 100 + "\nhi\n")
+    assert (done.returncode, "left out" in done.stderr, len(done.stdout) > 1) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [(("8da4w", "--group-size", 16), "a multiple of 32"), (("16a8w",), "a scheme for the CPU")]
+)
+def test_a_scheme_that_the_engine_would_not_follow_is_refused(tiny, flags, message):
+    done = ptec("generate", tiny[0], "--tokens", "1,2", "--quantize", *flags)
+    assert (done.returncode, message in done.stderr) == (1, True)
+
+
+def test_settings_for_other_tools_are_passed_over(tiny, tmp_path):
+    folder = shutil.copytree(tiny[0], tmp_path / "copy")
+    config = json.loads((folder / "config.json").read_text()) | {"max_length": 4096, "id2label": {"0": "a"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    assert ptec("compile", folder, "--shape", "tokens=1,4", "-o", tmp_path / "m.pte").returncode == 0
+    assert "get_eos_ids" in ptec("inspect", tmp_path / "m.pte").stdout

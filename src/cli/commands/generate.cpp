@@ -56,7 +56,8 @@ class Writer {
 
   // Prints the text, or failing a tokenizer the tokens, as they come. Returns the text.
   std::string write(Generator& generator, const std::vector<int64_t>& prompt) {
-    Console& console = call_.console;
+    Console console = call_.console;
+    console.quiet = false;  // The text is all that it makes.
     std::string all;
     const auto show = [&](const std::string& piece) {
       all += piece;
@@ -125,6 +126,11 @@ Status chat_command(Call& call) {
     const std::optional<std::string> line = read_line();
     if (!line) break;
     if (line->empty()) continue;
+    if (std::ssize(text.encode(*line)) >= generator.context()) {
+      call.console.tell(fmt::format("warning: that message is left out, as it does not fit the context of {}\n",
+                                    generator.context()));
+      continue;
+    }
     text.add_message("user", *line);
     std::vector<int64_t> prompt = text.chat_prompt();
     for (; std::ssize(prompt) + room >= generator.context() && text.drop_exchange(); prompt = text.chat_prompt())

@@ -22,7 +22,9 @@ Status perplexity_command(Call& call) {
   call.parse();
   finish_quantization(call, options);
   model = text.prepare(model, options.quantize);
-  call.console.show(measure_quality(model, read_tokens(text.token_file(file)), options, threads, window));
+  const Quality quality = measure_quality(model, read_tokens(text.token_file(file)), options, threads, window);
+  call.console.quiet = false;  // The figures are all that it makes.
+  call.console.show(quality);
   return done;
 }
 
