@@ -14,7 +14,7 @@ std::optional<Decoder> as_decoder(const Method& method) {
   if (tokens.dtype() != DType::i64 || tokens.rank() != 2 || tokens.size(0) != 1 || positions.dtype() != DType::i64 ||
       positions.rank() != 1 || !is_float(logits.dtype()) || logits.rank() < 2 || !logits.size(-1).is_static())
     return std::nullopt;
-  const Size n = tokens.size(1), rows = product(logits.shape(), 0, logits.rank() - 1);
+  const Size &n = tokens.size(1), rows = product(logits.shape(), 0, logits.rank() - 1);
   if ((positions.size(0) != n && positions.size(0) != 1) || (rows != n && rows != 1)) return std::nullopt;
   // A cache is state in which positions are put. Some layers may keep fewer than others.
   int64_t context = 0;
