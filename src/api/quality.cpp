@@ -129,7 +129,7 @@ std::vector<int64_t> read_tokens(const std::string& path) {
 }
 
 std::string Quality::summary() const {
-  const std::string text = fmt::format("{}: {} in windows of {}\n  perplexity: {:.3f}\n", printable(model),
+  std::string text = fmt::format("{}: {} in windows of {}\n  perplexity: {:.3f}\n", printable(model),
                                        counted(tokens, "token"), window, perplexity);
   if (scheme.empty()) return text;
   return text +

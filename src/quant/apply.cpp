@@ -29,11 +29,11 @@ const Node* sole_linear(Value weight) {
 }
 
 // A head's errors matter far more than those of the table that it is tied to, so their weight is rounded for the head.
-const Node& leader(const Node& layer, const Assignment& assignment) {
+const Node* leader(const Node& layer, const Assignment& assignment) {
   const Node* head = sole_linear(weight_of(layer));
-  if (!head || !assignment.layers.contains(head->id())) return layer;
+  if (!head || !assignment.layers.contains(head->id())) return &layer;
   const Precision &own = assignment.layers.at(layer.id()), &its = assignment.layers.at(head->id());
-  return own.weight_bits == its.weight_bits && own.group == its.group ? *head : layer;
+  return own.weight_bits == its.weight_bits && own.group == its.group ? head : &layer;
 }
 
 }  // namespace
@@ -160,7 +160,7 @@ Body Applier::apply(const Assignment& assignment) {
     if (const auto precision = assignment.layers.find(node->id()); precision != assignment.layers.end()) {
       const Node* clamp = sole_clamp(node->output());
       const Value y = clamp ? clamp->output() : node->output();
-      outputs = {add_layer(*node, leader(*node, assignment), precision->second, inputs[node->as<Take>() ? 1 : 0],
+      outputs = {add_layer(*node, *leader(*node, assignment), precision->second, inputs[node->as<Take>() ? 1 : 0],
                            equalized(node->input(), assignment), equalized(y, assignment) ? y : Value())};
     } else {
       outputs = result->add_node(node->op(), inputs).outputs();

@@ -208,7 +208,7 @@ class KernelImporter {
     const pte::Tensor& declared = memory_.declared_tensor(index);
     const Parts parts = is_complex(declared.dtype) ? Parts{select(x, -1, 0), select(x, -1, 1)} : Parts{x};
     require(parts.real.rank() == std::ssize(declared.sizes), "value {} has changed its rank", index);
-    const pt2::Ref ref = declare(declared.dtype, parts.real.shape(), declared.dim_order);
+    pt2::Ref ref = declare(declared.dtype, parts.real.shape(), declared.dim_order);
     scope_.bind(ref.name, parts);
     return ref;
   }
