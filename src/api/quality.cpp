@@ -130,7 +130,7 @@ std::vector<int64_t> read_tokens(const std::string& path) {
 
 std::string Quality::summary() const {
   std::string text = fmt::format("{}: {} in windows of {}\n  perplexity: {:.3f}\n", printable(model),
-                                       counted(tokens, "token"), window, perplexity);
+                                 counted(tokens, "token"), window, perplexity);
   if (scheme.empty()) return text;
   return text +
          fmt::format("  as {}: {:.3f} ({:+.1f}%)\n  same likeliest token: {:.1f}%\n  mean KL divergence: {:.4f} nats\n",
