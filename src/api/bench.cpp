@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "api/arrays.h"
+#include "api/json.h"
 #include "api/samples.h"
 #include "api/token_runner.h"
 #include "base/process.h"
@@ -213,10 +214,8 @@ std::string Benchmark::summary() const {
 
 std::string Benchmark::json() const {
   const auto step = [](const Step& s) {
-    return fmt::format(
-        R"({{"module": {}, "op": {}, "source": {}, "step": "{}", "fast": {}, "operations": {}, "ms": {}}})",
-        json_string(s.layer.module), json_string(s.layer.op), json_string(s.layer.source), s.op, s.fast, s.operations,
-        s.seconds * 1000);
+    return fmt::format(R"({{{}, "step": "{}", "fast": {}, "operations": {}, "ms": {}}})", json_fields(s.layer), s.op,
+                       s.fast, s.operations, s.seconds * 1000);
   };
   std::string by_phase;
   for (const Phase& p : phases)

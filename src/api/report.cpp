@@ -5,6 +5,7 @@
 #include <map>
 #include <span>
 
+#include "api/json.h"
 #include "base/text.h"
 #include "ir/origin.h"
 
@@ -29,11 +30,6 @@ std::string fallback_lines(const std::vector<MethodReport::Fallback>& fallbacks)
             '\n';
   }
   return text;
-}
-
-std::string json_fields(const Layer& layer) {
-  return fmt::format(R"("module": {}, "op": {}, "source": {})", json_string(layer.module), json_string(layer.op),
-                     json_string(layer.source));
 }
 
 std::string quantization_lines(const QuantizationReport& q) {
@@ -139,16 +135,12 @@ std::string npu_json(const MethodReport& m) {
 
 std::string quantization_json(const QuantizationReport& q) {
   if (q.scheme.empty()) return "null";
-  // JSON has no infinities.
-  const auto number = [](double snr) {
-    return snr == INFINITY ? "null" : fmt::format("{:.2f}", snr > -999 ? snr : -999);
-  };
   const auto output = [&](const QuantizationReport::Output& o) {
-    return fmt::format(R"({{"name": {}, "snr_db": {}}})", json_string(o.name), number(o.snr));
+    return fmt::format(R"({{"name": {}, "snr_db": {}}})", json_string(o.name), json_decibels(o.snr));
   };
   const auto layer = [&](const QuantizationReport::Entry& e) {
     return fmt::format(R"({{{}, "precision": {}, "reason": {}, "snr_db": {}}})", json_fields(e.layer),
-                       json_string(e.precision), json_string(e.reason), number(e.snr));
+                       json_string(e.precision), json_string(e.reason), json_decibels(e.snr));
   };
   return fmt::format(
       R"({{"scheme": {}, "calibration_samples": {}, "measured_samples": {}, "seconds": {}, "outputs": {}, "layers": {}, )"

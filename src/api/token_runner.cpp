@@ -1,8 +1,8 @@
 #include "api/token_runner.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "api/token_calls.h"
 #include "base/process.h"
 #include "ops/index.h"
 #include "ops/state.h"
@@ -121,10 +121,7 @@ std::span<const float> TokenRunner::logits_after(std::span<const int64_t> text,
     const int64_t start = std::max<int64_t>(0, std::min(std::ssize(held_), end - fewest_));
     Ints tokens(text.begin() + start, text.begin() + end);
     tokens.resize(std::max(end - start, fewest_));
-    Ints positions(decoder_.start_only ? 1 : tokens.size());
-    std::iota(positions.begin(), positions.end(), start);
-    const Tensors inputs{Tensor::of(DType::i64, {1, std::ssize(tokens)}, tokens),
-                         Tensor::of(DType::i64, {std::ssize(positions)}, positions)};
+    const Tensors inputs = decoder_inputs(decoder_, tokens, {0, std::ssize(tokens), start});
     engine_ = &runner_.prepare(inputs);
     logits_ = {};
     try {

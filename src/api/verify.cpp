@@ -5,6 +5,7 @@
 
 #include "api/changed_weight.h"
 #include "api/compare.h"
+#include "api/json.h"
 #include "api/load.h"
 
 namespace ptec {
@@ -48,18 +49,14 @@ std::string Verification::json() const {
   // JSON has no infinities.
   const auto output = [](const Output& o) {
     return fmt::format(R"({{"name": {}, "snr_db": {}, "largest_error": {}, "mismatch": {}, "passed": {}}})",
-                       json_string(o.name),
-                       o.snr == INFINITY ? "null" : fmt::format("{:.2f}", o.snr > -999 ? o.snr : -999),
+                       json_string(o.name), json_decibels(o.snr),
                        std::isfinite(o.largest_error) ? fmt::format("{}", o.largest_error) : "null",
                        json_string(o.mismatch), o.passed);
   };
   const auto call = [&](const Call& c) {
     return fmt::format(R"({{"inputs": {}, "outputs": {}}})", json_string(c.inputs), json_list(c.outputs, output));
   };
-  const std::string layer =
-      !departs ? "null"
-               : fmt::format(R"({{"module": {}, "op": {}, "source": {}}})", json_string(departs->module),
-                             json_string(departs->op), json_string(departs->source));
+  const std::string layer = departs ? "{" + json_fields(*departs) + "}" : "null";
   return fmt::format(R"({{"method": {}, "passed": {}, "min_snr_db": {}, "calls": {}, "departs": {}, "notes": {}}})"
                      "\n",
                      json_string(method), passed, std::clamp(min_snr, -999.0, 999.0), json_list(calls, call), layer,

@@ -75,12 +75,12 @@ void outline(Graph& graph, const std::vector<Node*>& nodes, const Backend& backe
 bool partition(Graph& graph, const Backend& backend) {
   const std::vector<std::vector<Node*>> stages = assign_stages(graph, backend);
   // With nothing else to run, even a small call is better than making the app link a kernel.
-  const bool alone = stages.size() <= 4 && std::ranges::all_of(graph.nodes(), [&](const Node* node) {
+  const bool alone = backend.draft && stages.size() <= 4 && std::ranges::all_of(graph.nodes(), [&](const Node* node) {
                        return is_alias(*node) || backend.takes(*node);
                      });
   bool any = false;
   for (size_t k = 0; k < stages.size(); ++k) {
-    if (k % 2 == 1 && !stages[k].empty() && (pays(stages[k]) || (backend.draft && alone))) {
+    if (k % 2 == 1 && !stages[k].empty() && (pays(stages[k]) || alone)) {
       outline(graph, stages[k], backend);
       any = true;
     } else {
