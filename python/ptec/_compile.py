@@ -1,5 +1,6 @@
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,11 @@ def default_output(model: StrPath) -> StrPath:
     """A checkpoint's name has no extension, though it may have a dot, as Llama-3.2-1B does."""
     if is_hub_name(model):
         return f"{Path(model).name}.pte"
-    return f"{os.path.abspath(model)}.pte" if os.path.isdir(model) else Path(model).with_suffix(".pte")
+    beside = Path(f"{os.path.abspath(model)}.pte") if os.path.isdir(model) else Path(model).with_suffix(".pte")
+    if not beside.parent.is_dir() or os.access(beside.parent, os.W_OK) or not os.access(".", os.W_OK):
+        return beside
+    warnings.warn(f"the folder of {model} is read-only, so {beside.name} goes in the current one", stacklevel=3)
+    return beside.name
 
 
 def compile(

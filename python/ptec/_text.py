@@ -61,17 +61,28 @@ def local(name: str | os.PathLike[str], weights: bool = True) -> str:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     try:
-        return Path(path).read_bytes().decode()
+        return Path(path).read_bytes().decode().removeprefix("\ufeff")
     except OSError as error:
         raise Error(f"cannot open {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise Error(f"{path} is not UTF-8 text, from byte {error.start}") from None
 
 
+def json_source(path: Path) -> str:
+    """Names what a download that went wrong leaves in place of JSON."""
+    text = read_text(path)
+    start = text[:4096].lstrip()
+    if start.startswith("version https://git-lfs"):
+        raise Error(f"{path} is a Git LFS pointer, not JSON", remedy="fetch the real file with `git lfs pull`")
+    if start[:1] in ("", "<"):
+        raise Error(f"{path} is {'a web page' if start else 'empty'}, not JSON", remedy="download it again")
+    return text
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """Empty if there is no such file."""
     try:
-        value = json.loads(read_text(path)) if path.exists() else {}
+        value = json.loads(json_source(path)) if path.exists() else {}
     except (ValueError, RecursionError) as error:
         raise Error(f"{path} is not JSON: {error}") from None
     if not isinstance(value, dict):
@@ -118,8 +129,9 @@ class Tokenizer:
                 "name a folder that has one, with --tokenizer or tokenizer=; transformers' save_pretrained writes it"
             )
             raise Error(f"{name} has no tokenizer.json", remedy=remedy)
+        definition = json_source(self.folder / "tokenizer.json")
         try:
-            self._tokenizer = library.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+            self._tokenizer = library.Tokenizer.from_str(definition)
         except Exception as error:  # It raises nothing more exact.
             raise Error(f"cannot read {self.folder / 'tokenizer.json'}: {error}") from None
         self._tokenizer.no_truncation()

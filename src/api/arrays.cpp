@@ -32,14 +32,19 @@ std::optional<Tensor> number_of(const Literal& literal) {
 // Floats may be rounded to a narrower float, but no other change of value is silent.
 Tensor converted(const Tensor& x, DType dtype, const std::string& name) {
   if (x.dtype() == dtype) return x;
-  Tensor result = x.cast(dtype);
-  const bool rounds = is_float(x.dtype()) && is_float(dtype);
-  const auto survives = [&](double before, double after) {
-    return rounds ? std::isfinite(before) == std::isfinite(after) : before == after;
+  const auto refusal = [&] {
+    return Error("input {} is {}, but the model takes {}", name, x.dtype(), dtype).help("convert it before saving it");
   };
-  if ((is_float(dtype) && !is_float(x.dtype())) ||
-      !std::ranges::equal(x.values<double>(), result.values<double>(), survives))
-    throw Error("input {} is {}, but the model takes {}", name, x.dtype(), dtype).help("convert it before saving it");
+  // Pixels as bytes, say, more likely lack their scaling than their conversion.
+  if (is_float(dtype) && !is_float(x.dtype())) throw refusal();
+  Tensor result = x.cast(dtype);
+  const std::vector<double> before = x.values<double>(), after = result.values<double>();
+  // The largest i64 becomes 2^63 as a double, so comparing would not show that this was too large.
+  const bool may_saturate = is_float(x.dtype()) && dtype == DType::i64;
+  for (size_t k = 0; k < before.size(); ++k)
+    if (is_float(dtype) ? std::isfinite(before[k]) != std::isfinite(after[k])
+                        : before[k] != after[k] || (may_saturate && before[k] >= 0x1p63))
+      throw refusal().note("its element {} is {}, which {} cannot hold", k, before[k], dtype);
   return result;
 }
 
@@ -80,7 +85,7 @@ NamedTensors read_by_content(const Bytes& file) {
   if (kind == FileKind::zip) return npz::read(file);
   if (kind == FileKind::npy) return {{"", npz::read_array(file)}};
   if (kind != FileKind::safetensors)
-    throw wrong_kind(kind, "a .npz, .npy or .safetensors file", "save the arrays with numpy.savez(path, *arrays)");
+    throw wrong_kind(file, "a .npz, .npy or .safetensors file", "save the arrays with numpy.savez(path, *arrays)");
   // The format keeps no order, and this one puts arr_2 before arr_10.
   NamedTensors tensors = safetensors::read(file);
   std::ranges::sort(tensors, {}, [](const auto& entry) { return std::pair(entry.first.size(), entry.first); });
@@ -93,7 +98,8 @@ Arrays read_with(const std::string& path, NamedTensors (*read)(const Bytes&)) {
     Arrays arrays;
     for (const auto& [name, stored] : read(file)) {
       require(!is_complex(stored.dtype), "the array {}is complex", name.empty() ? name : name + ' ');
-      arrays.push_back(array_of(name, stored_constant(stored).load()));
+      // A copy, so that the caller may keep it while the file is written again.
+      arrays.push_back(array_of(name, stored_constant(stored).load().clone()));
     }
     return arrays;
   });

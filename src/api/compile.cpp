@@ -5,6 +5,7 @@
 
 #include "api/compare.h"
 #include "api/decoder.h"
+#include "api/input_files.h"
 #include "api/load.h"
 #include "api/lower.h"
 #include "api/npu_decoder.h"
@@ -19,7 +20,7 @@
 namespace ptec {
 namespace {
 
-void check_names(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
+void check_names(const std::vector<Source>& sources, const CompileOptions& options) {
   require(!sources.empty(), "there is no model to compile");
   std::set<std::string> methods;
   const auto claim = [&](const std::string& name) {
@@ -29,16 +30,13 @@ void check_names(const std::vector<Source>& sources, const std::string& output, 
   };
   for (const Source& source : sources) claim(source.method);
   for (const ConstantMethod& constant : options.constants) claim(constant.name);
-  std::vector<std::string> paths{options.quantize.statistics};
-  for (const std::vector<Source>* list : {&sources, &options.quantize.samples})
-    for (const Source& source : *list) paths.push_back(source.path);
-  for (const Source& source : sources)
-    for (const std::string_view suffix : {".safetensors", ".index.json", "config.json"})
-      if (const auto files = list_folder(source.path, suffix)) paths.insert(paths.end(), files->begin(), files->end());
-  for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics}) {
-    if (std::ranges::any_of(paths, [&](const std::string& other) { return same_file(path, other); }))
-      throw Error("the output {} is also an input, or another output", path).help("choose another name for it");
-    paths.push_back(path);
+}
+
+void check_outputs(const std::vector<std::string>& outputs, const InputFiles& inputs) {
+  for (auto path = outputs.begin(); path != outputs.end(); ++path) {
+    inputs.require_apart(*path);
+    if (std::any_of(outputs.begin(), path, [&](const std::string& other) { return same_file(*path, other); }))
+      throw Error("the output {} is also another output", *path).help("choose another name for it");
   }
 }
 
@@ -168,11 +166,9 @@ void verify_written(const std::vector<Source>& sources, const CompileOptions& op
   }
 }
 
-}  // namespace
-
-Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
+Report write_files(const std::vector<Source>& sources, const InputFiles& inputs, const std::string& output,
+                   const CompileOptions& options) {
   const Stopwatch watch;
-  check_names(sources, output, options);
   const Targets targets(options);
   // The library loads while the model does.
   if (targets.npu()) targets.npu()->compiler();
@@ -205,16 +201,32 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   };
   if (!options.profile) write_report();
   allow_interrupt(true);
+  inputs.require_unchanged();
+  file.finish();
+  if (weights_file) weights_file->finish();
+  if (statistics_file) statistics_file->finish();
+  if (report_file && !options.profile) report_file->finish();
   // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
   if (weights_file) weights_file->commit();
   file.commit();
+  if (statistics_file) statistics_file->commit();
   if (options.profile) {
     add_profiles(report, options);
     write_report();
   }
   if (report_file) report_file->commit();
-  if (statistics_file) statistics_file->commit();
   return report;
+}
+
+}  // namespace
+
+Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
+  check_names(sources, options);
+  InputFiles inputs;
+  for (const Source& source : sources) add_inputs(inputs, source.path);
+  add_inputs(inputs, options.quantize);
+  check_outputs({output, options.weights, options.report, options.quantize.save_statistics}, inputs);
+  return inputs.guard([&] { return write_files(sources, inputs, output, options); });
 }
 
 }  // namespace ptec

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/input_files.h"
 #include "api/sampler.h"
 #include "api/token_runner.h"
 #include "base/stopwatch.h"
@@ -19,6 +20,7 @@ void check_vocabulary(const Ints& tokens, int64_t vocabulary, const char* what) 
 }  // namespace
 
 struct Generator::Instance {
+  InputFiles files;
   TokenRunner runner;
   Sampler sampler{{}};
   Ints text, stops;  // The first is the prompt and what has followed it.
@@ -36,8 +38,9 @@ struct Generator::Instance {
 };
 
 Generator::Generator(const std::string& path, const CompileOptions& options, int threads) {
+  const InputFiles files = model_files(path, options.load.weights);
   OpenedModel model = open_model(path, options, threads);
-  instance_.reset(within(path, [&] { return new Instance{TokenRunner(std::move(model))}; }));
+  instance_.reset(within(path, [&] { return new Instance{files, TokenRunner(std::move(model))}; }));
 }
 
 Generator::Generator(Generator&&) noexcept = default;
@@ -71,6 +74,7 @@ void Generator::start(const Ints& prompt, const GenerateOptions& options) {
 std::optional<int64_t> Generator::next() {
   Instance& self = *instance_;
   if (!self.running) return std::nullopt;
+  self.files.require_unchanged();
   Generation& result = self.result;
   const Stopwatch watch;
   const bool first = result.tokens.empty();

@@ -1,34 +1,42 @@
 #include "api/model.h"
 
 #include "api/arrays.h"
+#include "api/input_files.h"
 #include "api/runner.h"
 
 namespace ptec {
 
 struct Model::Instance {
+  InputFiles files;  // First, so that they are seen before they are read.
   Runner runner;
 };
 
 Model::Model(const std::string& path, const LoadOptions& options, int threads)
-    : instance_(new Instance{Runner(path, options, threads)}) {}
+    : instance_(new Instance{model_files(path, options.weights), Runner(path, options, threads)}) {}
 Model::Model(Instance* instance) : instance_(instance) {}
 
 Model Model::quantized(const std::string& path, const CompileOptions& options, int threads) {
-  return Model(new Instance{Runner(load_quantized(path, options), threads)});
+  return Model(new Instance{model_files(path), Runner(load_quantized(path, options), threads)});
 }
 
-Model Model::instance(int threads) const { return Model(new Instance{Runner(instance_->runner, threads)}); }
+Model Model::instance(int threads) const {
+  return Model(new Instance{instance_->files, Runner(instance_->runner, threads)});
+}
 
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
 Arrays Model::run(const Arrays& inputs) {
+  instance_->files.require_unchanged();
   Runner& runner = instance_->runner;
   return output_arrays(runner.method(), runner.run(graph_inputs(runner.method(), inputs)));
 }
 
-Arrays Model::example_inputs() const { return example_arrays(instance_->runner.method()); }
+Arrays Model::example_inputs() const {
+  instance_->files.require_unchanged();
+  return example_arrays(instance_->runner.method());
+}
 
 Signature Model::signature() const {
   const Method& method = instance_->runner.method();

@@ -7,6 +7,7 @@
 #include "api/load.h"
 #include "api/token_calls.h"
 #include "base/stopwatch.h"
+#include "formats/sniff.h"
 #include "ir/interpret.h"
 #include "passes/masks.h"
 #include "passes/passes.h"
@@ -184,7 +185,11 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   Statistics statistics;
   if (!given.statistics.empty()) {
     const Bytes saved = map_file(given.statistics);
-    statistics = within(given.statistics, [&] { return Statistics::read(saved, graph_hash(graph)); });
+    statistics = within(given.statistics, [&] {
+      if (sniff(saved) != FileKind::unknown)
+        throw wrong_kind(saved, "a file of ptec's statistics", "write one with --calibrate and --save-statistics");
+      return Statistics::read(saved, graph_hash(graph));
+    });
   } else if (calibrates) {
     statistics = calibrate(graph, samples, wanted);
   }

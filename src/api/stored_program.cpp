@@ -31,9 +31,13 @@ StoredProgram open(const std::string& path, const LoadOptions& options) {
   Bytes weights = !options.weights.empty() ? map_file(options.weights)
                   : file_exists(beside)    ? map_file(beside)
                                            : Bytes();
-  // What merely lies beside it may be anything.
-  if (options.weights.empty() && !weights.text().substr(std::min<size_t>(4, weights.size())).starts_with("FT01"))
-    weights = {};
+  if (sniff(weights) != FileKind::ptd) {
+    if (!options.weights.empty())
+      within(options.weights, [&] {
+        throw wrong_kind(weights, "a program's weights (.ptd)", "give the .ptd that was written with the program");
+      });
+    weights = {};  // What merely lies beside it may be anything.
+  }
   return within(path, [&] { return StoredProgram(file, weights, options); });
 }
 

@@ -15,6 +15,8 @@ void make_folder(const std::string& path);
 // The paths in a folder that end in `suffix`, shortest names first and then by name. Nothing if it is no folder.
 std::optional<std::vector<std::string>> list_folder(const std::string& path, std::string_view suffix);
 bool file_exists(const std::string& path);
+// Whether the folder that `path` would be in exists, and takes no new files from us.
+bool in_read_only_folder(const std::string& path);
 // Whether both paths lead to one file, or would if it existed.
 bool same_file(const std::string& a, const std::string& b);
 
@@ -33,6 +35,8 @@ class OutputFile {
   void write_at(uint64_t offset, ByteSpan bytes);
   // What has been written so far, mapped.
   Bytes contents() const;
+  // Does all of commit() that needs room on the disk, so that files that belong together fail before any is replaced.
+  void finish();
   void commit();
 
  private:
@@ -43,5 +47,8 @@ class OutputFile {
   std::string temporary_;  // Empty while the file has no name.
   int descriptor_ = -1;
 };
+
+// Removes the temporary file of every OutputFile, for a process that is about to end. Safe in a signal handler.
+void remove_unfinished_files();
 
 }  // namespace ptec

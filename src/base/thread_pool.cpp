@@ -1,6 +1,6 @@
 #include "base/thread_pool.h"
 
-#include <system_error>
+#include <exception>
 
 #include "base/stopwatch.h"
 
@@ -26,7 +26,7 @@ ThreadPool::ThreadPool(int helpers) {
   threads_.reserve(helpers);
   try {
     for (int thread = 1; thread <= helpers; ++thread) threads_.emplace_back(&ThreadPool::serve, this, thread);
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     return;
   }
 }

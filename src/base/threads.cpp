@@ -7,7 +7,6 @@
 #include <exception>
 #include <fstream>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -68,8 +67,8 @@ void parallel_for(size_t count, int max_threads, const std::function<void(size_t
   threads.reserve(wanted);
   try {
     while (threads.size() + 1 < wanted) threads.emplace_back(work);
-  } catch (const std::system_error&) {
-    // The system has no more threads to give, so those that we have do the work.
+  } catch (const std::exception&) {
+    // The system has no more threads or memory to give, so those that we have do the work.
   }
   work();
   for (std::thread& thread : threads) thread.join();

@@ -23,6 +23,7 @@ namespace ptec {
 namespace {
 
 constexpr int child_socket = 3;
+constexpr int out_of_memory = 112;  // An exit status that means nothing else.
 
 void keep_only(int socket) {
   // Our own standard streams may be closed, in which case the socket has one of their numbers.
@@ -62,7 +63,13 @@ void reset_signals() {
   Channel channel(child_socket);
   try {
     std::thread(end_with, parent).detach();
+  } catch (...) {
+    _exit(out_of_memory);
+  }
+  try {
     serve(channel);
+  } catch (const std::bad_alloc&) {
+    _exit(out_of_memory);
   } catch (...) {
     _exit(1);
   }
@@ -183,7 +190,13 @@ WorkerProcess::WorkerProcess(const std::function<void(Channel&)>& serve) {
   if (id_ == 0) run_child(ends[1], parent, serve);
 }
 
-WorkerProcess::~WorkerProcess() { stop(); }
+WorkerProcess::~WorkerProcess() {
+  try {
+    stop();
+  } catch (const std::bad_alloc&) {
+    // The child has ended. Only the words for how are missing.
+  }
+}
 
 void WorkerProcess::kill() const {
   if (id_ > 0) ::kill(id_, SIGKILL);  // A child that is already dying keeps its own cause.
@@ -198,8 +211,13 @@ std::string WorkerProcess::stop() {
   while (reaped < 0 && errno == EINTR);
   id_ = -1;
   if (reaped < 0) return ending_;  // A host that ignores SIGCHLD gets no status.
-  ending_ = WIFSIGNALED(status) ? fmt::format("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)))
-                                : fmt::format("exit status {}", WEXITSTATUS(status));
+  if (WIFSIGNALED(status)) {
+    cut_off_ = WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM;
+    ending_ = fmt::format("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  } else {
+    cut_off_ = WEXITSTATUS(status) == out_of_memory;
+    ending_ = cut_off_ ? "a lack of memory or threads" : fmt::format("exit status {}", WEXITSTATUS(status));
+  }
   return ending_;
 }
 

@@ -58,11 +58,15 @@ class WorkerProcess {
   void kill() const;
   // Ends the child if it lives, and says how it ended, such as "signal 11, Segmentation fault" or "exit status 1".
   std::string stop();
+  // After stop(), for a child that had hung up: whether it was killed or ran out of memory, which is not its work's
+  // fault.
+  bool was_cut_off() const { return cut_off_; }
 
  private:
   std::unique_ptr<Channel> channel_;
   int id_ = -1;
   std::string ending_ = "cause unknown";
+  bool cut_off_ = false;
 };
 
 // For a worker's `serve`: runs a program in its place, which finds the channel as descriptor 3. A name without a slash

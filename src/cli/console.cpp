@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/input_files.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -39,6 +40,7 @@ bool write(FILE* stream, std::string_view text, std::string (*decorate)(const st
 }  // namespace
 
 void Console::print(std::string_view text) const {
+  require_mapped_files_unchanged();  // Or this may be nonsense.
   if (json || !quiet) require(write(stdout, text), "cannot write to standard output");
 }
 

@@ -2,12 +2,28 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/faults.h"
+#include "base/input_files.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/help.h"
 
 namespace ptec::cli {
 namespace {
+
+bool wants_json = false;  // For the handlers of faults, which get no arguments.
+
+// Allocates nothing.
+void tell_no_memory() {
+  std::fputs("error: there is not enough memory\n  help: free some, or raise the limit on it\n", stderr);
+  if (wants_json)
+    std::puts(R"({"error": {"status": 1, "message": "there is not enough memory", "notes": [], )"
+              R"("help": "free some, or raise the limit on it"}})");
+  std::fflush(stdout);
+}
+
+// Ahead of the constructors that register ops and commands, as they allocate too.
+[[gnu::constructor(101)]] void before_main() { refuse_when_out_of_memory(tell_no_memory); }
 
 Status fail(Console& console, Status status, const Error& error) {
   console.tell("error: " + error.describe() + '\n');
@@ -20,9 +36,26 @@ Status fail(Console& console, Status status, const Error& error) {
   return status;
 }
 
-Status run(const Command& command, Call& call) {
+void tell_fault(const Error& error) {
+  Console console;
+  console.json = wants_json;
+  fail(console, refused, error);
+  std::fflush(stdout);
+}
+
+// An input that changes explains whatever goes wrong after it.
+Status run_on_steady_files(const Command& command, Call& call) {
   try {
     return command.run(call);
+  } catch (const std::exception&) {
+    require_mapped_files_unchanged();
+    throw;
+  }
+}
+
+Status run(const Command& command, Call& call) {
+  try {
+    return run_on_steady_files(command, call);
   } catch (const HelpWanted&) {
     call.console.print_help(help_for(command, call.flags));
     return done;
@@ -32,7 +65,8 @@ Status run(const Command& command, Call& call) {
   } catch (const Error& error) {
     return fail(call.console, refused, error);
   } catch (const std::bad_alloc&) {
-    return fail(call.console, refused, Error("there is not enough memory for this model"));
+    tell_no_memory();
+    return refused;
   } catch (const std::exception& error) {
     return fail(call.console, bug,
                 Error("this is a bug in ptec: {}", error.what()).help("please report it, with the model if you can"));
@@ -56,7 +90,7 @@ Status main(std::vector<std::string> words) {
     return word != "--json" && word != "--quiet" && word != "-q";
   });
   Console console;
-  console.json = std::find(words.begin(), words.end(), "--json") != words.end();
+  console.json = wants_json = std::find(words.begin(), words.end(), "--json") != words.end();
   if (first == words.end()) {
     console.tell(overview());
     return wrong_usage;
@@ -85,5 +119,6 @@ Status main(std::vector<std::string> words) {
 
 int main(int argc, char** argv) {
   ptec::prepare_process();
+  ptec::refuse_on_faults(ptec::cli::tell_fault);
   return ptec::cli::main({argv + std::min(argc, 1), argv + argc});
 }

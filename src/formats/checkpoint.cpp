@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "formats/checkpoint_settings.h"
 #include "formats/safetensors.h"
+#include "formats/sniff.h"
 
 namespace ptec::checkpoint {
 namespace {
@@ -30,12 +31,23 @@ std::optional<std::string> decoder_name(const std::string& name, bool multimodal
   return name;
 }
 
+template <class Read>
+auto read_json(const std::string& folder, const char* name, const Read& read) {
+  const Bytes file = map_file(folder + name);
+  return within(name, [&] {
+    if (const FileKind kind = sniff(file); kind != FileKind::json && kind != FileKind::unknown)
+      throw wrong_kind(file, "a JSON object", "download it again");
+    return read(file.text());
+  });
+}
+
 std::set<std::string> read_index(std::string_view json) {
   std::set<std::string> shards;
   const Settings map = Settings(json).part("weight_map");
   for (const auto& [tensor, quoted] : map.unread()) {
     // The name may be a link that leads anywhere, as those in Hugging Face's cache do.
-    require(quoted.size() > 2 && quoted[0] == '"' && quoted.find_first_of("/\\") == quoted.npos,
+    require(quoted.size() > 2 && quoted[0] == '"' && quoted.find_first_of("/\\") == quoted.npos && quoted != R"(".")" &&
+                quoted != R"("..")",
             "it puts {} in {:.80}, which is not the name of a file in the folder", tensor, quoted);
     shards.insert(quoted.substr(1, quoted.size() - 2));
   }
@@ -48,8 +60,7 @@ std::set<std::string> weight_files(const std::string& folder) {
   if (!file_exists(folder + index_file))
     throw Error("it has neither {} nor {}", single_file, index_file)
         .help("download the weights too; if they are .bin files, load the model and call save_pretrained()");
-  const Bytes index = map_file(folder + index_file);
-  return within(index_file, [&] { return read_index(index.text()); });
+  return read_json(folder, index_file, read_index);
 }
 
 }  // namespace
@@ -58,14 +69,15 @@ bool is_checkpoint(const std::string& path) { return list_folder(path, "config.j
 
 Checkpoint read(const std::string& folder) {
   const std::string inside = folder.ends_with('/') ? folder : folder + '/';
+  if (file_exists(inside + "archive_format"))
+    throw Error("it is a folder with the contents of a .pt2").help("give the .pt2 itself, without unzipping it");
   if (!file_exists(inside + "config.json"))
     throw Error("it is a folder with no config.json")
         .help("give a .pt2 file, or the folder of a language model as transformers saves it");
-  const Bytes config = map_file(inside + "config.json");
-  Checkpoint checkpoint{within("config.json", [&] { return read_config(config.text()); })};
+  Checkpoint checkpoint{read_json(inside, "config.json", read_config)};
   if (const char* name = "generation_config.json"; file_exists(inside + name)) {
-    const Bytes file = map_file(inside + name);
-    const Ints stops = within(name, [&] { return Settings(file.text()).tokens("eos_token_id"); });
+    const Ints stops =
+        read_json(inside, name, [](std::string_view json) { return Settings(json).tokens("eos_token_id"); });
     if (!stops.empty()) checkpoint.config.stop_tokens = stops;
   }
   for (const std::string& shard : weight_files(inside)) {

@@ -47,17 +47,24 @@ Ints parse_shape(std::string_view text) {
   return sizes;
 }
 
-// Also says whether the elements are big-endian.
-std::pair<DType, bool> parse_type(std::string_view text) {
+struct ElementType {
+  DType dtype;
+  bool big_endian;
+  int unsigned_width;  // In bytes, for the unsigned integers that we have no dtype for. Otherwise 0.
+};
+
+ElementType parse_type(std::string_view text) {
   if (text.starts_with('[')) throw Error("it is a structured array").help("save each field as an array of its own");
   check_header(text.starts_with('\'') || text.starts_with('"'));
   const std::string_view type = text.substr(1, text.find(text[0], 1) - 1), code = skip(type, "<>|=");
   if (code.starts_with('O'))
     throw Error("it holds Python objects").help("pass each tensor as an array of its own: numpy.savez(path, *arrays)");
+  // Files of tokens often have these.
+  if (code == "u2" || code == "u4" || code == "u8") return {DType::i64, type.starts_with('>'), code[1] - '0'};
   const TypeCode* found = std::ranges::find(type_codes, code, &TypeCode::code);
   if (found == std::end(type_codes))
     throw Error("its dtype, {}, is not supported", type).help("convert it with astype(), such as to float32 or int64");
-  return {found->dtype, type.starts_with('>')};
+  return {found->dtype, type.starts_with('>'), 0};
 }
 
 Bytes swap_bytes(const Bytes& data, size_t width) {
@@ -65,6 +72,18 @@ Bytes swap_bytes(const Bytes& data, size_t width) {
   for (size_t at = 0; at + width <= data.size(); at += width)
     std::reverse_copy(data.data() + at, data.data() + at + width, memory.get() + at);
   return {memory, {memory.get(), data.size() / width * width}};
+}
+
+Bytes unsigned_to_i64(const Bytes& data, size_t width) {
+  const size_t count = data.size() / width;
+  const std::shared_ptr<std::byte> memory = allocate(count * 8);
+  for (size_t k = 0; k < count; ++k) {
+    uint64_t value = 0;
+    std::memcpy(&value, data.data() + k * width, width);
+    require(value <= INT64_MAX, "it holds {}, which int64 cannot", value);
+    std::memcpy(memory.get() + k * 8, &value, 8);
+  }
+  return {memory, {memory.get(), count * 8}};
 }
 
 std::string header_of(const Array& array) {
@@ -91,7 +110,7 @@ StoredTensor read_array(const Bytes& npy) {
   const uint64_t end = start + (version == 1 ? npy.read<uint16_t>(8) : npy.read<uint32_t>(8));
   check_header(end <= npy.size());
   const std::string_view header = npy.text().substr(start, end - start);
-  const auto [dtype, big_endian] = parse_type(field(header, "descr"));
+  const auto [dtype, big_endian, unsigned_width] = parse_type(field(header, "descr"));
   StoredTensor tensor{.dtype = dtype, .sizes = parse_shape(field(header, "shape"))};
   const std::string_view fortran = field(header, "fortran_order");
   if (fortran.starts_with("True")) {
@@ -101,19 +120,21 @@ StoredTensor read_array(const Bytes& npy) {
     check_header(fortran.starts_with("False"));
     tensor.strides = contiguous_strides(tensor.sizes);
   }
-  const Bytes data = npy.slice(end, npy.size() - end);
-  tensor.storage = storage_of(big_endian ? swap_bytes(data, byte_size(dtype) / (is_complex(dtype) ? 2 : 1)) : data);
+  Bytes data = npy.slice(end, npy.size() - end);
+  if (big_endian)
+    data = swap_bytes(data, unsigned_width ? unsigned_width : byte_size(dtype) / (is_complex(dtype) ? 2 : 1));
+  tensor.storage = storage_of(unsigned_width ? unsigned_to_i64(data, unsigned_width) : data);
   validate(tensor);
   return tensor;
 }
 
 std::vector<std::pair<std::string, StoredTensor>> read(const Bytes& file) {
-  const auto wrong_file = [](FileKind kind) { return wrong_kind(kind, "a NumPy .npz archive", how_to_save); };
-  if (!zip::starts_like_zip(file)) throw wrong_file(sniff(file));
+  const auto wrong_file = [&] { return wrong_kind(file, "a NumPy .npz archive", how_to_save); };
+  if (!zip::starts_like_zip(file)) throw wrong_file();
   zip::Archive archive(file);
   std::vector<std::pair<std::string, StoredTensor>> arrays;
   for (const zip::Entry& entry : archive.entries()) {
-    if (!entry.name.ends_with(".npy")) throw wrong_file(sniff(archive));
+    if (!entry.name.ends_with(".npy")) throw wrong_file();
     const std::string key = entry.name.substr(0, entry.name.size() - 4);
     try {
       arrays.emplace_back(key, read_array(archive.storage(entry)->load()));

@@ -174,7 +174,7 @@ Program read_archive(const Bytes& file) {
 }  // namespace
 
 Program read(const Bytes& file) {
-  if (!zip::starts_like_zip(file)) throw not_an_export(sniff(file));
+  if (!zip::starts_like_zip(file)) throw not_an_export(file);
   try {
     Program program = read_archive(file);
     file.release();  // The JSON's pages, and those of weights that the system mapped along with a header.

@@ -35,7 +35,10 @@ Json parse_json(simdjson::dom::parser& parser, std::string_view text, std::strin
   Json root;
   if (parser.parse(text.data(), text.size(), !padded).get(root) == simdjson::SUCCESS) return root;
   const std::string fixed = quote_odd_numbers(text);
-  return parser.parse(fixed.data(), fixed.size()).value();
+  const simdjson::error_code failure = parser.parse(fixed.data(), fixed.size()).get(root);
+  if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
+  if (failure != simdjson::SUCCESS) throw simdjson::simdjson_error(failure);
+  return root;
 }
 
 std::optional<Json> optional_field(Json object, std::string_view key) {

@@ -284,8 +284,8 @@ Error missing_key(std::string_view key) {
 }
 
 Program read(const Bytes& file, const Bytes& weights) {
-  if (const FileKind kind = sniff(file); kind != FileKind::pte)
-    throw wrong_kind(kind, "an ExecuTorch program", "pass the .pte that ptec compile or ExecuTorch wrote");
+  if (sniff(file) != FileKind::pte)
+    throw wrong_kind(file, "an ExecuTorch program", "pass the .pte that ptec compile or ExecuTorch wrote");
   Reader reader(file);
   if (weights.data()) within("its weights", [&] { reader.add_weights(weights); });
   return reader.finish();

@@ -93,15 +93,16 @@ std::vector<Entry> read_entries(std::string_view header, const Bytes& data) try 
         within(fmt::format("tensor {}", field.key), [&] { return read_entry(field.key, field.value, data); }));
   }
   return entries;
-} catch (const simdjson::simdjson_error&) {
+} catch (const simdjson::simdjson_error& error) {
+  if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
   throw Error("its header is damaged").help("copy or download it again, or save it anew");
 }
 
 }  // namespace
 
 std::vector<std::pair<std::string, StoredTensor>> read(const Bytes& file) {
-  if (const FileKind kind = sniff(file); kind != FileKind::safetensors)
-    throw wrong_kind(kind, "a safetensors file", "save the tensors with safetensors.torch.save_file(tensors, path)");
+  if (sniff(file) != FileKind::safetensors)
+    throw wrong_kind(file, "a safetensors file", "save the tensors with safetensors.torch.save_file(tensors, path)");
   const auto length = file.read<uint64_t>(0);
   if (length > longest_header || length > file.size() - 8)
     throw Error("its header is damaged or cut short").help("copy or download it again, or save it anew");

@@ -10,18 +10,25 @@ enum class FileKind : uint8_t {
   empty,
   lfs_pointer,
   html,
+  xml,
+  json,
+  text,
+  utf16,
+  zeros,
   compressed,
   zip,
   zipped_pt2,
   pt2,
   aot_inductor,
   torch_save,
+  pickle,
   torchscript,
   onnx,
   gguf,
   safetensors,
   tflite,
   pte,
+  ptd,
   npy,
   npz,
 };
@@ -33,7 +40,10 @@ FileKind sniff(const zip::Archive& archive);
 
 // The refusal of a file that should have been `wanted`. `remedy` gives way if the download itself went wrong.
 Error wrong_kind(FileKind kind, std::string_view wanted, std::string_view remedy);
+// The same, with a look inside a zip, and the start of a text quoted.
+Error wrong_kind(const Bytes& file, std::string_view wanted, std::string_view remedy);
 // The same for what should have been a torch.export archive, with advice for each kind.
 Error not_an_export(FileKind kind);
+Error not_an_export(const Bytes& file);
 
 }  // namespace ptec

@@ -8,6 +8,22 @@
 #include "api/bench.h"
 #include "api/generate.h"
 
+// In place of nanobind's own, which refuses the str that Python makes of a path that is not UTF-8.
+template <>
+struct nanobind::detail::type_caster<std::string> {
+  NB_TYPE_CASTER(std::string, const_name("str"))
+
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    const object encoded = steal(PyUnicode_AsEncodedString(source.ptr(), "utf-8", "surrogateescape"));
+    if (!encoded.is_valid()) return PyErr_Clear(), false;
+    value.assign(PyBytes_AsString(encoded.ptr()), PyBytes_Size(encoded.ptr()));
+    return true;
+  }
+  static handle from_cpp(const std::string& text, rv_policy, cleanup_list*) noexcept {
+    return PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
+  }
+};
+
 namespace ptec::python {
 
 namespace nb = nanobind;

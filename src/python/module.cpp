@@ -1,6 +1,5 @@
 // ptec._native. Its types are in python/ptec/_native.pyi, and what users call is beside that.
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 

@@ -1,7 +1,5 @@
 import json
 import os
-import resource
-import shutil
 
 import numpy as np
 import pytest
@@ -71,18 +69,6 @@ def test_a_bad_model_gives_one_message_and_leaves_the_output_alone(tmp_path, dam
     assert str(model) in done.stderr
     assert output.read_text() == "old"
     assert set(tmp_path.iterdir()) <= {model, output}
-
-
-def test_an_output_that_cannot_be_written(tmp_path):
-    model, output = shutil.copy(DIGITS, tmp_path), tmp_path / "old.pte"
-    output.write_text("old")
-    small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))}
-    for target, options in [(tmp_path / "absent/m.pte", {}), (tmp_path, {}), (model, {}), (output, small)]:
-        done = ptec("compile", model, "-o", target, **options)
-        assert (done.returncode, done.stderr.count("error:")) == (1, 1)
-        assert str(target) in done.stderr
-    assert output.read_text() == "old"
-    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ def test_links_byte_order_marks_and_crlf(tmp_path):
 
 def test_a_shard_is_in_the_folder(llama):
     outside = (llama / "model.safetensors").rename(llama.parent / "outside")
-    for name in ("../outside", str(outside), "", 1):
+    for name in ("../outside", str(outside), "..", "..\\outside", "outside\0", "", 1):
         (llama / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"lm_head.weight": name}}))
         assert "not the name of a file in the folder" in refusal(llama)
 

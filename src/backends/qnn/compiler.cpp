@@ -142,22 +142,31 @@ struct Compiler::Worker {
     greeted = false;
   }
 
-  // Says how the process ended.
-  std::string stop() {
+  // For a process that has hung up. Says how it crashed. If it was cut off instead, no layer is to blame, and this and
+  // every later call refuse.
+  std::string crash() {
     std::string ending = process->stop();
+    if (process->was_cut_off())
+      cut_off = Error("the process that runs Qualcomm's compiler was ended by {}", ending)
+                    .help("the system does that when memory runs out; free some, and compile again");
     process.reset();
+    throw_if_cut_off();
     return ending;
+  }
+  void throw_if_cut_off() const {
+    if (cut_off) throw Error(*cut_off);
   }
 
   // To a process that has loaded the library.
   Channel& ready() {
+    throw_if_cut_off();
     if (!process && greeting.refusal.empty()) start();
     if (!greeted) {
       try {
         greeting = wire::Reader(process->channel().receive()).next<wire::Greeting>();
       } catch (const Channel::Closed&) {
         greeting.refusal =
-            fmt::format("Qualcomm's library in {} crashed as it started ({})", options.libraries, stop());
+            fmt::format("Qualcomm's library in {} crashed as it started ({})", options.libraries, crash());
       }
       greeted = true;
     }
@@ -169,6 +178,7 @@ struct Compiler::Worker {
   std::optional<WorkerProcess> process;
   bool greeted = false;
   wire::Greeting greeting;
+  std::optional<Error> cut_off;
 
   std::unordered_map<std::string, std::string> answers;  // The validator's, by request.
 };
@@ -181,6 +191,7 @@ Compiler::Compiler(Options options) : worker_(std::make_unique<Worker>()) {
 Compiler::~Compiler() = default;
 
 std::string Compiler::version() {
+  worker_->throw_if_cut_off();
   if (worker_->greeting.version.empty()) worker_->ready();
   return worker_->greeting.version;
 }
@@ -209,7 +220,7 @@ std::optional<std::string> Compiler::validate(const std::vector<Tensor>& tensors
       channel.send(bytes_of(request));
       wire::Reader{channel.receive()}(reason);
     } catch (const Channel::Closed&) {
-      reason = fmt::format("QNN's validator crashed on {} ({})", node.type, worker_->stop());
+      reason = fmt::format("QNN's validator crashed on {} ({})", node.type, worker_->crash());
     }
     known = worker_->answers.emplace(std::move(request), reason).first;
   }
@@ -224,12 +235,12 @@ Context Compiler::build(const std::vector<Graph>& graphs, int partition) {
   try {
     Context context = build_context(channel, graphs, partition, worker_->options.share_weights);
     // What a failure leaves behind in the library is anyone's guess.
-    if (!context.failure.empty()) worker_->stop();
+    if (!context.failure.empty()) worker_->process.reset();
     return context;
   } catch (const Channel::Closed&) {
-    return {.failure = fmt::format("QNN's compiler crashed ({})", worker_->stop())};
+    return {.failure = fmt::format("QNN's compiler crashed ({})", worker_->crash())};
   } catch (...) {
-    worker_->stop();  // It holds half a graph.
+    worker_->process.reset();  // It holds half a graph.
     throw;
   }
 }

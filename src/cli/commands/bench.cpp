@@ -1,5 +1,6 @@
 #include "api/bench.h"
 
+#include "api/input_files.h"
 #include "base/file.h"
 #include "cli/flags.h"
 #include "cli/text.h"
@@ -30,6 +31,10 @@ Status bench_command(Call& call) {
   std::optional<OutputFile> trace_file;
   if (!trace.empty()) {
     if (!trace.ends_with(".json")) throw UsageError{"--trace takes a file name that ends in .json"};
+    InputFiles read = model_files(model, options.load.weights);
+    for (const std::string& path : {model, inputs}) add_inputs(read, path);
+    add_inputs(read, options.quantize);
+    read.require_apart(trace);
     trace_file.emplace(trace);
     options.profile = true;
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "api/input_files.h"
 #include "base/file.h"
 #include "base/parse.h"
 #include "base/text.h"
@@ -64,7 +65,7 @@ ConstantMethod constant_of(const std::string& text) {
   return method;
 }
 
-std::string default_output(const std::string& model) {
+std::string output_beside(const std::string& model) {
   // A folder's name has no extension, though it may have a dot, as Llama-3.2-1B does.
   if (list_folder(model, "config.json")) {
     const std::string folder = model.substr(0, model.find_last_not_of('/') + 1);
@@ -74,6 +75,13 @@ std::string default_output(const std::string& model) {
   const size_t dot = model.rfind('.'), slash = model.rfind('/');
   return (dot != std::string::npos && (slash == std::string::npos || dot > slash) ? model.substr(0, dot) : model) +
          ".pte";
+}
+
+std::string default_output(const std::string& model, Console& console) {
+  std::string beside = output_beside(model), here = beside.substr(beside.rfind('/') + 1);
+  if (!in_read_only_folder(beside) || in_read_only_folder(here)) return beside;
+  console.tell(fmt::format("warning: the folder of {} is read-only, so {} goes in the current one\n", model, here));
+  return here;
 }
 
 void add_program_flags(Call& call, CompileOptions& options) {
@@ -167,6 +175,12 @@ Status compile_command(Call& call) {
   options.list_ops = !options.report.empty() || call.console.json;
   if (const std::string& name = sources[0].path; output.empty() && is_hub_name(name))
     output = name.substr(name.find('/') + 1) + ".pte";
+  if (output.empty()) output = default_output(sources[0].path, call.console);
+  // compile() checks its own inputs, but sees a text only as a file of tokens.
+  InputFiles texts;
+  add_inputs(texts, options.quantize);
+  for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics})
+    texts.require_apart(path);
   for (Source& source : sources) source.path = text.prepare(source.path, options.quantize);
   const std::vector<Shapes> sets = shape_sets(shapes);
   if (sets.size() == 1)
@@ -175,7 +189,7 @@ Status compile_command(Call& call) {
     sources = at_each_size(sources[0], sets);
   else
     throw UsageError{"--shape is given twice for one input, which is only for one model"};
-  const Report report = compile(sources, output.empty() ? default_output(sources[0].path) : output, options);
+  const Report report = compile(sources, output, options);
   call.console.show(report);
   call.console.tell(report.warnings());
   return done;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "api/input_files.h"
 #include "api/model.h"
 #include "base/file.h"
 #include "cli/flags.h"
@@ -22,14 +23,20 @@ Status run_command(Call& call) {
   call.parse();
 
   finish_quantization(call, options);
+  const size_t count = std::max<size_t>(files.size(), 1);
+  const auto output_of = [&](size_t k) { return folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k); };
+  InputFiles read = model_files(path, options.load.weights);
+  for (const std::string& file : files) read.add(file);
+  add_inputs(read, options.quantize);
+  for (size_t k = 0; k < count; ++k) read.require_apart(output_of(k));
   options.backend = backend_for(options.quantize.scheme);
   Model model =
       options.quantize.scheme.empty() ? Model(path, options.load, threads) : Model::quantized(path, options, threads);
   std::vector<std::string> calls;
-  for (size_t k = 0; k < std::max<size_t>(files.size(), 1); ++k) {
+  for (size_t k = 0; k < count; ++k) {
     const Arrays inputs = files.empty() ? model.example_inputs() : read_arrays(files[k]);
     const Arrays outputs = within(files.empty() ? path : files[k], [&] { return model.run(inputs); });
-    const std::string saved = folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k);
+    const std::string saved = output_of(k);
     if (call.console.json)
       calls.push_back(fmt::format(R"({{"file": {}, "outputs": {}}})", saved.empty() ? "null" : json_string(saved),
                                   json_list(outputs, [&](const Array& x) { return to_json(x, saved.empty()); })));

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "api/compile.h"
+#include "base/input_files.h"
+
+namespace ptec {
+
+// The files that stay mapped while a model runs. `weights` is a program's .ptd, if it is not the one beside it.
+InputFiles model_files(const std::string& path, const std::string& weights = "");
+// Adds whatever is read for a path: the file, or the weights, settings or samples in the folder.
+void add_inputs(InputFiles& files, const std::string& path);
+// The same for the samples and statistics that these name.
+void add_inputs(InputFiles& files, const QuantizeOptions& options);
+
+}  // namespace ptec
