@@ -13,16 +13,16 @@ constexpr int64_t few_queries = 4;
 constexpr int64_t key_run = 256, most_sharing = 16;
 
 // The keys from `first` to before `end`.
-struct Window {
+struct KeyRange {
   bool empty() const { return first >= end; }
-  void widen(const Window& other) {
-    if (!other.empty()) *this = empty() ? other : Window{std::min(first, other.first), std::max(end, other.end)};
+  void widen(const KeyRange& other) {
+    if (!other.empty()) *this = empty() ? other : KeyRange{std::min(first, other.first), std::max(end, other.end)};
   }
   int64_t first = 0, end = 0;
   bool whole = false;  // The mask changes no score inside it.
 };
 
-Window window_of(const uint8_t* sees, int64_t count) {
+KeyRange window_of(const uint8_t* sees, int64_t count) {
   const auto hides_all = [&](int64_t at) {
     uint64_t words[4];
     std::memcpy(words, sees + at, sizeof words);
@@ -47,10 +47,10 @@ struct Attend {
 };
 
 // One call of it.
-class Pass {
+class AttendCall {
  public:
   // Finds the window of each row of the mask.
-  Pass(const Attend& op, const Call& call)
+  AttendCall(const Attend& op, const Call& call)
       : op_(op),
         call_(call),
         set_(call.kernels),
@@ -63,13 +63,13 @@ class Pass {
         all_{0, keys_} {
     if (op.flags) {
       const int64_t count = op.mask->count(call);
-      windows_ = call.machine.index.take<Window>(count * mask_rows_);
+      windows_ = call.machine.index.take<KeyRange>(count * mask_rows_);
       all_ = {};
       for (int64_t k = 0; k < count; ++k) {
         const uint8_t* sees = op.mask->matrix<uint8_t>(call, *op.mask, k);
         for (int64_t row = 0; row < mask_rows_; ++row, sees += mask_stride_)
           all_.widen(windows_[k * mask_rows_ + row] =
-                         mask_step_ ? window_of(sees, keys_) : Window{0, *sees ? keys_ : 0, true});
+                         mask_step_ ? window_of(sees, keys_) : KeyRange{0, *sees ? keys_ : 0, true});
       }
     }
     if (op.causal) all_.end = std::min(all_.end, queries_);
@@ -86,7 +86,7 @@ class Pass {
     v.pack(shared + k.all);
     each_block(call_, op_.out, 3 * count, [&](int64_t head, int64_t first, int64_t rows, Bench& bench) {
       const Place mask = mask_of(head);
-      Window block;
+      KeyRange block;
       for (int64_t i = 0; i < rows; ++i) block.widen(window(mask, first + i));
       if (block.empty()) block = {all_.first, all_.first};
       const int64_t skipped = (block.first - all_.first) / k.width * k.width;
@@ -117,7 +117,7 @@ class Pass {
     call_.machine.each(rows / sharing * parts * runs, cost, [&](int64_t task, Bench& bench) {
       const int64_t run = task % runs, done = task / runs % parts * most_sharing,
                     first = task / runs / parts * sharing + done, start = all_.first + run * key_run;
-      const Window block{start, std::min(all_.end, start + key_run)};
+      const KeyRange block{start, std::min(all_.end, start + key_run)};
       const float* queries[most_sharing];
       kernels::Lookup l{.rows = std::min(most_sharing, sharing - done),
                         .count = block.end - start,
@@ -157,16 +157,16 @@ class Pass {
   using Place = std::pair<int64_t, int64_t>;  // As Stack::find() gives it.
   Place mask_of(int64_t head) const { return op_.mask ? op_.mask->find(call_, op_.out, head) : Place(); }
 
-  Window window(Place mask, int64_t query) const {
-    Window w = op_.flags ? windows_[mask.second * mask_rows_ + query % mask_rows_] : Window{0, keys_, !op_.mask};
+  KeyRange window(Place mask, int64_t query) const {
+    KeyRange w = op_.flags ? windows_[mask.second * mask_rows_ + query % mask_rows_] : KeyRange{0, keys_, !op_.mask};
     if (op_.causal) w.end = std::min(w.end, query + 1);
     return w;
   }
 
   // Turns a query's scores for the keys of `block` into exponentials, and returns their sum. `top`, if there is one, is
   // raised to the exponent that they are relative to.
-  float weigh(Place mask, int64_t query, const Window& block, float* scores, float* top) const {
-    const Window w = window(mask, query);
+  float weigh(Place mask, int64_t query, const KeyRange& block, float* scores, float* top) const {
+    const KeyRange w = window(mask, query);
     const int64_t first = std::clamp(w.first, block.first, block.end),
                   count = std::clamp(w.end, first, block.end) - first;
     float *seen = scores + (first - block.first), scale = op_.scale, low = 0;
@@ -197,12 +197,12 @@ class Pass {
   const Call& call_;
   const kernels::Set& set_;
   int64_t queries_, keys_, width_, mask_rows_, mask_stride_, mask_step_;
-  Window all_;                 // It holds every query's.
-  Window* windows_ = nullptr;  // For each row of a mask of bools.
+  KeyRange all_;                 // It holds every query's.
+  KeyRange* windows_ = nullptr;  // For each row of a mask of bools.
 };
 
 void Attend::operator()(const Call& call) const {
-  const Pass pass(*this, call);
+  const AttendCall pass(*this, call);
   group > 0 && out.rows(call) <= few_queries ? pass.in_place() : pass.by_panels();
 }
 

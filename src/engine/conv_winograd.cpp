@@ -12,21 +12,22 @@ namespace {
 // With fewer channels the transforms cost more than they save, and with fewer tiles so does reading the weights.
 constexpr int64_t least_channels = 24, least_tiles = 12;
 // A task's transformed pixels and a band of their products stay in the second-level cache.
-constexpr int64_t most_bytes = 320 << 10, band = Packed::band;
+constexpr int64_t most_bytes = 320 << 10;
 
 void convolve(const Call& call, const Convolution& c, const Epilogue& after, const Packed& weights, const float* x,
               const float* zeros) {
   const Sliding::Sized s = c.sliding(call);
   const int64_t tiles_down = blocks_of(s.down.out, 4), tiles_along = blocks_of(s.along.out, 4),
                 tiles = s.batch * tiles_down * tiles_along, threads = call.machine.threads();
-  int64_t down = blocks_of(tiles, std::clamp<int64_t>(most_bytes / (36 * 4 * (c.channels + band)), 18, 48));
+  int64_t down = blocks_of(tiles, std::clamp<int64_t>(most_bytes / (36 * 4 * (c.channels + Packed::band)), 18, 48));
   const int64_t height =
       blocks_of(tiles, down) <= 18 && down <= 3 ? blocks_of(tiles, down) : blocks_of(blocks_of(tiles, down), 6) * 6;
   down = blocks_of(tiles, height);
-  const int64_t span = down >= 3 * threads ? c.outputs : blocks_of(blocks_of(c.outputs, threads), band) * band,
+  const int64_t span = down >= 3 * threads ? c.outputs
+                                           : blocks_of(blocks_of(c.outputs, threads), Packed::band) * Packed::band,
                 across = blocks_of(c.outputs, span);
   // The odd line keeps the 36 rows of a tile out of each other's cache sets.
-  const int64_t in_stride = height * c.channels / 32 * 32 + 48, out_stride = height * band + 16;
+  const int64_t in_stride = height * c.channels / 32 * 32 + 48, out_stride = height * Packed::band + 16;
   call.machine.each(
       down * across, 9.0 * static_cast<double>(s.pixels() * c.channels * c.outputs), [&](int64_t task, Bench& bench) {
         const int64_t first = task / across * height, count = std::min(height, tiles - first);
@@ -45,12 +46,12 @@ void convolve(const Call& call, const Convolution& c, const Epilogue& after, con
           call.kernels.winograd_in(pixels, c.channels, spread + t * c.channels, in_stride);
         }
         for (int64_t column = task % across * span, end = std::min(c.outputs, column + span); column < end;
-             column += band) {
-          const int64_t columns = std::min(band, end - column);
+             column += Packed::band) {
+          const int64_t columns = std::min(Packed::band, end - column);
           for (int k = 0; k < 36; ++k)
             call.kernels.gemm({count, columns, c.channels, spread + k * in_stride, c.channels,
                                weights.winograd_panel(k, column), weights.panel_bytes, products + k * out_stride,
-                               band});
+                               Packed::band});
           kernels::Finish finish = after.finish(call, column);
           finish.bias = c.bias_from(column);
           for (int64_t t = 0; t < count; ++t) {
@@ -60,8 +61,8 @@ void convolve(const Call& call, const Convolution& c, const Epilogue& after, con
               offsets[k] = top + k / 4 < s.down.out && left + k % 4 < s.along.out
                                ? ((image * s.down.out + top + k / 4) * s.along.out + left + k % 4) * c.outputs
                                : -1;
-            call.kernels.winograd_out(products + t * band, out_stride, columns, offsets, after.place(call, column),
-                                      finish);
+            call.kernels.winograd_out(products + t * Packed::band, out_stride, columns, offsets,
+                                      after.place(call, column), finish);
             for (int k = 0; k < 16 && offsets[k] >= 0; k += 4)
               after.complete(call, after.place(call, offsets[k] + column), c.outputs,
                              std::min<int64_t>(4, s.along.out - left), columns, offsets[k] + column, c.outputs);

@@ -35,7 +35,7 @@ constexpr Description descriptions[] = {
     {torchscript, "a TorchScript module", "", "start from the original nn.Module, and call"},
     {onnx, "an ONNX model", "", "start from the PyTorch model, and call"},
     {gguf, "a GGUF model", "", "start from the PyTorch model, and call"},
-    {safetensors, "a safetensors file", "",
+    {FileKind::safetensors, "a safetensors file", "",
      "it holds no graph; give a language model's whole folder, or load it into its model and call"},
     {tflite, "a TensorFlow Lite model", "", "start from the PyTorch model, and call"},
     {FileKind::pte, "an ExecuTorch program (.pte)", "", "it is compiled already; a .pt2 comes from"},
@@ -96,7 +96,7 @@ FileKind sniff(const Bytes& file) {
   if (has(4, "TFL3")) return tflite;
   if (has(0, "GGUF")) return gguf;
   if (has(0, "\x93NUMPY")) return npy;
-  if (has(8, "{") && file.read<uint64_t>(0) < 1 << 30) return safetensors;
+  if (has(8, "{") && file.read<uint64_t>(0) < 1 << 30) return FileKind::safetensors;
   if (has(0, "\x1f\x8b") || has(0, "\x28\xb5\x2f\xfd") || has(0, "\3757zXZ") || has(0, "7z\xbc\xaf") ||
       (has(0, "BZh") && has(4, "1AY&SY")) || has(257, "ustar"))
     return compressed;

@@ -156,7 +156,7 @@ Values over_rows(Call& c, const Values& carried, const Values& rows, const Value
   return {results.begin() + 1, results.end()};
 }
 
-const Importers rows{
+const Importers control_flow_importers{
     {"higher_order.cond", cond},
     {"higher_order.while_loop", while_loop},
     {"higher_order.scan", [](Call& c) { return over_rows(c, operands(c, 1), operands(c, 2), operands(c, 3)); }},

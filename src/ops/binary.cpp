@@ -31,13 +31,13 @@ I integer_pow(I base, I exponent) {
   return static_cast<I>(result);
 }
 
-struct Row {
+struct BinaryRow {
   std::string_view name;
   double (*real)(double, double);
   I (*integer)(I, I);
 };
 // In the order of Binary::Fn.
-constexpr Row rows[] = {
+constexpr BinaryRow binary_rows[] = {
     {"add", [](double a, double b) { return a + b; }, [](I a, I b) -> I { return U(a) + b; }},
     {"sub", [](double a, double b) { return a - b; }, [](I a, I b) -> I { return U(a) - b; }},
     {"mul", [](double a, double b) { return a * b; }, [](I a, I b) -> I { return U(a) * b; }},
@@ -61,7 +61,7 @@ constexpr Row rows[] = {
     {"lt", [](double a, double b) -> double { return a < b; }, [](I a, I b) -> I { return a < b; }},
     {"le", [](double a, double b) -> double { return a <= b; }, [](I a, I b) -> I { return a <= b; }},
 };
-static_assert(std::size(rows) == Binary::le + 1);
+static_assert(std::size(binary_rows) == Binary::le + 1);
 
 // out = function(a, b), a short run of the innermost axis at a time.
 template <class T, class Function>
@@ -111,19 +111,19 @@ Value integer_power(Value base, Value exponent) {
 
 }  // namespace
 
-std::string_view to_string(Binary::Fn fn) { return rows[fn].name; }
+std::string_view to_string(Binary::Fn fn) { return binary_rows[fn].name; }
 
 const OpInfo Binary::info = define_op<Binary>("binary", elementwise);
 Type Binary::infer(const Types& in) const {
   expect_inputs(in, 2, 2, 2);
-  require(is_float(in[0].dtype) ? rows[fn].real != nullptr : rows[fn].integer != nullptr, "{} cannot take {}", fn,
-          in[0]);
+  require(is_float(in[0].dtype) ? binary_rows[fn].real != nullptr : binary_rows[fn].integer != nullptr,
+          "{} cannot take {}", fn, in[0]);
   return {compares() ? DType::boolean : in[0].dtype, broadcast(in[0].shape, in[1].shape)};
 }
 Tensor Binary::run(const Frame& f) const {
   // Folding a batch norm multiplies every weight of a model, so this one case is compiled to vectors.
   if (fn == mul && f.out[0].dtype == DType::f32) return zip<float>(f, std::multiplies<>());
-  return is_float(f.in[0].dtype()) ? zip<double>(f, rows[fn].real) : zip<I>(f, rows[fn].integer);
+  return is_float(f.in[0].dtype()) ? zip<double>(f, binary_rows[fn].real) : zip<I>(f, binary_rows[fn].integer);
 }
 Value Binary::decompose(const Values& in) const {
   const Value a = in[0], b = in[1];

@@ -14,13 +14,13 @@ int64_t same(int64_t x) { return x; }
 int64_t negated(int64_t x) { return static_cast<int64_t>(0 - static_cast<uint64_t>(x)); }
 double hardsigmoid_of(double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }
 
-struct Row {
+struct UnaryRow {
   std::string_view name;
   double (*real)(double);
   int64_t (*integer)(int64_t);
 };
 // In the order of Unary::Fn.
-constexpr Row rows[] = {
+constexpr UnaryRow unary_rows[] = {
     {"abs", [](double x) { return std::abs(x); }, [](int64_t x) { return x < 0 ? negated(x) : x; }},
     {"neg", [](double x) { return -x; }, negated},
     {"sign", [](double x) -> double { return (x > 0) - (x < 0); },
@@ -58,7 +58,7 @@ constexpr Row rows[] = {
     {"hardsigmoid", hardsigmoid_of},
     {"bitwise_not", nullptr, [](int64_t x) { return ~x; }},
 };
-static_assert(std::size(rows) == Unary::bitwise_not + 1);
+static_assert(std::size(unary_rows) == Unary::bitwise_not + 1);
 
 template <class T>
 Tensor map(const Frame& f, const std::function<T(T)>& function) {
@@ -75,23 +75,23 @@ const Type& one_float(const Types& in) {
 
 }  // namespace
 
-std::string_view to_string(Unary::Fn fn) { return rows[fn].name; }
+std::string_view to_string(Unary::Fn fn) { return unary_rows[fn].name; }
 
 const OpInfo Unary::info = define_op<Unary>("unary", elementwise);
 Type Unary::infer(const Types& in) const {
   expect_inputs(in, 1, 1);
-  require(is_float(in[0].dtype) ? rows[fn].real != nullptr : rows[fn].integer != nullptr, "{} cannot take {}", fn,
-          in[0]);
+  require(is_float(in[0].dtype) ? unary_rows[fn].real != nullptr : unary_rows[fn].integer != nullptr,
+          "{} cannot take {}", fn, in[0]);
   return in[0];
 }
 Tensor Unary::run(const Frame& f) const {
-  if (is_float(f.out[0].dtype)) return map<double>(f, rows[fn].real);
+  if (is_float(f.out[0].dtype)) return map<double>(f, unary_rows[fn].real);
   if (fn == bitwise_not && f.out[0].dtype == DType::boolean) return map<int64_t>(f, [](int64_t x) { return 1 - x; });
-  return map<int64_t>(f, rows[fn].integer);
+  return map<int64_t>(f, unary_rows[fn].integer);
 }
 Value Unary::decompose(const Values& in) const {
   const Value x = in[0];
-  if (!is_float(x.dtype()) && rows[fn].integer == same) return x;
+  if (!is_float(x.dtype()) && unary_rows[fn].integer == same) return x;
   switch (fn) {
     case sign: return cast(greater(x, 0), x.dtype()) - cast(less(x, 0), x.dtype());
     case trunc: return unary(floor, relu(x)) + unary(ceil, clamp(x, -INFINITY, 0));

@@ -7,7 +7,7 @@
 namespace ptec {
 namespace {
 
-Value recompose(const Node& node, const Reshape&) {
+Value as_shuffle(const Node& node, const Reshape&) {
   const Value moved = node.input(), y = node.output();
   if (!moved.from<Permute>() || !moved.producer().input().from<Reshape>()) return {};
   const Value split = moved.producer().input(), x = split.producer().input();
@@ -29,6 +29,6 @@ Value recompose(const Node& node, const Reshape&) {
 
 }  // namespace
 
-bool recompose_shuffles(Graph& graph) { return rewrite(graph, {rule(recompose)}); }
+bool recompose_shuffles(Graph& graph) { return rewrite(graph, {rule(as_shuffle)}); }
 
 }  // namespace ptec

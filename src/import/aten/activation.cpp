@@ -61,7 +61,7 @@ Value dropout(Call& c) {
   return c.self();
 }
 
-const Importers rows{
+const Importers activation_importers{
     {"relu", [](Call& c) { return relu(c.self()); }},
     {"relu6", [](Call& c) { return clamp(c.self(), 0, 6); }},
     {"hardtanh", [](Call& c) { return clamp(c.self(), c.real("min_val", -1), c.real("max_val", 1)); }},

@@ -168,7 +168,7 @@ Values mantissa_and_exponent(Call& c) {
   return {times_power_of_two(x, -exponent), exponent};
 }
 
-const Importers rows{
+const Importers arithmetic_importers{
     {"abs neg sign floor ceil trunc sqrt rsqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan "
      "sinh cosh tanh asinh acosh atanh erf sigmoid silu hardswish hardsigmoid bitwise_not",
      function},

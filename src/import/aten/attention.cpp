@@ -84,7 +84,7 @@ Value encoder_layer(Call& c) {
   });
 }
 
-const Importers rows{
+const Importers attention_importers{
     {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_attention_math",
      attention},
     {"_native_multi_head_attention", multi_head_layer},

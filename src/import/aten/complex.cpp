@@ -29,9 +29,9 @@ Values both_parts(const Parts& z) {
 
 namespace {
 
-Parts operand(Call& c, Call::Name name) { return parts_as(c, name, c.dtype()); }
+Parts complex_operand(Call& c, Call::Name name) { return parts_as(c, name, c.dtype()); }
 Parts whole(const Parts& z) { return {z.real, both_parts(z)[1]}; }
-Parts self(Call& c) { return whole(operand(c, c.first())); }
+Parts self(Call& c) { return whole(complex_operand(c, c.first())); }
 Parts conjugate(const Parts& z) { return {z.real, z.imaginary ? -z.imaginary : Value()}; }
 Parts rotated(Value length, Value angle) {
   return {length * unary(Unary::cos, angle), length * unary(Unary::sin, angle)};
@@ -61,9 +61,9 @@ Parts exponential(const Parts& z) { return rotated(exp(z.real), z.imaginary); }
 Parts root(const Parts& z) { return rotated(sqrt(magnitude(z)), angle(z) * 0.5); }
 
 Values added(Call& c) {
-  Parts a = operand(c, "self"), b = operand(c, "other");
+  Parts a = complex_operand(c, "self"), b = complex_operand(c, "other");
   if (c.name() == "rsub") std::swap(a, b);
-  if (c.has("alpha")) b = complex_product(b, operand(c, "alpha"));
+  if (c.has("alpha")) b = complex_product(b, complex_operand(c, "alpha"));
   const Binary::Fn fn = c.name() == "add" ? Binary::add : Binary::sub;
   return both_parts({binary(fn, a.real, b.real), binary(fn, whole(a).imaginary, whole(b).imaginary)});
 }
@@ -79,7 +79,7 @@ Values power(Call& c) {
       return both_parts(exponent < 0 ? reciprocal(y) : y);
     }
   }
-  const Parts w = whole(operand(c, "exponent"));
+  const Parts w = whole(complex_operand(c, "exponent"));
   const Parts y = exponential(complex_product(logarithm(z), w));
   const Value vanishes = equal(magnitude(z), 0) & greater_equal(w.real, 0);
   return both_parts({where(vanishes, cast(equal(w.real, 0), c.dtype()), y.real), where(vanishes, 0, y.imaginary)});
@@ -97,7 +97,7 @@ Values trigonometric(Call& c) {
 
 Values matrix_product(Call& c) {
   require(c.node.inputs.size() >= 2, "it needs two operands");
-  Parts a = operand(c, c.first()), b = operand(c, c.node.inputs[1].first);
+  Parts a = complex_operand(c, c.first()), b = complex_operand(c, c.node.inputs[1].first);
   if (c.name() == "vdot") a = conjugate(a);
   if (c.name() != "outer") return both_parts(complex_product(a, b, matmul));
   return both_parts(complex_product(each_part(a, [](Value x) { return unsqueeze(x, 1); }), b));
@@ -149,7 +149,7 @@ Values ones(Call& c) {
 
 constexpr unsigned complex = Importer::for_complex;
 
-const Importers rows{
+const Importers complex_importers{
     {"view_as_real view_as_complex view.dtype", repacked, complex | Importer::view},
     {"real", [](Call& c) { return self(c).real; }, complex | Importer::view},
     {"imag", [](Call& c) { return self(c).imaginary; }, complex | Importer::view},
@@ -166,10 +166,11 @@ const Importers rows{
     {"sgn", signs, complex},
     {"neg negative", [](Call& c) { return Values{-self(c).real, -self(c).imaginary}; }, complex},
     {"add sub subtract rsub", added, complex},
-    {"mul multiply", [](Call& c) { return both_parts(complex_product(operand(c, "self"), operand(c, "other"))); },
+    {"mul multiply",
+     [](Call& c) { return both_parts(complex_product(complex_operand(c, "self"), complex_operand(c, "other"))); },
      complex},
-    {"div divide true_divide", [](Call& c) { return both_parts(quotient(operand(c, "self"), operand(c, "other"))); },
-     complex},
+    {"div divide true_divide",
+     [](Call& c) { return both_parts(quotient(complex_operand(c, "self"), complex_operand(c, "other"))); }, complex},
     {"reciprocal", [](Call& c) { return both_parts(reciprocal(self(c))); }, complex},
     {"square", [](Call& c) { return both_parts(complex_product(self(c), self(c))); }, complex},
     {"exp", [](Call& c) { return both_parts(exponential(self(c))); }, complex},

@@ -80,7 +80,7 @@ Value col2im(Call& c) {
   return slice(slice(y, -2, w.before[0], image[0]), -1, w.before[1], image[1]);
 }
 
-const Importers rows{
+const Importers conv_importers{
     {"conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution _convolution "
      "_convolution_mode",
      convolution},

@@ -101,7 +101,7 @@ Values assertion(Call& c) {
   return {};
 }
 
-const Importers rows{
+const Importers create_importers{
     // What is empty may hold anything.
     {"zeros zeros_like new_zeros zero empty empty_like new_empty empty_permuted empty_strided new_empty_strided",
      [](Call& c) { return filled(c, scalar(c.graph(), c.dtype(), 0)); }, Importer::linear},

@@ -59,7 +59,7 @@ Value trapezoids(Call& c) {
   return c.name() == "cumulative_trapezoid" ? cumsum(areas, axis) : sum(areas, {axis}, false);
 }
 
-const Importers rows{
+const Importers cumulative_importers{
     {"cumsum", [](Call& c) { return accumulated(c, c.tensor("self", c.dtype()), cumsum); }, Importer::linear},
     {"cumprod", [](Call& c) { return accumulated(c, widen(c.tensor("self", c.dtype())), running_product); }},
     {"logcumsumexp _logcumsumexp", [](Call& c) { return accumulated(c, floats(c), running_log_sum); }},

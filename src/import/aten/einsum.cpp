@@ -154,7 +154,7 @@ Value inner(Call& c) {
   return tensordot(c, axes, axes);
 }
 
-Value bilinear(Call& c) {
+Value bilinear_form(Call& c) {
   const Value x = c.tensor("input1"), bias = c.optional("bias");
   const Ints batch = range(1 - x.rank(), 0);
   const Value y = contract(
@@ -189,11 +189,11 @@ Value kron(Call& c) {
   return reshape(contract(c, {a, b}, range(0, 2 * rank)), shape);
 }
 
-const Importers rows{
+const Importers einsum_importers{
     {"einsum", einsum},
     {"tensordot", [](Call& c) { return tensordot(c, c.integers("dims_self"), c.integers("dims_other")); }},
     {"inner", inner},
-    {"bilinear", bilinear},
+    {"bilinear", bilinear_form},
     {"_trilinear", trilinear},
     {"kron", kron},
 };

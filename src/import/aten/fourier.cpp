@@ -202,7 +202,7 @@ Values istft(Call& c) {
   return both_parts(each_part(z, [&](Value x) { return pad(signal(x) / envelope, -1, 0, length - covered); }));
 }
 
-const Importers rows{
+const Importers fourier_importers{
     {"fft_fft fft_ifft fft_rfft fft_irfft fft_hfft fft_ihfft fft_fft2 fft_ifft2 fft_rfft2 fft_irfft2 fft_hfft2 "
      "fft_ihfft2 fft_fftn fft_ifftn fft_rfftn fft_irfftn fft_hfftn fft_ihfftn",
      named_transform, Importer::for_complex},

@@ -85,7 +85,7 @@ Value affine_grid(Call& c) {
   return unflatten(transpose(matmul(theta, stack(coordinates, 0)), 1, 2), 1, image);
 }
 
-const Importers rows{
+const Importers grid_importers{
     {"grid_sampler grid_sampler_2d grid_sampler_3d _grid_sampler_2d_cpu_fallback", grid_sample},
     {"affine_grid_generator", affine_grid},
 };

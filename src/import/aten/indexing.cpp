@@ -202,7 +202,7 @@ Value nonzero_static(Call& c) {
   return where(unsqueeze(less(found, 0), 1), fill, stack(columns, 1));
 }
 
-const Importers rows{
+const Importers indexing_importers{
     {"index.Tensor index.Tensor_hacked_twin _unsafe_index",
      [](Call& c) { return Lookup(c, c.self(), c.tensors("indices"), true).read(); }, Importer::linear},
     {"index_put _unsafe_index_put _index_put_impl", index_put, Importer::linear},

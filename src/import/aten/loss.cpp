@@ -165,7 +165,7 @@ Value pair_distances(Call& c) {
   return vector_norm(gaps, c.real("p", 2), {1}, false);
 }
 
-Value renormed(Call& c) {
+Value renormed_rows(Call& c) {
   const Value x = floats(c);
   Ints others = range(0, x.rank());
   std::erase(others, c.axis("dim", x.rank()));
@@ -173,7 +173,7 @@ Value renormed(Call& c) {
   return x * where(greater(norms, c.real("maxnorm")), c.real("maxnorm") / (norms + 1e-7), 1);
 }
 
-const Importers rows{
+const Importers loss_importers{
     {"mse_loss", [](Call& c) { return reduced_loss(c, square(error(c))); }},
     {"l1_loss", [](Call& c) { return reduced_loss(c, abs(error(c))); }},
     {"huber_loss", [](Call& c) { return reduced_loss(c, huber(error(c), c.real("delta", 1))); }},
@@ -201,7 +201,7 @@ const Importers rows{
     {"dist", [](Call& c) { return vector_norm(flatten(floats(c) - floats(c, "other")), c.real("p", 2), {0}, false); }},
     {"cdist _cdist_forward _euclidean_dist", all_distances},
     {"pdist _pdist_forward", pair_distances},
-    {"renorm", renormed},
+    {"renorm", renormed_rows},
 };
 
 }  // namespace

@@ -89,7 +89,7 @@ Value matrix_power(Call& c) {
   return result;
 }
 
-const Importers rows{
+const Importers matmul_importers{
     {"linear", linear_layer},
     {"matmul linalg_matmul vdot", [](Call& c) { return product_of(c, "self", "other"); }},
     {"mm bmm _int_mm", [](Call& c) { return product_of(c, "self", "mat2"); }},

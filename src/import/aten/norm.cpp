@@ -108,7 +108,7 @@ Values weight_norm(Call& c) {
   return {widen(c.self()) * (c.tensor("g", norm.dtype()) / norm), norm};
 }
 
-const Importers rows{
+const Importers norm_importers{
     {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
      "_native_batch_norm_legit_functional _batch_norm_no_update _batch_norm_with_update "
      "_batch_norm_with_update_functional _batch_norm_impl_index",

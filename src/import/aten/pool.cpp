@@ -193,7 +193,7 @@ Value max_unpool(Call& c) {
   return unflatten(scatter(blank, -1, flatten(c.tensor("indices"), -rank), x), -1, image);
 }
 
-const Importers rows{
+const Importers pool_importers{
     {"max_pool1d max_pool2d max_pool3d", [](Call& c) { return pooled(read_pool(c, false), c.self()); }},
     {"max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices", max_pool_with_indices},
     {"avg_pool1d avg_pool2d avg_pool3d", average_pool},

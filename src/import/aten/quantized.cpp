@@ -85,7 +85,7 @@ Value inner_tensor(Call& c) {
   return stored_parts(c.graph(), weight->parts.at(part), c.scope.state.options.all_f32).real;
 }
 
-const Importers rows{
+const Importers quantized_importers{
     {"quantized_decomposed.quantize_per_tensor quantized_decomposed.quantize_per_channel "
      "quantized_decomposed.quantize_per_channel_group quantized_decomposed.quantize_per_token torchao.quantize_affine",
      quantize},

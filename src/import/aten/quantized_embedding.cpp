@@ -32,7 +32,7 @@ Value lookup(Call& c) {
   return flatten(groups * scales, -2);
 }
 
-const Importers rows{
+const Importers quantized_embedding_importers{
     {"quantized_decomposed.embedding_byte quantized_decomposed.embedding_4bit quantized_decomposed.embedding_2bit",
      lookup}};
 

@@ -66,7 +66,7 @@ Value multinomial(Call& c) {
   return insertion_points(totals, fine_uniform(c.graph(), c.result().shape) * whole, true);
 }
 
-const Importers rows{
+const Importers random_importers{
     {"rand rand_like uniform", between},
     {"randn randn_like normal normal_functional", [](Call& c) { return normal(c, 0, 1); }},
     {"log_normal", [](Call& c) { return exp(normal(c, 1, 2)); }},

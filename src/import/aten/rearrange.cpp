@@ -229,7 +229,7 @@ Value channels_shuffled(Call& c) {
   return reshape(transpose(unflatten(x, 1, {groups, x.size(1) / groups}), 1, 2), x.shape());
 }
 
-const Importers rows{
+const Importers rearrange_importers{
     {"clone _to_copy lift_fresh lift_fresh_copy", [](Call& c) { return c.self(); }, Importer::linear},
     {"copy", [](Call& c) { return assigned(c.tensor("src"), c.self().shape()); }, Importer::linear},
     {"cat concat concatenate", joined, Importer::linear},

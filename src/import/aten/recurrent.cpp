@@ -120,7 +120,7 @@ Values one_step(Call& c) {
   return cell(linear(c.self(), c.tensor("w_ih"), c.optional("b_ih")), state);
 }
 
-const Importers rows{
+const Importers recurrent_importers{
     {"lstm gru rnn_tanh rnn_relu", layers},
     {"lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", one_step},
 };

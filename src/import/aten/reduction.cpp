@@ -98,7 +98,7 @@ Value trace(Call& c) {
   return sum(take(flatten(x), 0, diagonal), {0}, false);
 }
 
-const Importers rows{
+const Importers reduction_importers{
     {"sum", reduced<Reduce::sum>, Importer::linear},
     {"mean", reduced<Reduce::mean>, Importer::linear},
     {"prod", reduced<Reduce::prod>},

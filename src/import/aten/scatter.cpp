@@ -110,7 +110,7 @@ Value renormed(Call& c) {
   return put(x, 0, indices, cast(where(greater(norm, most), rows * (most / (norm + 1e-7)), rows), x.dtype()));
 }
 
-const Importers rows{
+const Importers scatter_importers{
     {"scatter.src scatter.value scatter_add", scattered, Importer::linear},
     {"scatter scatter_reduce", scattered},
     {"index_reduce", index_reduced},

@@ -170,7 +170,7 @@ Value histogram(Call& c) {
   return tally(minimum(bin, static_cast<double>(bins - 1)), cast(inside, DType::i64), bins);
 }
 
-const Importers rows{
+const Importers sorting_importers{
     {"sort argsort msort", sort},
     {"topk", top},
     {"kthvalue", kth_value},

@@ -147,7 +147,7 @@ Value times_log(Call& c) {
   return times_unless_zero(floats(c), unary(logarithm, y), y);
 }
 
-const Importers rows{
+const Importers special_importers{
     {"erfc special_erfc", in_f64<erfc>},
     {"special_erfcx", in_f64<erfcx>},
     {"erfinv special_erfinv", in_f64<erfinv>},

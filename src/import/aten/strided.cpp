@@ -130,7 +130,7 @@ Value reinterpreted(Call& c) {
   return joined;
 }
 
-const Importers rows{
+const Importers strided_importers{
     {"as_strided", strided, Importer::view | Importer::linear},
     {"as_strided_scatter", strided_scatter, Importer::linear},
     {"resize resize_as", resized, Importer::view | Importer::linear},

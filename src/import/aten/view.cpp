@@ -122,7 +122,7 @@ Values each_viewed(Call& c) {
   return all;
 }
 
-const Importers rows{
+const Importers view_importers{
     {"alias detach resolve_conj resolve_neg", [](Call& c) { return c.self(); }, view},
     {"real conj _conj", [](Call& c) { return c.self(); }, Importer::view},
     {"contiguous to type_as",

@@ -23,7 +23,7 @@ Graph arithmetic(const std::vector<std::string>& names, const std::string& metho
     graph.tensors.push_back({name, graph.tensors.size() < 2 ? Tensor::input : Tensor::output, Datatype::f32, {2}});
   return graph;
 }
-const std::vector<std::string> plain = {"input_0_a", "input_1_b", "output_0", "output_1"};
+const std::vector<std::string> plain_names = {"input_0_a", "input_1_b", "output_0", "output_1"};
 
 pte::Delegate compiled(const std::vector<Graph>& graphs, const CompileSpec& spec = sm8650) {
   Compiler compiler({.libraries = find_libraries(""), .soc = find_soc("SM8650"), .fp16 = true});
@@ -89,7 +89,7 @@ TEST(QnnEmulator, KeepsTheDelegatesBuffersApartForSessionsThatRunAtOnce) {
 }
 
 TEST(QnnEmulator, RefusesTensorsThatDoNotMatch) {
-  const pte::Delegate delegate = compiled({arithmetic(plain)});
+  const pte::Delegate delegate = compiled({arithmetic(plain_names)});
   EXPECT_THAT(Imported(delegate, 1).refusal(), HasSubstr("its graph has 2 inputs, but the program passes 1"));
   EXPECT_THAT(Imported(delegate, 2, {pair}).refusal(), HasSubstr("its graph has 2 outputs"));
   for (const Type& wrong : {pair.with(DType::i32), pair.with(DType::f16), pair.with(Shape{3})})
@@ -98,7 +98,7 @@ TEST(QnnEmulator, RefusesTensorsThatDoNotMatch) {
 }
 
 TEST(QnnEmulator, RefusesWhatItCannotLoadOnlyWhenItRuns) {
-  const pte::Delegate sound = compiled({arithmetic(plain)});
+  const pte::Delegate sound = compiled({arithmetic(plain_names)});
   const auto says = [](const char* text) { return AllOf(HasSubstr(text), HasSubstr("help: ")); };
   const Imported without_libraries(sound, 2, {pair, pair}, "forward", "/nonexistent");
   for (int call = 0; call < 2; ++call) EXPECT_THAT(without_libraries.refusal(), says("not in /nonexistent"));

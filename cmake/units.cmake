@@ -1,0 +1,43 @@
+# Most of a small file's compile time goes on the headers that it shares with its neighbours. So the files of a folder
+# are compiled a few at a time, and a private name must be unique in its folder.
+set(PTEC_FILES_PER_UNIT 12 CACHE STRING "How many neighbouring source files are compiled as one")
+
+# unite(OUT NAME FILE...) writes units/NAME/K.cpp, of nearly equal counts, and appends them to the list OUT.
+function(unite out name)
+  set(units ${${out}})
+  if(PTEC_FILES_PER_UNIT EQUAL 1)
+    list(APPEND units ${ARGN})
+  else()
+    list(LENGTH ARGN count)
+    math(EXPR last "(${count} - 1) / ${PTEC_FILES_PER_UNIT}")
+    math(EXPR each "(${count} + ${last}) / (${last} + 1)")
+    foreach(k RANGE ${last})
+      set(unit ${PROJECT_BINARY_DIR}/units/${name}/${k}.cpp)
+      math(EXPR first "${k} * ${each}")
+      list(SUBLIST ARGN ${first} ${each} files)
+      set(text "")
+      foreach(path IN LISTS files)
+        # Paths from the include folders, so that ccache serves every clone.
+        file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${path})
+        string(REGEX REPLACE "^(src|tests)/(.*)" "\\2" path ${path})
+        string(APPEND text "#include \"${path}\"\n")
+      endforeach()
+      file(CONFIGURE OUTPUT ${unit} CONTENT "${text}" @ONLY)
+      list(APPEND units ${unit})
+    endforeach()
+  endif()
+  set(${out} ${units} PARENT_SCOPE)
+endfunction()
+
+# unite_folders(OUT FILE...) does so for each folder among the files.
+function(unite_folders out)
+  list(TRANSFORM ARGN REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+  list(REMOVE_DUPLICATES folders)
+  set(united)
+  foreach(folder IN LISTS folders)
+    file(GLOB files ${folder}/*.cpp)
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${folder})
+    unite(united ${name} ${files})
+  endforeach()
+  set(${out} ${united} PARENT_SCOPE)
+endfunction()
