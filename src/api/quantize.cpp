@@ -188,7 +188,7 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
     statistics = within(given.statistics, [&] {
       if (sniff(saved) != FileKind::unknown)
         throw wrong_kind(saved, "a file of ptec's statistics", "write one with --calibrate and --save-statistics");
-      return Statistics::read(saved, graph_hash(graph));
+      return Statistics::read(saved, graph);
     });
   } else if (calibrates) {
     statistics = calibrate(graph, samples, wanted);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace ptec {
 
@@ -25,6 +26,14 @@ inline int64_t product(std::span<const int64_t> sizes) {
   return total;
 }
 
+// Refuses a tensor's sizes, none negative, if they pass the limits. An empty tensor's strides have to fit too.
+inline void check_sizes(std::span<const int64_t> sizes) {
+  limits::rank.check(sizes.size());
+  int64_t total = 1;
+  for (const int64_t size : sizes) total = checked_mul(total, size + (size == 0));
+  limits::elements.check(total);
+}
+
 // Division and remainder as in Python. `b` is not 0.
 constexpr int64_t floor_div(int64_t a, int64_t b) {
   if (b == -1) return static_cast<int64_t>(0 - static_cast<uint64_t>(a));
@@ -34,7 +43,7 @@ constexpr int64_t floor_mod(int64_t a, int64_t b) {
   if (b == -1) return 0;
   return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);
 }
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return floor_div(a, b) + (floor_mod(a, b) != 0); }
 constexpr uint64_t align_up(uint64_t size, uint64_t alignment) {
   return (size + alignment - 1) / alignment * alignment;
 }
@@ -48,6 +57,7 @@ inline Ints contiguous_strides(std::span<const int64_t> sizes) {
 
 // first, first + 1, ..., last - 1.
 inline Ints range(int64_t first, int64_t last) {
+  if (first < last) limits::table.check(static_cast<uint64_t>(last) - first);
   Ints numbers;
   while (first < last) numbers.push_back(first++);
   return numbers;

@@ -2,13 +2,12 @@
 
 #include <unordered_map>
 
+#include "base/limits.h"
+
 namespace ptec::pickle {
 namespace {
 
 using Kind = Value::Kind;
-
-// One byte can make a value, so without a limit a small file could ask for all memory.
-constexpr size_t max_values = 1 << 22;
 
 // clang-format off
 enum class Op : uint8_t {
@@ -29,7 +28,13 @@ class Machine {
   Machine(std::string_view code, std::deque<Value>& values) : code_(code), values_(values) {}
 
   const Value* run() {
-    for (Op op; (op = number<Op>()) != Op::stop;) step(op);
+    // One byte can make a value or refer to one, so without a limit a small file could ask for all memory.
+    for (uint64_t steps = 0;;) {
+      const Op op = number<Op>();
+      if (op == Op::stop) break;
+      limits::pickle_values.check(steps += op != Op::binput && op != Op::memoize && op != Op::long_binput);
+      step(op);
+    }
     return pop();
   }
 
@@ -54,10 +59,7 @@ class Machine {
     return text;
   }
 
-  void push(Value value) {
-    require(values_.size() < max_values, "a pickle holds too many values");
-    stack_.push_back(&values_.emplace_back(std::move(value)));
-  }
+  void push(Value value) { stack_.push_back(&values_.emplace_back(std::move(value))); }
   size_t available() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
   Value* top() {
     check(available() > 0);
@@ -99,6 +101,10 @@ class Machine {
   void push_global(std::string_view module, std::string_view name) {
     push({.kind = Kind::global, .text = name, .module = module});
   }
+  void remember(uint32_t key) {
+    memo_[key] = top();
+    limits::pickle_values.check(memo_.size());
+  }
   void recall(uint32_t key) {
     const auto found = memo_.find(key);
     check(found != memo_.end());
@@ -121,9 +127,9 @@ class Machine {
       case Op::pop: pop(); return;
       case Op::pop_mark: pop_to_mark(); return;
       case Op::dup: return stack_.push_back(top());
-      case Op::binput: memo_[number<uint8_t>()] = top(); return;
-      case Op::long_binput: memo_[number<uint32_t>()] = top(); return;
-      case Op::memoize: memo_.emplace(memo_.size(), top()); return;
+      case Op::binput: return remember(number<uint8_t>());
+      case Op::long_binput: return remember(number<uint32_t>());
+      case Op::memoize: return remember(memo_.size());
       case Op::binget: return recall(number<uint8_t>());
       case Op::long_binget: return recall(number<uint32_t>());
 

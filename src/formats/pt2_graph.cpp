@@ -188,6 +188,16 @@ Node read_node(Json json) {
   return node;
 }
 
+// Of branches and loops, counting this graph.
+uint64_t depth_of(const Graph& graph) {
+  uint64_t below = 0;
+  for (const Node& node : graph.nodes)
+    for (const auto& [name, input] : node.inputs)
+      if (const auto* body = input.as<std::shared_ptr<const Graph>>()) below = std::max(below, depth_of(**body));
+  return below + 1;
+}
+
+// The JSON parser has bounded the recursion.
 Graph read_graph(Json json) {
   Graph graph{.inputs = read_each(json["inputs"], read_argument),
               .outputs = read_each(json["outputs"], read_argument),
@@ -258,6 +268,7 @@ void check_schema(Json root, const std::string& torch_version) {
 
 TensorMeta read_tensor_meta(Json meta) {
   auto [dtype, foreign_dtype] = read_dtype(meta["dtype"]);
+  limits::rank.check(JsonArray(meta["sizes"]).size());
   return {.dtype = dtype,
           .foreign_dtype = std::move(foreign_dtype),
           .sizes = read_each(meta["sizes"], read_scalar),
@@ -272,6 +283,7 @@ Description read_description(Json root) {
   check_schema(root, program.torch_version);
   const Json module = root["graph_module"], signature = module["signature"];
   program.graph = read_graph(module["graph"]);
+  limits::nesting.check(depth_of(program.graph) - 1);
   program.inputs = read_each(signature["input_specs"], read_input_spec);
   program.outputs = read_each(signature["output_specs"], read_output_spec);
   require(

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/flat.h"
 #include "formats/pte.h"
 #include "formats/sniff.h"
 
@@ -15,55 +16,32 @@ namespace ft = fb::flat_tensor;
 
 constexpr size_t highest_rank = 16;
 
-// The verifier lets any field be absent.
-template <class T>
-const T& present(const T* field) {
-  require(field != nullptr, "it is damaged: a required field is missing");
-  return *field;
-}
-template <class Item, class T>
-std::vector<Item> items(const flatbuffers::Vector<T>* list) {
-  std::vector<Item> all(list ? list->size() : 0);
-  for (size_t k = 0; k < all.size(); ++k) {
-    // The verifier does not check that numbers of eight bytes are aligned.
-    if constexpr (std::is_arithmetic_v<T>) {
-      T number;
-      std::memcpy(&number, list->Data() + k * sizeof(T), sizeof(T));
-      all[k] = static_cast<Item>(number);
-    } else {
-      all[k] = list->Get(k);
-    }
-  }
-  return all;
-}
-template <class T>
-std::vector<const T*> tables(const flatbuffers::Vector<flatbuffers::Offset<T>>* list) {
-  return items<const T*>(list);
-}
 template <class T>
 const T& at(const std::vector<T>& list, uint64_t index, const char* what) {
   require(index < list.size(), "it is damaged: there is no {} {}", what, index);
   return list[index];
 }
-std::string text(const flatbuffers::String* field) { return field ? field->str() : ""; }
+template <class T>
+const T& at(const flatbuffers::Vector<flatbuffers::Offset<T>>* list, uint64_t index, const char* what) {
+  require(list && index < list->size(), "it is damaged: there is no {} {}", what, index);
+  return *list->Get(index);
+}
 
 // A flatbuffer, and the segments that follow it.
 struct Container {
-  Container(const Bytes& whole, std::string_view header, uint64_t base_at) : file(whole) {
+  Container(const Bytes& whole, std::string_view header, uint64_t base_at, bool (*verify)(flatbuffers::Verifier&))
+      : file(whole) {
     if (file.size() >= base_at + 8 && file.slice(8, 4).text() == header) base = file.read<uint64_t>(base_at);
     if (base > file.size()) throw Error("it is cut short").help("copy or download it again");
     head = file.slice(0, base ? base : file.size());
     require(head.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "it is damaged: its index is too large");
     if (reinterpret_cast<uintptr_t>(head.data()) % 16) head = Bytes::copy_of(head.span());
-  }
-  void verify(bool (*check)(flatbuffers::Verifier&)) const {
-    // A table takes at least 4 bytes, so this admits any real file and no tables that are shared without end.
-    flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(head.data()), head.size(), 16, head.size() / 4);
-    if (!check(verifier)) throw Error("it is damaged").help("copy or download it again");
+    if (!is_sound(head, verify)) throw Error("it is damaged").help("copy or download it again");
   }
   std::vector<Bytes> segments(const flatbuffers::Vector<flatbuffers::Offset<fb::DataSegment>>* list) const {
     std::vector<Bytes> all;
-    for (const fb::DataSegment* segment : tables(list)) {
+    for (size_t k = 0; list && k < list->size(); ++k) {
+      const fb::DataSegment* segment = list->Get(k);
       if (segment->offset() > file.size() - base || segment->size() > file.size() - base - segment->offset())
         throw Error("it is cut short").help("copy or download it again");
       all.push_back(file.slice(base + segment->offset(), segment->size()));
@@ -78,10 +56,10 @@ struct Container {
   uint64_t base = 0;
 };
 
-class Reader {
+class Reader : FlatCopier {
  public:
-  explicit Reader(const Bytes& file) : file_(file, "eh00", 24) {
-    file_.verify(fp::VerifyProgramBuffer);
+  Reader(const Bytes& file, uint64_t weights_size)
+      : FlatCopier(file.size() + weights_size), file_(file, "eh00", 24, fp::VerifyProgramBuffer) {
     source_ = fp::GetProgram(file_.head.data());
     if (source_->version() != 0) throw Error("it has format version {}", source_->version()).help("update ptec");
     segments_ = file_.segments(source_->segments());
@@ -91,8 +69,7 @@ class Reader {
 
   void add_weights(const Bytes& file) {
     require(file.size() >= 8 && file.slice(4, 4).text() == ft::FlatTensorIdentifier(), "it is not a .ptd file");
-    const Container weights(file, "FH01", 32);
-    weights.verify(ft::VerifyFlatTensorBuffer);
+    const Container weights(file, "FH01", 32, ft::VerifyFlatTensorBuffer);
     const ft::FlatTensor& index = *ft::GetFlatTensor(weights.head.data());
     const std::vector<Bytes> segments = weights.segments(index.segments());
     for (const ft::NamedData* entry : tables(index.named_data()))
@@ -135,13 +112,12 @@ class Reader {
     const uint32_t index = source.data_buffer_idx();
     if (index == 0) return std::nullopt;
     if (source.allocation_info())
-      return blob(subsegment(
-          *at(tables(source_->mutable_data_segments()), extra ? extra->mutable_data_segments_idx() : 0, "segment"),
-          index, size));
+      return blob(
+          subsegment(at(source_->mutable_data_segments(), extra ? extra->mutable_data_segments_idx() : 0, "segment"),
+                     index, size));
     if (const auto* table = source_->constant_segment(); table && table->offsets() && table->offsets()->size() > 0)
       return blob(subsegment(*table, index, size));
-    require(index < present(source_->constant_buffer()).size(), "it is damaged: there is no constant {}", index);
-    return blob(file_.inside(source_->constant_buffer()->Get(index)->storage()).slice(0, size));
+    return blob(file_.inside(at(source_->constant_buffer(), index, "constant").storage()).slice(0, size));
   }
 
   // Arena k lies from ends[k - 1] to ends[k].
@@ -152,6 +128,7 @@ class Reader {
     require(std::ranges::is_permutation(made.dim_order, range(0, std::ssize(made.sizes))) &&
                 std::ranges::all_of(made.sizes, [](int64_t size) { return size >= 0; }) && source.storage_offset() == 0,
             "it is damaged: a tensor has sizes [{}] in the order [{}]", join(made.sizes), join(made.dim_order));
+    check_sizes(made.sizes);
     const uint64_t size = checked_mul(product(made.sizes), byte_size(made.dtype));
     made.blob = data_of(source, size);
     if (const fp::AllocationDetails* place = source.allocation_info()) {
@@ -165,7 +142,7 @@ class Reader {
   }
 
   template <class T>
-  std::vector<int> indices(const flatbuffers::Vector<T>* list, int least = 0) const {
+  std::vector<int> indices(const flatbuffers::Vector<T>* list, int least = 0) {
     std::vector<int> checked;
     for (const int64_t each : items<int64_t>(list)) checked.push_back(index(each, least));
     return checked;
@@ -190,13 +167,13 @@ class Reader {
     return Null{};
   }
 
-  void add_chain(const fp::Chain& chain, const std::vector<const fp::Operator*>& operators, Method& method) const {
+  void add_chain(const fp::Chain& chain, const fp::ExecutionPlan& plan, Method& method) {
     const int64_t first = std::ssize(method.instructions);
     const std::vector<const fp::Instruction*> steps = tables(chain.instructions());
     for (const fp::Instruction* step : steps) {
       Instruction& made = method.instructions.emplace_back();
       if (const auto* call = step->instr_args_as_KernelCall()) {
-        const fp::Operator& op = *at(operators, call->op_index(), "operator");
+        const fp::Operator& op = at(plan.operators(), call->op_index(), "operator");
         made = KernelCall{text(op.name()), text(op.overload()), indices(call->args())};
       } else if (const auto* delegate = step->instr_args_as_DelegateCall()) {
         at(method.delegates, delegate->delegate_index(), "delegate");
@@ -215,12 +192,12 @@ class Reader {
     }
   }
 
-  Delegate delegate(const fp::BackendDelegate& source) const {
+  Delegate delegate(const fp::BackendDelegate& source) {
     const auto& place = present(source.processed());
     Delegate made{text(source.id()),
                   place.location() == fp::DataLocation::SEGMENT
                       ? at(segments_, place.index(), "segment")
-                      : file_.inside(at(tables(source_->backend_delegate_data()), place.index(), "payload")->data())};
+                      : file_.inside(at(source_->backend_delegate_data(), place.index(), "payload").data())};
     for (const fp::CompileSpec* spec : tables(source.compile_specs()))
       made.specs.emplace_back(text(spec->key()), file_.inside(spec->value()));
     return made;
@@ -238,7 +215,7 @@ class Reader {
     made.inputs = indices(plan.inputs());
     made.outputs = indices(plan.outputs());
     for (const fp::BackendDelegate* each : tables(plan.delegates())) made.delegates.push_back(delegate(*each));
-    for (const fp::Chain* chain : tables(plan.chains())) add_chain(*chain, tables(plan.operators()), made);
+    for (const fp::Chain* chain : tables(plan.chains())) add_chain(*chain, plan, made);
     if (const fp::ContainerMetadata* specs = plan.container_meta_type()) {
       made.in_spec = text(specs->encoded_inp_str());
       made.out_spec = text(specs->encoded_out_str());
@@ -286,7 +263,7 @@ Error missing_key(std::string_view key) {
 Program read(const Bytes& file, const Bytes& weights) {
   if (sniff(file) != FileKind::pte)
     throw wrong_kind(file, "an ExecuTorch program", "pass the .pte that ptec compile or ExecuTorch wrote");
-  Reader reader(file);
+  Reader reader(file, weights.size());
   if (weights.data()) within("its weights", [&] { reader.add_weights(weights); });
   return reader.finish();
 }

@@ -28,6 +28,7 @@ void validate(StoredTensor& tensor) {
   require(tensor.sizes.size() == tensor.strides.size() && tensor.offset >= 0 &&
               std::ranges::none_of(tensor.sizes, negative) && std::ranges::none_of(tensor.strides, negative),
           "its sizes, strides or offset are impossible");
+  check_sizes(tensor.sizes);
   if (!tensor.storage) tensor.storage = storage_of({});
   if (checked_mul(product(tensor.sizes), byte_size(tensor.dtype)) == 0) {
     tensor.offset = 0;

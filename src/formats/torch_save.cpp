@@ -42,6 +42,7 @@ int64_t integer(const Value& value) {
 
 Ints integers(const Value& tuple) {
   check(tuple.kind == Kind::tuple);
+  limits::rank.check(tuple.items.size());
   Ints numbers;
   for (const Value* number : tuple.items) numbers.push_back(integer(*number));
   return numbers;

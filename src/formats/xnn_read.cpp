@@ -1,31 +1,15 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "formats/flat.h"
 #include "formats/xnn_wire.h"
 
 namespace ptec::xnn {
 namespace {
 
-// The flatbuffer verifier lets any field be absent.
-template <class T>
-const T& present(const T* field) {
-  require(field != nullptr, "a required field is missing");
-  return *field;
-}
-
 int to_int(uint32_t number) {
   require(number <= INT32_MAX, "{} is too large for a window", number);
   return number;
-}
-
-Ints ints(const flatbuffers::Vector<uint32_t>* numbers) {
-  const auto& list = present(numbers);
-  return Ints(list.begin(), list.end());
-}
-
-Ints ints(const flatbuffers::Vector<uint32_t>* numbers, uint32_t count) {
-  require(present(numbers).size() == count, "a list of sizes does not have the {} that it claims", count);
-  return ints(numbers);
 }
 
 template <class Table>
@@ -37,7 +21,8 @@ Window padded_window(const Table& table) {
 
 class GraphReader {
  public:
-  GraphReader(const fx::XNNGraph& source, Bytes data) : source_(source), data_(std::move(data)) {}
+  GraphReader(const fx::XNNGraph& source, uint64_t size, Bytes data)
+      : source_(source), data_(std::move(data)), copier_(size) {}
 
   Graph finish() {
     require(source_.num_externs() <= present(source_.xvalues()).size() + most_unused,
@@ -54,10 +39,19 @@ class GraphReader {
   }
 
  private:
+  Ints ints(const flatbuffers::Vector<uint32_t>* numbers) const {
+    limits::rank.check(present(numbers).size());
+    return copier_.items<int64_t>(numbers);
+  }
+  Ints ints(const flatbuffers::Vector<uint32_t>* numbers, uint32_t count) const {
+    require(present(numbers).size() == count, "a list of sizes does not have the {} that it claims", count);
+    return ints(numbers);
+  }
+
   Data constant(uint32_t index) const {
     require(index > 0 && index < present(source_.constant_data()).size(), "it has no constant {}", index);
     const fx::ConstantDataOffset& entry = *source_.constant_data()->Get(index);
-    if (entry.named_key() && entry.named_key()->size() > 0) return {entry.named_key()->str(), entry.size()};
+    if (entry.named_key() && entry.named_key()->size() > 0) return {copier_.text(entry.named_key()), entry.size()};
     return {"", entry.size(), data_.slice(entry.offset(), entry.size())};
   }
 
@@ -65,8 +59,8 @@ class GraphReader {
   template <class Table>
   Data scales(const Table& table) const {
     if (table.scale_buffer_idx() != 0) return constant(table.scale_buffer_idx());
-    const auto& floats = present(table.scale());
-    const ByteSpan listed = std::as_bytes(std::span(floats.data(), floats.size()));
+    const std::vector<float> floats = copier_.items<float>(&present(table.scale()));
+    const ByteSpan listed = std::as_bytes(std::span(floats));
     return {"", listed.size(), Bytes::copy_of(listed)};
   }
 
@@ -92,6 +86,7 @@ class GraphReader {
     const int index = graph_.values.size(), datatype = static_cast<int>(tensor.datatype());
     require(datatype > 0 && *fx::EnumNameXNNDatatype(tensor.datatype()), "datatype {} is not supported", datatype);
     Value value{static_cast<Datatype>(datatype - 1), ints(tensor.dims(), tensor.num_dims())};
+    check_sizes(value.dims);
     if (tensor.constant_buffer_idx() != 0) value.constant = constant(tensor.constant_buffer_idx());
     require(quantization_of(value.datatype) == (quantized ? quantized->quant_params_type() : fx::XNNQuantParams::NONE),
             "the quantization of value {} does not suit its datatype", index);
@@ -220,6 +215,7 @@ class GraphReader {
   static constexpr uint32_t most_unused = 4096;
   const fx::XNNGraph& source_;
   Bytes data_;
+  mutable FlatCopier copier_;
   Graph graph_;
   std::vector<Argument> arguments_;
   std::unordered_map<uint32_t, int> indices_;  // Of values, by id.
@@ -231,11 +227,8 @@ Graph read(const Bytes& payload) try {
   require(payload.slice(4, 4).text() == header_magic, "its header is missing");
   // The copy is aligned, which the payload need not be.
   const Bytes copy = Bytes::copy_of(payload.slice(payload.read<uint32_t>(10), payload.read<uint32_t>(14)).span());
-  require(copy.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "its graph is too large");
-  // A table takes at least 4 bytes. The default limit would refuse a large graph.
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(copy.data()), copy.size(), 16, copy.size() / 4);
-  require(fx::VerifyXNNGraphBuffer(verifier), "its graph is damaged");
-  return GraphReader(*fx::GetXNNGraph(copy.data()),
+  require(is_sound(copy, fx::VerifyXNNGraphBuffer), "its graph is damaged");
+  return GraphReader(*fx::GetXNNGraph(copy.data()), copy.size(),
                      payload.slice(payload.read<uint32_t>(18), payload.read<uint64_t>(22)))
       .finish();
 } catch (const Error& error) {

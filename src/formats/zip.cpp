@@ -11,7 +11,6 @@ namespace ptec::zip {
 namespace {
 
 constexpr uint64_t max_deflate_ratio = 1032;  // The format cannot do better.
-constexpr uint64_t max_description_size = 1 << 30;
 
 Error damaged(std::string_view detail) {
   return Error("the file is damaged: {}", detail).help("copy or download it again, or save it anew");
@@ -83,6 +82,18 @@ void check_entry(const Entry& entry, uint16_t flags, uint64_t data_end) {
     throw damaged(fmt::format("the size of {} is impossible", entry.name));
 }
 
+void check_totals(const std::vector<Entry>& entries, uint64_t data_end, uint64_t stored_size) {
+  uint64_t packed = 0, unpacked = 0;
+  for (const Entry& entry : entries) {
+    if ((packed += entry.packed_size) > data_end) throw damaged("its entries overlap");
+    unpacked += entry.size;
+  }
+  if (const uint64_t most = limits::inflated_bytes + limits::inflation * stored_size; unpacked > most)
+    throw Error("it would unpack from {} to {}, and the limit is {}", human_bytes(stored_size), human_bytes(unpacked),
+                human_bytes(most))
+        .help("if you trust the file, save it without compression");
+}
+
 // The local header has its own lengths: PyTorch's alignment padding is there and not in the directory.
 Bytes packed_bytes(const Bytes& file, const Entry& entry) {
   const uint64_t at = entry.header_offset;
@@ -152,7 +163,7 @@ class EntryStorage final : public Storage {
 
 }  // namespace
 
-Archive::Archive(Bytes file) : file_(std::move(file)) {
+Archive::Archive(Bytes file, uint64_t stored_size) : file_(std::move(file)) {
   const Directory directory = find_directory(file_);
   const Bytes records = file_.slice(directory.offset, directory.size);
   entries_.reserve(directory.count);
@@ -178,6 +189,7 @@ Archive::Archive(Bytes file) : file_(std::move(file)) {
       throw damaged(fmt::format("it holds {} twice", entry.name));
     entries_.push_back(std::move(entry));
   }
+  check_totals(entries_, directory.offset, stored_size);
   // Only a whole archive goes without checksums, so one zeroed field still counts as damage.
   if (std::ranges::all_of(entries_, [](const Entry& entry) { return entry.crc == 0; }))
     for (Entry& entry : entries_) entry.has_crc = false;
@@ -204,8 +216,7 @@ std::optional<std::string> Archive::folder_of(std::string_view name) const {
 }
 
 Bytes Archive::read(const Entry& entry) const {
-  if (entry.size > max_description_size)
-    throw damaged(fmt::format("{} claims to be {}", entry.name, human_bytes(entry.size)));
+  within(entry.name, [&] { limits::description.check(entry.size); });
   Bytes bytes = unchecked_bytes(file_, entry);
   check_crc(bytes, entry);
   return bytes;
@@ -221,7 +232,7 @@ Archive Archive::nested(const Entry& entry) const {
   Bytes bytes = unchecked_bytes(file_, entry);
   if (entry.method != stored) check_crc(bytes, entry);
   if (!starts_like_zip(bytes)) throw damaged(fmt::format("{} is not what torch.save writes", entry.name));
-  return Archive(std::move(bytes));
+  return {std::move(bytes), entry.packed_size};
 }
 
 bool starts_like_zip(const Bytes& file) {

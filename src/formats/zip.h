@@ -20,7 +20,7 @@ struct Entry {
 // Opening reads the central directory alone. Folders, and the files that macOS adds, are left out.
 class Archive {
  public:
-  explicit Archive(Bytes file);
+  explicit Archive(const Bytes& file) : Archive(file, file.size()) {}
 
   const std::vector<Entry>& entries() const { return entries_; }
   const Entry* find(const std::string& name) const;
@@ -37,6 +37,9 @@ class Archive {
   Archive nested(const Entry& entry) const;
 
  private:
+  // `stored_size` is what the archive takes on the disk, where it may itself be compressed.
+  Archive(Bytes file, uint64_t stored_size);
+
   Bytes file_;
   std::vector<Entry> entries_;
   std::unordered_map<std::string, size_t> index_;

@@ -40,6 +40,11 @@ double evaluate(const Graph& graph, const Bindings& sizes) {
   return interpret(graph, {}, session)[0].values<double>()[0];
 }
 
+int64_t fixed_size(double number) {
+  require(std::abs(number) < 0x1p63, "a size comes to {}", number);
+  return static_cast<int64_t>(number);
+}
+
 }  // namespace
 
 Symbols::Symbols(const pt2::Program& program, const ImportOptions& options) : bounds_(options.bounds) {
@@ -193,10 +198,15 @@ Size Symbols::size(const Expr& expr) {
   if (name == "CeilDiv") return ceil_div(arg(0), arg(1));
   if (is_any(name, {"Mod", "PythonMod"})) return arg(0) % arg(1);
   if (name == "ModularIndexing") return arg(0) / arg(1) % arg(2);
-  if (name == "Abs") return max(arg(0), -arg(0));
   if (name == "Identity") return arg(0);
-  if (is_any(name, {"Pow", "PowByNatural"}) && arg(1).lower() >= 0 && arg(1).value() < 64)
-    return product(Shape(arg(1).value(), arg(0)));
+  // Each argument is worked out once, or nesting would multiply the work.
+  if (name == "Abs") {
+    const Size x = arg(0);
+    return max(x, -x);
+  }
+  if (is_any(name, {"Pow", "PowByNatural"}))
+    if (const Size exponent = arg(1); exponent.lower() >= 0 && exponent.value() < 64)
+      return product(Shape(exponent.value(), arg(0)));
   return rounded(expr);
 }
 
@@ -205,7 +215,7 @@ Size Symbols::rounded(const Expr& expr) {
   Graph graph;
   graph.set_outputs({value(expr, graph)});
   if (std::ranges::none_of(graph.nodes(), [](const Node* node) { return node->as<SizeValue>(); }))
-    return static_cast<int64_t>(evaluate(graph, {}));
+    return fixed_size(evaluate(graph, {}));
   const auto refusal = [&] {
     return Error("a size is worked out by {}, which has no exact integer form", expr.name)
         .help("fix the input sizes with --shape, or compute the size with // in the model");

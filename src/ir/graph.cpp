@@ -15,6 +15,17 @@ constexpr OpInfo boundary{
     .fields = [](void*, Fields&) {},
 };
 
+// A size that varies is checked when it gets its value.
+void check_limits(const Type& type) {
+  int64_t sizes[limits::rank.most];
+  limits::rank.check(type.shape.size());
+  for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+    sizes[axis] = type.shape[axis].is_static() ? type.shape[axis].constant() : 1;
+    require(sizes[axis] >= 0, "{} has a negative size", type);
+  }
+  check_sizes({sizes, type.shape.size()});
+}
+
 }  // namespace
 
 bool Node::unused() const {
@@ -31,7 +42,10 @@ Value Graph::new_value(Node& producer, Type type) {
   return Value(&slots_.emplace_back(Value::Slot{std::move(type), &producer, value_limit()}));
 }
 
-Value Graph::add_input(Type type) { return nodes_[0].outputs_.emplace_back(new_value(nodes_[0], std::move(type))); }
+Value Graph::add_input(Type type) {
+  check_limits(type);
+  return nodes_[0].outputs_.emplace_back(new_value(nodes_[0], std::move(type)));
+}
 
 Value Graph::retype_input(size_t k, Type type) { return nodes_[0].outputs_[k] = new_value(nodes_[0], std::move(type)); }
 
@@ -91,6 +105,8 @@ void Graph::insert_after(Node& node) {
 Node& Graph::add_node(const Op& op, const Values& inputs) {
   for (const Value input : inputs) ensure(input && &input.graph() == this, "an op's inputs belong to its graph");
   Types types = op.infer(types_of(inputs));
+  for (const Type& type : types) check_limits(type);
+  limits::nodes.check(nodes_.size());
   Node& node = nodes_.emplace_back(*this, op, node_limit());
   node.origin_ = origin_;
   set_inputs(node, inputs);

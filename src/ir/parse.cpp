@@ -7,8 +7,6 @@
 namespace ptec {
 namespace {
 
-constexpr int deepest_nesting = 64;
-
 // As a Fields, it reads the value of the attribute called `wanted_`.
 class Parser final : Fields {
  public:
@@ -74,12 +72,12 @@ class Parser final : Fields {
       require(symbols_.contains(name), "the symbol {} is not declared", name);
       return symbols_[name];
     }
-    require(++depth_ < deepest_nesting, "it is nested too deeply");
+    require(++size_depth_ <= 100, "a size is nested too deeply");
     const Size a = size();
     expect(",");
     const Size b = size();
     expect(")");
-    --depth_;
+    --size_depth_;
     require(name == "div" || name == "mod" || name == "min" || name == "max", "there is no function {}", name);
     return name == "div" ? a / b : name == "mod" ? a % b : name == "min" ? min(a, b) : max(a, b);
   }
@@ -115,6 +113,8 @@ class Parser final : Fields {
   Constant constant() {
     const Type declared = type();
     const Ints sizes = fixed(declared.shape);
+    require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }), "{} has a negative size", declared);
+    check_sizes(sizes);
     const DType dtype = declared.dtype;
     if (accept("#")) {
       const uint64_t seed = hash_bytes(bytes_of(word()));
@@ -136,7 +136,7 @@ class Parser final : Fields {
   }
 
   Body graph() {
-    require(++depth_ < deepest_nesting, "it is nested too deeply");
+    limits::nesting.check(depth_++);
     auto graph = std::make_shared<Graph>();
     std::map<std::string_view, Value> values;
     const auto operands = [&] {
@@ -234,7 +234,7 @@ class Parser final : Fields {
 
   std::string_view whole_, rest_, wanted_;
   std::map<std::string, Size> symbols_;
-  int depth_ = 0;
+  int depth_ = 0, size_depth_ = 0;
 };
 
 }  // namespace

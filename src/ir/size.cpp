@@ -156,6 +156,7 @@ Size operator+(const Size& a, const Size& b) {
 
 Size operator*(const Size& a, const Size& b) {
   if (a.is_static() && b.is_static()) return checked_mul(a.constant_, b.constant_);
+  require(a.terms().size() * b.terms().size() <= 4 * most_terms, "a size expression is too long");
   std::vector<Term> left = a.terms(), right = b.terms(), terms;
   left.push_back({a.constant_});
   right.push_back({b.constant_});
@@ -251,7 +252,8 @@ std::string to_string(const Size& size) {
   std::string text;
   for (const Term& term : size.terms()) {
     text += term.coefficient < 0 ? "-" : text.empty() ? "" : "+";
-    if (std::abs(term.coefficient) != 1) text += std::to_string(std::abs(term.coefficient)) + "*";
+    if (term.coefficient != 1 && term.coefficient != -1)
+      text += std::to_string(term.coefficient).substr(term.coefficient < 0) + "*";
     for (const auto& atom : term.factors) text += atom->text + "*";
     text.pop_back();
   }

@@ -52,6 +52,7 @@ Type Pool::infer(const Types& in) const {
   if (average) expect_float(in[0]);
   require(size.size() == window.rank() && std::ranges::min(size) > 0, "a window of [{}] does not fit {}", join(size),
           in[0]);
+  limits::window.check(std::ranges::max(size));
   Type out = in[0];
   for (int64_t k = 0; k < window.rank(); ++k)
     out.shape[window.spatial_axis(k)] = window.positions(k, in[0].size(window.spatial_axis(k)), size[k]);

@@ -22,7 +22,8 @@ void Window::fields(Fields& f) {
 
 void Window::check(const Type& x) const {
   const auto valid = [&](const Ints& list, int64_t least) {
-    return list.size() == rank() && std::ranges::all_of(list, [&](int64_t n) { return n >= least && n <= INT32_MAX; });
+    return list.size() == rank() &&
+           std::ranges::all_of(list, [&](int64_t n) { return n >= least && n <= limits::window.most; });
   };
   require(rank() >= 1 && x.rank() == rank() + 2, "a window over {} axes does not fit {}", rank(), x);
   require(valid(stride, 1) && valid(dilation, 1) && valid(before, 0) && valid(after, 0),

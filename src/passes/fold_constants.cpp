@@ -8,9 +8,6 @@
 namespace ptec {
 namespace {
 
-// How much larger than its inputs a folded result may be. Past this, computing it at each call is the lesser evil.
-constexpr uint64_t most_growth = 16 << 20, most_broadcast_growth = 1 << 20;
-
 constexpr size_t most_recomputed = 8;
 
 Values fold(Node& node, uint64_t growth) {
@@ -43,15 +40,16 @@ Values fold(Node& node, uint64_t growth) {
 }  // namespace
 
 // A broadcast waits, as most of its users can do without it.
-Values fold_constants(Node& node) { return node.as<Expand>() ? Values{} : fold(node, most_growth); }
+Values fold_constants(Node& node) { return node.as<Expand>() ? Values{} : fold(node, limits::folding_growth); }
 
 const Pass fold_broadcasts{
     .name = "fold-broadcasts",
     .after = {{"choose-layouts", "every pass before may still remove a broadcast"}},
     .run =
         [](Graph& graph) {
-          return rewrite(
-              graph, {[](Node& node) { return fold(node, node.as<Expand>() ? most_broadcast_growth : most_growth); }});
+          return rewrite(graph, {[](Node& node) {
+                           return fold(node, node.as<Expand>() ? limits::broadcast_growth : limits::folding_growth);
+                         }});
         },
 };
 

@@ -184,7 +184,7 @@ void Statistics::write(OutputFile& file) const {
   file.write_at(0, bytes_of(out.text));
 }
 
-Statistics Statistics::read(const Bytes& file, uint64_t graph_hash) {
+Statistics Statistics::read(const Bytes& file, const Graph& graph) {
   const auto refusal = [](std::string_view why) {
     return Error("{}", why).help("calibrate again, with --calibrate and --save-statistics");
   };
@@ -196,16 +196,25 @@ Statistics Statistics::read(const Bytes& file, uint64_t graph_hash) {
   if (hash_bytes(file.span().first(file.size() - 8)) != file.read<uint64_t>(file.size() - 8))
     throw refusal("it is damaged");
   Statistics all{in.next<uint64_t>(), in.next<uint64_t>()};
-  if (all.graph_hash != graph_hash) throw refusal("it was recorded on another model, or with other sizes");
+  if (all.graph_hash != ptec::graph_hash(graph)) throw refusal("it was recorded on another model, or with other sizes");
+  // A few bytes make a whole histogram, so there must be no more of them than the graph has values.
+  const auto next_place = [&](const auto& earlier) {
+    const auto place = in.next<uint32_t>();
+    if (place >= graph.value_limit() || earlier.contains(place)) throw refusal("it is damaged");
+    return place;
+  };
+  const auto is_sound = [](Range range) {
+    return range.low <= 0 && range.high >= 0 && std::isfinite(range.low + range.high);
+  };
   for (auto left = in.next<uint64_t>(); left > 0; --left) {
-    Histogram& histogram = all.histograms[in.next<uint32_t>()];
+    Histogram& histogram = all.histograms[next_place(all.histograms)];
     histogram = {in.next<Range>(), std::vector<uint64_t>(bins)};
     const std::vector<uint64_t> pairs = in.list<uint64_t>();
-    if (!(histogram.extremes.low <= 0 && histogram.extremes.high >= 0)) throw refusal("it is damaged");
+    if (!is_sound(histogram.extremes)) throw refusal("it is damaged");
     for (size_t k = 0; k + 1 < pairs.size(); k += 2) histogram.counts[pairs[k] % bins] = pairs[k + 1];
   }
   for (auto left = in.next<uint64_t>(); left > 0; --left) {
-    Channels& each = all.channels[in.next<uint32_t>()];
+    Channels& each = all.channels[next_place(all.channels)];
     each = {in.next<uint64_t>(), in.list<float>(), in.list<float>(), in.list<double>(), in.list<float>()};
     const size_t size = each.sums.size();
     if (each.low.size() != size || each.high.size() != size ||

@@ -40,7 +40,7 @@ struct Channels {
 
 struct Statistics {
   // Refuses a damaged file, or one that was recorded on another graph.
-  static Statistics read(const Bytes& file, uint64_t graph_hash);
+  static Statistics read(const Bytes& file, const Graph& graph);
   void write(OutputFile& file) const;
 
   uint64_t graph_hash = 0, samples = 0;

@@ -15,7 +15,6 @@ namespace {
 
 // A jump on a known number is followed, which unrolls its loop.
 constexpr int64_t most_repeated_steps = 100'000;
-constexpr int most_nesting = 32;
 
 class MethodImporter {
  public:
@@ -106,7 +105,7 @@ class MethodImporter {
 
   // Instructions `at` to `end` - 1. No jump may leave them.
   void run(int at, const int end, bool in_loop = false) {
-    require(++nesting_ <= most_nesting, "its branches and loops nest over {} deep", most_nesting);
+    limits::nesting.check(nesting_++);
     const int start = at;
     while (at < end) {
       require(++steps_ <= most_repeated_steps + std::ssize(source_.instructions), "it loops for too long");
