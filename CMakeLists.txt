@@ -3,6 +3,7 @@ project(ptec VERSION 0.1.0 LANGUAGES CXX)
 
 option(PTEC_TESTS "Define the unit tests" ON)
 option(PTEC_PYTHON "Define the Python module, which needs nanobind" OFF)
+option(PTEC_FUZZER "Define the fuzzer, which needs clang" OFF)
 option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no library built for the target" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -46,6 +47,7 @@ if(PTEC_KERNELS_ONLY)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/units.cmake)
 
 # src/formats/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -83,6 +85,7 @@ file(CONFIGURE OUTPUT ${generated}/text_server.inc CONTENT "R\"python(@server@)p
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels|python)/[^/]*$")
+unite_folders(sources ${sources})
 add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
@@ -103,15 +106,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 file(GLOB_RECURSE shell CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(ptec ${shell})
+# Only this one reads CLI11's headers, which take longer than all the rest.
+list(FILTER shell EXCLUDE REGEX /parse.cpp$)
+unite(shell_units src/cli ${shell})
+add_executable(ptec src/cli/parse.cpp ${shell_units})
 target_compile_definitions(ptec PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
 # Parsing flags takes no time to run, and long to optimize.
 target_compile_options(ptec PRIVATE -O0)
-# The commands are small files with the same headers, so they are compiled as one, except for clang-tidy.
-if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
-  set_target_properties(ptec PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  set_source_files_properties(src/cli/parse.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-endif()
 target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11)
 
 if(PTEC_PYTHON)
@@ -129,11 +130,24 @@ endif()
 
 if(PTEC_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
-  add_executable(unit_tests EXCLUDE_FROM_ALL ${tests})
+  list(FILTER tests EXCLUDE REGEX /fuzz/driver.cpp$)
+  unite(test_units tests ${tests})
+  add_executable(unit_tests EXCLUDE_FROM_ALL ${test_units})
   target_include_directories(unit_tests PRIVATE tests)
   target_compile_definitions(unit_tests PRIVATE PTEC_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   # Tests take longer to compile than to run.
   target_compile_options(unit_tests PRIVATE -O0)
   target_precompile_headers(unit_tests PRIVATE <fmt/core.h> <gmock/gmock.h> <deque> <span>)
   target_link_libraries(unit_tests PRIVATE ptec_core GTest::gmock GTest::gtest_main)
+endif()
+
+if(PTEC_FUZZER)
+  add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/driver.cpp tests/fuzz/files.cpp tests/fuzz/graphs.cpp)
+  target_include_directories(fuzzer PRIVATE tests)
+  target_link_libraries(fuzzer PRIVATE ptec_core -fsanitize=fuzzer)
+  # Comparisons in the mutators say nothing about an input.
+  set_source_files_properties(tests/fuzz/driver.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+  # With sanitizers, these would take minutes to optimize, and little of the fuzzer's time goes on them.
+  list(FILTER sources INCLUDE REGEX "/src/(api|backends/qnn|engine)/")
+  set_source_files_properties(${sources} ${kernels} PROPERTIES COMPILE_OPTIONS -O0)
 endif()

@@ -223,7 +223,9 @@ def test_it_does_without_threads(faulty, args):
 
 @pytest.mark.parametrize("fault", [{"NO_THREADS": 1}, {"KILL_WORKER_AT": 3}, {"KILL_WORKER_AT": 5}])
 def test_no_layer_is_blamed_for_a_worker_that_is_cut_off(faulty, fault):
-    done = ptec("compile", "tiny.pt2", "-o", "out/m.pte", "--backend", "qnn", "--qnn-libs", QNN_LIBS, env=faulty(**fault))
+    done = ptec(
+        "compile", "tiny.pt2", "-o", "out/m.pte", "--backend", "qnn", "--qnn-libs", QNN_LIBS, env=faulty(**fault)
+    )
     assert done.returncode == 1 and "Qualcomm's compiler was ended by" in done.stderr
     assert outputs() == OLD
 

@@ -118,7 +118,9 @@ def sum_of_two(tmp_path_factory):
 @pytest.mark.parametrize("order", "CF")
 def test_arrays_of_any_order_and_width(sum_of_two, save, order):
     values = np.arange(6).reshape(2, 3) * 50
-    for k, dtypes in enumerate([("<f4", "<i8"), (">f4", ">i8"), ("<f8", "<i4"), (">f8", ">i4"), (">f2", ">u2"), ("f4", "u8")]):
+    for k, dtypes in enumerate(
+        [("<f4", "<i8"), (">f4", ">i8"), ("<f8", "<i4"), (">f8", ">i4"), (">f2", ">u2"), ("f4", "u8")]
+    ):
         save(f"{k}.npz", *(values.astype(dtype, order=order) for dtype in dtypes))
     calls = json.loads(ptec("run", sum_of_two, *Path().glob("*.npz"), "--json").stdout)["calls"]
     assert [call["outputs"][0]["values"] for call in calls] == [list(range(0, 600, 100))] * 6
