@@ -105,6 +105,41 @@ def test_each_decomposed_form_is_exact():
     check(Fn(body, **parts), torch.randn(3, 8))
 
 
+@pytest.mark.parametrize("decompose", [False, True])
+def test_fake_quantize_is_exact(decompose):
+    def body(x, given, scales, zeros):
+        limits = [(-128, 127), (0, 255), (-8, 7), (0, 65535)]
+        return (
+            *(torch.fake_quantize_per_tensor_affine(x, 0.03, 3, *pair) for pair in limits),
+            torch.fake_quantize_per_tensor_affine(x, given, zeros[0], 0, 127),
+            torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -128, 127),
+        )
+
+    net = Fn(body, scales=torch.rand(3) / 50 + 0.01, zeros=torch.tensor([3, 0, -9], dtype=torch.int32))
+    check(net, torch.randn(8, 3) * 3, torch.tensor(0.02), decompose=decompose)
+
+
+@pytest.mark.parametrize("decompose", [False, True])
+def test_a_fake_quantized_layer_runs_in_integers(tmp_path, decompose):
+    def body(x, line, scales, zeros, scale):
+        weight = torch.fake_quantize_per_channel_affine(line.weight, scales, zeros, 0, -127, 127)
+        y = nn.functional.linear(
+            torch.fake_quantize_per_tensor_affine(x, scale, zeros[0], -128, 127), weight, line.bias
+        )
+        return torch.fake_quantize_per_tensor_affine(y, 0.02, 128, 0, 255)
+
+    line, x = nn.Linear(128, 128), torch.randn(4, 128)
+    parts = {"scales": line.weight.detach().abs().amax(1) / 127, "zeros": torch.zeros(128, dtype=torch.int32)}
+    net = Fn(body, line=line, scale=torch.tensor(0.03), **parts)
+    check(net, x, floor_db=ROUNDED_DB, delegated=True, decompose=decompose)
+    stays_small(tmp_path, net, x, 25_000)
+
+
+def test_fake_quantize_refuses_float_zero_points():
+    net = Fn(lambda x, zeros: torch.fake_quantize_per_channel_affine(x, zeros + 1, zeros, 0, 0, 9), zeros=torch.rand(2))
+    refused(net, torch.randn(2, 3), match="zero points are floats")
+
+
 @pytest.mark.parametrize(
     ("scale", "zero", "message"),
     [(0.0, 0, "scale of 0"), (-1.0, 0, "scale of -1"), (torch.inf, 0, "scale of inf"), (0.1, 300, "zero point of 300")],

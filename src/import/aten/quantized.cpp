@@ -61,6 +61,24 @@ Value dequantize(Call& c) {
   return add_op(DequantizeBy{blocks, c.dtype()}, with_scales(c, x, blocks));
 }
 
+// A quantize and its dequantize, as quantization-aware training leaves them. Only training reads the mask that may
+// follow.
+Value fake_quantize(Call& c) {
+  const Value x = c.self();
+  if (is_float(c.tensor("zero_point").dtype()))
+    throw Error("its zero points are floats").help("round them, and pass them as int32");
+  const int64_t min = c.integer("quant_min"), max = c.integer("quant_max");
+  const DType integers = min >= INT8_MIN && max <= INT8_MAX ? DType::i8
+                         : min >= 0 && max <= UINT8_MAX     ? DType::u8
+                                                            : DType::i32;
+  const Blocks blocks = blocks_of(c, x, integers);
+  Values in = with_scales(c, x, blocks);
+  in[0] = add_op(QuantizeBy{blocks, integers}, in);
+  const Value rounded = add_op(DequantizeBy{blocks, x.dtype()}, in);
+  if (!c.has("fake_quant_enabled")) return rounded;
+  return where(reshape(c.tensor("fake_quant_enabled", DType::boolean), {}), rounded, x);
+}
+
 Values choose(Call& c) {
   const Value x = c.self();
   const pt2::Argument* named = c.has("target_dtype") ? c.raw("target_dtype") : c.raw("dtype");
@@ -97,6 +115,10 @@ const Importers quantized_importers{
      "quantized_decomposed.choose_qparams_per_token quantized_decomposed.choose_qparams_per_token_asymmetric "
      "torchao.choose_qparams_affine",
      choose},
+    {"fake_quantize_per_tensor_affine fake_quantize_per_tensor_affine_cachemask "
+     "fake_quantize_per_channel_affine fake_quantize_per_channel_affine_cachemask "
+     "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams",
+     fake_quantize},
     {"export.access_subclass_inner_tensor", inner_tensor},
 };
 
