@@ -46,12 +46,13 @@ std::set<std::string> read_index(std::string_view json) {
   const Settings map = Settings(json).part("weight_map");
   for (const auto& [tensor, quoted] : map.unread()) {
     // The name may be a link that leads anywhere, as those in Hugging Face's cache do.
-    require(quoted.size() > 2 && quoted[0] == '"' && quoted.find_first_of("/\\") == quoted.npos && quoted != R"(".")" &&
-                quoted != R"("..")",
-            "it puts {} in {:.80}, which is not the name of a file in the folder", tensor, quoted);
+    if (quoted.size() <= 2 || quoted[0] != '"' || quoted.find_first_of("/\\") != quoted.npos || quoted == R"(".")" ||
+        quoted == R"("..")")
+      throw Error("it puts {} in {:.80}, which is not the name of a file in the folder", tensor, quoted)
+          .help("keep every shard beside config.json, and list it by its name alone");
     shards.insert(quoted.substr(1, quoted.size() - 2));
   }
-  require(!shards.empty(), "it lists no tensors");
+  if (shards.empty()) throw Error("it lists no tensors").help("download it again");
   return shards;
 }
 
@@ -60,7 +61,11 @@ std::set<std::string> weight_files(const std::string& folder) {
   if (!file_exists(folder + index_file))
     throw Error("it has neither {} nor {}", single_file, index_file)
         .help("download the weights too; if they are .bin files, load the model and call save_pretrained()");
-  return read_json(folder, index_file, read_index);
+  std::set<std::string> shards = read_json(folder, index_file, read_index);
+  for (const std::string& shard : shards)
+    if (!file_exists(folder + shard))
+      throw Error("its shard {} is missing", shard).help("download every file that {} lists", index_file);
+  return shards;
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ FileKind sniff(const Bytes& file) {
   if (has(0, "\x93NUMPY")) return npy;
   if (has(8, "{") && file.read<uint64_t>(0) < 1 << 30) return FileKind::safetensors;
   if (has(0, "\x1f\x8b") || has(0, "\x28\xb5\x2f\xfd") || has(0, "\3757zXZ") || has(0, "7z\xbc\xaf") ||
-      (has(0, "BZh") && has(4, "1AY&SY")) || has(257, "ustar"))
+      (has(0, "BZh") && has(4, "1AY&SY")) || (has(257, "ustar") && head.find('\0') < 257))
     return compressed;
   if (has(0, "\xff\xfe") || has(0, "\xfe\xff")) return utf16;
   if (head.find_first_not_of('\0') == head.npos) return zeros;

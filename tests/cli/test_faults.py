@@ -255,6 +255,13 @@ def test_an_output_that_is_an_input(words, victim, name, link):
     assert Path(victim).read_bytes() == before and outputs()["0.npz"] == b"old"
 
 
+def test_a_model_that_has_the_default_outputs_name():
+    os.rename("m.pt2", "m.pte")
+    done = ptec("compile", "m.pte")
+    assert done.returncode == 1 and "the output m.pte is also an input" in done.stderr
+    assert Path("m.pte").read_bytes() == DIGITS.read_bytes()
+
+
 def test_two_outputs_with_one_name():
     done = ptec("compile", "m.pt2", "-o", "new", "--weights", "out/../new")
     assert done.returncode == 1 and "is also another output" in done.stderr

@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 import subprocess
+import tarfile
 import warnings
 import zipfile
 from pathlib import Path
@@ -30,6 +31,11 @@ def zipped(path, *names):
             archive.writestr(name, "pt2")
 
 
+def tarred(path):
+    with tarfile.open(path, "w") as archive:
+        archive.add(DIGITS, "model.pt2")
+
+
 def torchscript(path):
     with warnings.catch_warnings(action="ignore"):  # It is deprecated.
         torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(path)
@@ -47,6 +53,9 @@ WRONG = [
     ("did not finish", bytes(5000)),
     ("cut short", DIGITS.read_bytes()[:9000]),
     ("unpack it", gzip.compress(b"x")),
+    ("unpack it", tarred),
+    ("plain text", b"." * 256 + b"mustard"),  # Where a tar file has its magic.
+    ("unzip it", lambda path: zipped(path, "model.pt2")),
     ("pickle", pickle.dumps([1])),
     ("GGUF", b"GGUF\3\0\0\0"),
     ("ONNX", b"\x08\x0a\x12\x07pytorch"),

@@ -182,7 +182,17 @@ def test_a_shard_is_in_the_folder(llama):
     outside = (llama / "model.safetensors").rename(llama.parent / "outside")
     for name in ("../outside", str(outside), "..", "..\\outside", "outside\0", "", 1):
         (llama / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"lm_head.weight": name}}))
-        assert "not the name of a file in the folder" in refusal(llama)
+        assert "not the name of a file in the folder\n  help: keep every shard" in refusal(llama)
+
+
+def test_a_folder_and_its_shards_may_have_any_name(llama):
+    expected = compiled(llama).read_bytes()
+    folder, shard = llama.rename(llama.with_name("naïve 模型")), "one öf 1.safetensors"
+    weights = (folder / "model.safetensors").rename(folder.parent / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"lm_head.weight": shard}}))
+    assert f"its shard {shard} is missing\n  help: download" in refusal(folder)
+    weights.rename(folder / shard)
+    assert compiled(folder).read_bytes() == expected
 
 
 def test_a_tied_weight_may_be_stored_twice_if_it_is_the_same(llama):
