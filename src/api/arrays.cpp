@@ -1,9 +1,8 @@
-#include "api/arrays.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "api/load.h"
+#include "api/loading/load.h"
+#include "api/running/ports.h"
 #include "base/file.h"
 #include "formats/npz.h"
 #include "formats/safetensors.h"

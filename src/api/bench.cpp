@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/arrays.h"
 #include "api/json.h"
-#include "api/samples.h"
-#include "api/token_runner.h"
+#include "api/running/ports.h"
+#include "api/running/stand_ins.h"
+#include "api/running/token_runner.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "api/compare.h"
-#include "api/decoder.h"
+#include "api/compiling/lower.h"
+#include "api/compiling/npu_decoder.h"
+#include "api/compiling/profile.h"
+#include "api/compiling/quantize.h"
 #include "api/input_files.h"
-#include "api/load.h"
-#include "api/lower.h"
-#include "api/npu_decoder.h"
-#include "api/profile.h"
-#include "api/quantize.h"
+#include "api/loading/decoder.h"
+#include "api/loading/load.h"
+#include "api/verifying/compare.h"
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "backends/xnnpack/verify_payload.h"

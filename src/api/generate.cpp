@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "api/input_files.h"
-#include "api/sampler.h"
-#include "api/token_runner.h"
+#include "api/running/sampler.h"
+#include "api/running/token_runner.h"
 #include "base/stopwatch.h"
 
 namespace ptec {

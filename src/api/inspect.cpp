@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "api/load.h"
-#include "api/stored_program.h"
+#include "api/loading/load.h"
+#include "api/loading/stored_program.h"
 #include "backends/qnn/emulator.h"
 #include "backends/qnn/qnn.h"
 #include "ir/text.h"

@@ -1,8 +1,8 @@
 #include "api/model.h"
 
-#include "api/arrays.h"
 #include "api/input_files.h"
-#include "api/runner.h"
+#include "api/running/ports.h"
+#include "api/running/runner.h"
 
 namespace ptec {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "api/targets.h"
+#include "api/compiling/targets.h"
 #include "backends/legalize.h"
 #include "backends/portable/portable.h"
 #include "import/call.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/targets.h"
-#include "api/token_calls.h"
-#include "api/token_runner.h"
+#include "api/compiling/targets.h"
+#include "api/running/token_calls.h"
+#include "api/running/token_runner.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/stopwatch.h"

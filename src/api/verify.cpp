@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/changed_weight.h"
-#include "api/compare.h"
 #include "api/json.h"
-#include "api/load.h"
+#include "api/loading/load.h"
+#include "api/verifying/changed_weight.h"
+#include "api/verifying/compare.h"
 
 namespace ptec {
 

@@ -1,4 +1,4 @@
-#include "api/sampler.h"
+#include "api/running/sampler.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,173 @@
+#include "api/compiling/op_list.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "backends/quantized.h"
+#include "formats/xnn.h"
+#include "ops/control.h"
+#include "ops/quantize.h"
+
+namespace ptec {
+namespace {
+
+std::vector<Node*> without_constants(const Graph& graph) {
+  std::vector<Node*> nodes = graph.nodes();
+  std::erase_if(nodes, [](const Node* node) { return node->as<Constant>() != nullptr; });
+  return nodes;
+}
+
+// The bytes in use at each time before `end`.
+std::vector<uint64_t> live_bytes(const std::vector<Lifetime>& lifetimes, size_t end) {
+  std::vector<uint64_t> bytes(end + 2);
+  for (const Lifetime& life : lifetimes) {
+    bytes[life.first] += life.size;
+    bytes[life.last + 1] -= life.size;
+  }
+  std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+  return bytes;
+}
+
+std::string kind_of(const Op& op) {
+  if (const auto* unary = op.as<Unary>()) return std::string(to_string(unary->fn));
+  if (const auto* binary = op.as<Binary>()) return std::string(to_string(binary->fn));
+  if (const auto* fused = op.as<Quantized>()) return "quantized " + kind_of(fused->inner);
+  return std::string(op.info().name);
+}
+
+class Lister {
+ public:
+  Lister(const Emitted& emitted, const ProgramBuilder& builder, size_t earlier_blobs)
+      : builder_(builder),
+        method_(builder.program.methods.back()),
+        planned_(live_bytes(emitted.buffers, method_.instructions.size())),
+        counted_(earlier_blobs, true) {
+    counted_.resize(builder.program.blobs.size());
+    for (const Emitted::Code& code : emitted.nodes) {
+      if (const auto* part = code.node->as<Partition>())
+        add_partition(*part, code);
+      else if (is_work(*code.node))
+        add_kernel(code);
+    }
+  }
+
+  std::vector<MethodReport::Op> ops;
+
+ private:
+  MethodReport::Op& add(const Node& node, const std::string& backend, const Emitted::Code& code) {
+    const Origin& origin = node.origin();
+    MethodReport::Op& op = ops.emplace_back();
+    op = {{origin.module, origin.op, origin.source}, backend, kind_of(node.op())};
+    if (!node.outputs().empty()) op.type = to_string(Type{node.output().dtype(), node.output().shape()});
+    op.planned_bytes = *std::max_element(planned_.begin() + code.first, planned_.begin() + code.end);
+    return op;
+  }
+
+  // The blob's size, the first time.
+  uint64_t count(int blob) {
+    if (counted_[blob]) return 0;
+    counted_[blob] = true;
+    return builder_.program.blobs[blob].size;
+  }
+
+  uint64_t count_value(int index) {
+    if (index < 0) return 0;
+    const pte::Value& value = method_.values[index];
+    if (const auto* tensor = std::get_if<pte::Tensor>(&value))
+      return tensor->blob && !tensor->offset ? count(*tensor->blob) : 0;
+    const auto* list = std::get_if<pte::TensorList>(&value);
+    const auto* optional = std::get_if<pte::OptionalTensorList>(&value);
+    uint64_t bytes = 0;
+    if (list || optional)
+      for (const int item : list ? list->items : optional->items) bytes += count_value(item);
+    return bytes;
+  }
+
+  void add_kernel(const Emitted::Code& code) {
+    MethodReport::Op& op = add(*code.node, "portable", code);
+    for (int at = code.first; at < code.end; ++at)
+      if (const auto* call = std::get_if<pte::KernelCall>(&method_.instructions[at]))
+        for (const int argument : call->args) op.weight_bytes += count_value(argument);
+  }
+
+  void add_partition(const Partition& part, const Emitted::Code& code) {
+    const int delegate = std::get<pte::DelegateCall>(method_.instructions[code.end - 1]).delegate;
+    const std::vector<Node*> nodes = without_constants(*part.body);
+    const bool on_cpu = part.backend == "xnnpack";
+    const std::vector<uint64_t> inside =
+        live_bytes(on_cpu ? intermediates(*part.body) : std::vector<Lifetime>(), nodes.size());
+    for (size_t k = 0; k < nodes.size(); ++k) {
+      MethodReport::Op& op = add(*nodes[k], part.backend, code);
+      op.call = delegate + 1;
+      op.workspace_bytes = inside[k];
+      if (!on_cpu) op.weight_bytes = npu_weights(*nodes[k]);
+    }
+    if (on_cpu) count_xnnpack_weights(method_.delegates[delegate], std::span(ops).last(nodes.size()));
+  }
+
+  // The payload knows what was stored, packed and with its scales, and its debug handles rise with the ops.
+  void count_xnnpack_weights(const pte::Delegate& delegate, std::span<MethodReport::Op> rest) {
+    std::map<std::string, int> blobs;
+    for (const int blob : delegate.blobs) blobs[pte::blob_key(builder_.program, blob)] = blob;
+    const xnn::Graph graph = xnn::read(delegate.payload);
+    uint32_t handle = 0;
+    MethodReport::Op* owner = nullptr;
+    for (const xnn::Node& node : graph.nodes) {
+      if (std::exchange(handle, node.debug_handle) != node.debug_handle) {
+        const Origin& origin = builder_.layers.at(handle - 1);
+        const auto found = std::ranges::find_if(rest, [&](const MethodReport::Op& op) {
+          return op.layer.module == origin.module && op.layer.op == origin.op && op.layer.source == origin.source;
+        });
+        if (found != rest.end()) owner = &*found, rest = {found + 1, rest.end()};
+      }
+      for (const int input : node.inputs)
+        for (const auto* data : {&graph.values[input].constant, &graph.values[input].scales})
+          if (*data && owner) owner->weight_bytes += count(blobs.at((*data)->key));
+    }
+  }
+
+  // Qualcomm's binary is opaque. Its floats are taken to be halves.
+  uint64_t npu_weights(const Node& node) {
+    uint64_t bytes = 0;
+    for (const Value x : node.inputs()) {
+      if (!x || !x.constant() || !seen_on_npu_.insert(x.constant()->hash()).second) continue;
+      const Type& type = quantized_source(x) ? quantized_source(x)->type() : x.type();
+      bytes += is_float(type.dtype) ? type.largest_bytes() / byte_size(type.dtype) * 2
+                                    : type.largest_bytes() / (type.encoding && is_4_bit(type) ? 2 : 1);
+    }
+    return bytes;
+  }
+
+  const ProgramBuilder& builder_;
+  const pte::Method& method_;
+  std::vector<uint64_t> planned_;  // At each instruction.
+  std::vector<bool> counted_;      // For each blob.
+  std::set<uint64_t> seen_on_npu_;
+};
+
+}  // namespace
+
+bool is_work(const Node& node) { return !node.as<Constant>() && !is_structural(node) && !is_alias(node); }
+
+std::vector<Lifetime> intermediates(const Graph& body) {
+  std::vector<int> position(body.node_limit());
+  const std::vector<Node*> nodes = without_constants(body);
+  for (int k = 0; k < nodes.size(); ++k) position[nodes[k]->id()] = k;
+  std::vector<Lifetime> lifetimes;
+  for (const Node* node : nodes)
+    for (const Value x : node->outputs()) {
+      if (std::ranges::any_of(x.uses(), [&](const Use& use) { return body.is_return(*use.node); })) continue;
+      Lifetime& life =
+          lifetimes.emplace_back(Lifetime{x.type().largest_bytes(), position[node->id()], position[node->id()]});
+      for (const Use& use : x.uses()) life.last = std::max(life.last, position[use.node->id()]);
+    }
+  return lifetimes;
+}
+
+std::vector<MethodReport::Op> list_ops(const Emitted& emitted, const ProgramBuilder& builder, size_t earlier_blobs) {
+  return std::move(Lister(emitted, builder, earlier_blobs).ops);
+}
+
+}  // namespace ptec

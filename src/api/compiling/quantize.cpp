@@ -1,0 +1,224 @@
+#include "api/compiling/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/loading/load.h"
+#include "api/running/ports.h"
+#include "api/running/token_calls.h"
+#include "base/stopwatch.h"
+#include "formats/sniff.h"
+#include "ir/interpret.h"
+#include "passes/masks.h"
+#include "passes/passes.h"
+#include "quant/quantizer.h"
+
+namespace ptec {
+namespace {
+
+// Below this, a classifier's top answer or an embedding's direction is commonly lost.
+constexpr double useless_snr = 10;
+// Running a decoder with more weights than this takes far more time and memory than rounding them.
+constexpr int64_t most_weights_to_run = 10'000'000;
+// A decoder is calibrated on windows of this many tokens. Its logits are large, so few calls' worth are kept.
+constexpr int64_t calibration_window = 512;
+constexpr size_t measured_chunks = 2;
+constexpr std::string_view range_names[] = {"min-max", "percentile", "least-error"};
+constexpr std::pair<std::string_view, bool Techniques::*> technique_switches[] = {
+    {"equalization", &Techniques::equalization},
+    {"smoothing", &Techniques::smoothing},
+    {"bias-correction", &Techniques::bias_correction},
+    {"error-compensation", &Techniques::error_compensation}};
+
+QuantizerOptions quantizer_options(const QuantizeOptions& given) {
+  QuantizerOptions options{given.scheme, given.group_size, given.layer_schemes, given.min_snr};
+  const auto* ranges = std::ranges::find(range_names, given.ranges);
+  if (ranges == std::end(range_names))
+    throw Error("there is no range method called {}", given.ranges).help("choose one of {}", join(range_names));
+  options.techniques.ranges = static_cast<RangeMethod>(ranges - range_names);
+  for (const std::string& name : given.without) {
+    const auto* found =
+        std::ranges::find_if(technique_switches, [&](const auto& entry) { return entry.first == name; });
+    if (found == std::end(technique_switches))
+      throw Error("there is no technique called {}", name).help("choose from {}", join(quantize_choices().techniques));
+    options.techniques.*found->second = false;
+  }
+  return options;
+}
+
+Tensors checked_sample(const Method& method, const Arrays& arrays) {
+  Tensors tensors = graph_inputs(method, arrays);
+  std::vector<std::string> names;
+  for (const Port* port : tensor_ports(method.inputs)) names.push_back(port->name);
+  bind_sizes(types_of(method.graph->inputs()), tensors, names);
+  for (size_t k = 0; k < tensors.size(); ++k)
+    if (is_float(tensors[k].dtype()) &&
+        std::ranges::any_of(tensors[k].values<float>(), [](float x) { return std::isnan(x); }))
+      throw Error("input {} holds a NaN", names[k]).help("leave that sample out");
+  return tensors;
+}
+
+void keep_those_that_fit(const Method& method, std::vector<std::string>& files) {
+  std::erase_if(files, [&](const std::string& file) {
+    const Arrays arrays = read_arrays(file);
+    const Tensors tensors = within(file, [&] { return graph_inputs(method, arrays); });
+    return !std::ranges::equal(tensors, method.graph->inputs(), {}, &Tensor::sizes,
+                               [](Value x) { return fixed(x.shape()); });
+  });
+  if (files.empty())
+    throw Error("no sample has the sizes {}", join(types_of(method.graph->inputs())))
+        .help("give --calibrate some samples for each --shape");
+}
+
+// Whether they are the tokens and positions of one call, rather than texts.
+bool is_one_call(const Arrays& arrays) {
+  return arrays.size() == 2 && arrays[0].sizes.size() + arrays[1].sizes.size() == 3;
+}
+
+Samples token_samples(const Decoder& decoder, const std::vector<std::string>& files) {
+  std::vector<Tensors> calls;
+  for (const std::string& file : files) {
+    const Arrays arrays = read_arrays(file);
+    within(file, [&] {
+      if (is_one_call(arrays))
+        throw Error("it holds the inputs of one call, and other samples are texts").help("give only one kind");
+      for (const Ints& text : texts_of(arrays)) {
+        check_tokens(decoder, text);
+        const int64_t window = std::max(calibration_window / decoder.chunk, int64_t{1}) * decoder.chunk;
+        for (const TokenCall& call :
+             token_calls(std::ssize(text), std::min(window, longest_window(decoder)), decoder.chunk))
+          if (!decoder.fixed_chunk || call.count == decoder.chunk) calls.push_back(decoder_inputs(decoder, text, call));
+      }
+    });
+  }
+  if (calls.empty())
+    throw Error("no sample has as many as {}", counted(decoder.fixed_chunk ? decoder.chunk : 1, "token"))
+        .help("calibrate on a few thousand");
+  return {.count = calls.size(),
+          .load = [calls](size_t k) { return calls[k]; },
+          .starts_afresh = [calls](size_t k) { return calls[k][1].data<int64_t>()[0] == 0; },
+          .measured = decoder.all_logits && decoder.chunk > 1 ? measured_chunks : most_measured};
+}
+
+int64_t count_weights(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node* node : graph.nodes())
+    if (is_layer(*node)) count += weight_of(*node).type().count().value();
+  return count;
+}
+
+Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
+  std::vector<std::string> files = sample_files(paths);
+  if (const std::optional<Decoder> decoder = as_decoder(method);
+      decoder && !files.empty() && !is_one_call(read_arrays(files[0])))
+    return token_samples(*decoder, files);
+  if (mixed_sizes) keep_those_that_fit(method, files);
+  if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
+  return {files.size(), [&method, files](size_t k) {
+            const Arrays arrays = read_arrays(files[k]);
+            return within(files[k], [&] { return checked_sample(method, arrays); });
+          }};
+}
+
+}  // namespace
+
+std::vector<std::string> sample_files(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::optional<std::vector<std::string>> inside = list_folder(path, "");
+    if (inside)
+      std::erase_if(*inside, [](const std::string& file) {
+        return !file.ends_with(".npz") && !file.ends_with(".npy") && !file.ends_with(".safetensors");
+      });
+    if (inside && inside->empty())
+      throw Error("the folder {} holds no .npz, .npy or .safetensors files", path)
+          .help("save each sample's inputs with numpy.savez");
+    for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
+  }
+  return files;
+}
+
+QuantizeChoices quantize_choices() {
+  QuantizeChoices choices{scheme_names(), {std::begin(range_names), std::end(range_names)}};
+  for (const auto& [name, member] : technique_switches) choices.techniques.emplace_back(name);
+  return choices;
+}
+
+QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
+                                   const CompileOptions& options, const Targets& targets, OutputFile* statistics_file,
+                                   bool one_of_several_sizes, Measuring measuring, const Samples* made) {
+  const QuantizeOptions& given = options.quantize;
+  const EncodingRules* rules = targets.chosen().encodings;
+  if (!rules)
+    throw Error("the {} backend has no integer layers, so quantizing would only lose accuracy", options.backend)
+        .help("use --backend xnnpack");
+  QuantizerOptions quantizer = quantizer_options(given);
+  if (Techniques& t = quantizer.techniques; one_of_several_sizes)
+    t.equalization = t.smoothing = t.error_compensation = false;
+  Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
+  samples.progress = options.progress;
+  const Graph& graph = *method.graph;
+  optimize(*method.graph);
+  if (rules->throughout) separate_masks(*method.graph);
+  const auto is_half_weight = [](const Node* node) {
+    return node->as<Constant>() && node->output().rank() > 1 && is_half(node->output().dtype());
+  };
+  if (std::ranges::any_of(graph.nodes(), is_half_weight) &&
+      std::ranges::none_of(graph.nodes(), [](const Node* node) { return is_layer(*node); }))
+    throw Error("its weights are 16-bit floats, and only f32 layers can be quantized").help("use --dtype f32");
+
+  Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
+  if (const std::optional<Decoder> decoder = as_decoder(method)) wanted.every_position = !decoder->all_logits;
+  const bool has_example = method.example_inputs.size() == graph.inputs().size(),
+             can_do_without = sample_paths.empty() && as_decoder(method) && !given.min_snr &&
+                              (!wanted.histograms || !given.statistics.empty()) && !statistics_file;
+  if (sample_paths.empty() && !has_example && !can_do_without)
+    throw Error("it holds no example inputs to calibrate and measure on")
+        .help("add --calibrate with {}", as_decoder(method) ? "a .npy file of tokens" : "some .npz files of inputs");
+  if ((measuring == Measuring::never && !given.min_snr) ||
+      (can_do_without && (!has_example || count_weights(graph) > most_weights_to_run)))
+    samples.measured = 0;
+  // An export's example is a few real tokens, which help a little. A checkpoint's are made up, and 8da4w is the scheme
+  // of models that are too large to run lightly.
+  const bool calibrates = !can_do_without || (has_example && !method.torch_version.empty() && given.scheme != "8da4w");
+  const Stopwatch watch;
+  Statistics statistics;
+  if (!given.statistics.empty()) {
+    const Bytes saved = map_file(given.statistics);
+    statistics = within(given.statistics, [&] {
+      if (sniff(saved) != FileKind::unknown)
+        throw wrong_kind(saved, "a file of ptec's statistics", "write one with --calibrate and --save-statistics");
+      return Statistics::read(saved, graph);
+    });
+  } else if (calibrates) {
+    statistics = calibrate(graph, samples, wanted);
+  }
+  if (statistics_file) statistics.write(*statistics_file);
+  const double calibrating = watch.seconds();
+  const QuantizerResult result = quantize(graph, statistics, samples, *rules, quantizer);
+
+  QuantizationReport report{given.scheme, statistics.samples, result.measured_samples,
+                            calibrating + result.measuring_seconds};
+  const std::vector<const Port*> ports = tensor_ports(method.outputs);
+  for (size_t k = 0; k < result.output_snr.size(); ++k)
+    report.outputs.push_back({ports[k]->name, result.output_snr[k]});
+  for (const auto& [origin, precision, reason, snr] : result.layers)
+    report.layers.push_back({{origin.module, origin.op, origin.source}, to_string(precision), reason, snr});
+  for (const auto& [origin, reason] : result.float_ops)
+    report.float_ops.push_back({{origin.module, origin.op, origin.source}, "float", reason, INFINITY});
+  if (sample_paths.empty() && given.statistics.empty() && calibrates)
+    report.warnings.push_back(
+        fmt::format("it was calibrated{} on the export's one example input; add --calibrate with real samples",
+                    samples.measured ? " and measured" : ""));
+  if ((!rules->throughout || !result.layers.empty()) &&
+      std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
+    report.warnings.emplace_back("no layer was quantized; --report says why for each");
+  if (std::ranges::any_of(result.output_snr, [](double snr) { return !(snr >= useless_snr); }))
+    report.warnings.push_back(
+        fmt::format("under {} dB the result is likely useless; try --min-snr 20, or --keep-float on the worst layers",
+                    useless_snr));
+  method.graph = result.graph;
+  return report;
+}
+
+}  // namespace ptec

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "api/compile.h"
+#include "ir/method.h"
+
+namespace ptec {
+
+// Reads and imports an export. Errors name the file.
+Method load_method(const std::string& path, const LoadOptions& options);
+// The same for several. A bound or shape applies to those that have its input or symbol, of which there must be one.
+std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options);
+
+}  // namespace ptec

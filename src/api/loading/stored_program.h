@@ -1,0 +1,32 @@
+#pragma once
+
+#include "api/options.h"
+#include "formats/pte.h"
+#include "ir/method.h"
+
+namespace ptec {
+
+// Whether the file is a .pte, by its contents.
+bool is_program(const std::string& path);
+
+// One method of a .pte. Copies share the file.
+class StoredProgram {
+ public:
+  // Errors name the file.
+  StoredProgram(const std::string& path, const LoadOptions& options);
+  StoredProgram(const Bytes& file, const Bytes& weights, const LoadOptions& options);
+
+  const pte::Program& program() const { return *program_; }
+  const pte::Method& method() const { return *method_; }
+  // Those of its inputs that are tensors.
+  std::vector<const pte::Tensor*> inputs() const;
+  // For inputs of these shapes, or of the largest.
+  Method import(const std::vector<Shape>& shapes = {}) const;
+
+ private:
+  std::shared_ptr<const pte::Program> program_;
+  const pte::Method* method_;
+  LoadOptions options_;
+};
+
+}  // namespace ptec

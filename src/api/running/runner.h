@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+
+#include "api/compile.h"
+#include "api/loading/stored_program.h"
+#include "engine/engine.h"
+
+namespace ptec {
+
+// The method as compile() would quantize it, or as it is if there is no scheme. Errors name the file.
+Method load_quantized(const std::string& path, const CompileOptions& options);
+// Refuses the options that only an export can follow.
+StoredProgram open_settled(const std::string& path, const LoadOptions& options);
+
+// One instance of an export or of a program. A program whose sizes vary gets an engine for each size that it meets.
+class Runner {
+ public:
+  // Errors name the file.
+  Runner(const std::string& path, const LoadOptions& options, int threads);
+  Runner(const Method& method, int threads);
+  Runner(const StoredProgram& program, int threads);
+  // Shares the other's packed weights, and starts from the initial state.
+  Runner(const Runner& other, int threads);
+
+  // Of a program, at its largest sizes.
+  const Method& method() const { return method_; }
+  // The engine for these inputs, which now holds the state.
+  Engine& prepare(const Tensors& inputs);
+  Tensors run(const Tensors& inputs, std::vector<StepTime>* profile = nullptr) {
+    return prepare(inputs).run(inputs, profile);
+  }
+
+ private:
+  void start(const StoredProgram& program);
+
+  Method method_;
+  int threads_;
+  std::optional<StoredProgram> varying_;
+  std::list<Engine> engines_;  // The last to be used is first.
+};
+
+}  // namespace ptec
