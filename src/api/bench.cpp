@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/json.h"
+#include "api/results.h"
 #include "api/running/ports.h"
 #include "api/running/stand_ins.h"
 #include "api/running/token_runner.h"
@@ -24,8 +24,7 @@ Steps summed(const std::vector<std::vector<StepTime>>& calls, int64_t count) {
   for (const std::vector<StepTime>& times : calls) {
     if (!std::ranges::equal(std::span(steps).subspan(first), times, {}, &Benchmark::Step::op, &StepTime::op)) {
       first = steps.size();
-      for (const StepTime& t : times)
-        steps.push_back({{t.origin.module, t.origin.op, t.origin.source}, t.op, t.fast, 0, 0, 0});
+      for (const StepTime& t : times) steps.push_back({layer_of(t.origin), t.op, t.fast, 0, 0, 0});
     }
     for (size_t k = 0; k < times.size(); ++k) {
       Benchmark::Step& step = steps[first + k];

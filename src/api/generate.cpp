@@ -4,20 +4,11 @@
 
 #include "api/input_files.h"
 #include "api/running/sampler.h"
+#include "api/running/token_calls.h"
 #include "api/running/token_runner.h"
 #include "base/stopwatch.h"
 
 namespace ptec {
-namespace {
-
-void check_vocabulary(const Ints& tokens, int64_t vocabulary, const char* what) {
-  for (const int64_t token : tokens)
-    if (token < 0 || token >= vocabulary)
-      throw Error("{} {} is outside the model's vocabulary, which is 0 to {}", what, token, vocabulary - 1)
-          .help("use the tokenizer that belongs to this model");
-}
-
-}  // namespace
 
 struct Generator::Instance {
   InputFiles files;
@@ -58,8 +49,8 @@ void Generator::start(const Ints& prompt, const GenerateOptions& options) {
     throw Error("the prompt has {}, which leaves no room in a context of {}", counted(std::ssize(prompt), "token"),
                 context())
         .help("shorten it, or give the model a longer context: for a checkpoint, with --context");
-  check_vocabulary(prompt, vocabulary(), "token");
-  if (options.stop_tokens) check_vocabulary(*options.stop_tokens, vocabulary(), "stop token");
+  check_tokens(instance_->runner.decoder(), prompt);
+  if (options.stop_tokens) check_tokens(instance_->runner.decoder(), *options.stop_tokens, "stop token");
   require(options.max_tokens.value_or(0) >= 0, "the most tokens to generate cannot be negative");
   Instance& self = *instance_;
   self.sampler = Sampler(options.sampling);

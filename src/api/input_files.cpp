@@ -1,5 +1,6 @@
 #include "api/input_files.h"
 
+#include "api/loading/stored_program.h"
 #include "base/file.h"
 
 namespace ptec {
@@ -15,7 +16,7 @@ void add_inside(InputFiles& files, const std::string& folder, std::string_view s
 InputFiles model_files(const std::string& path, const std::string& weights) {
   InputFiles files;
   files.add(path);
-  files.add(weights.empty() && path.ends_with(".pte") ? path.substr(0, path.size() - 1) + 'd' : weights);
+  files.add(weights.empty() ? weights_beside(path) : weights);
   add_inside(files, path, ".safetensors");
   return files;
 }

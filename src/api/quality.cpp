@@ -51,16 +51,6 @@ class Tally {
   std::vector<float> p_, q_;
 };
 
-Decoder measurable(const std::optional<Decoder>& decoder) {
-  if (!decoder)
-    throw Error("it is not a language model with a cache, which takes tokens and positions and gives logits")
-        .help("give a checkpoint's folder, or an export with a static cache");
-  if (!decoder->all_logits && decoder->fixed_chunk)
-    throw Error("it gives the logits of only one position in {}", decoder->chunk)
-        .help("measure the checkpoint that it was made from");
-  return *decoder;
-}
-
 std::string json_number(double value) { return std::isfinite(value) ? fmt::format("{:.7g}", value) : "null"; }
 
 }  // namespace
@@ -78,7 +68,10 @@ Quality measure_quality(const std::string& path, const std::vector<int64_t>& tok
     if (options.load.context == 0 && window > default_window) options.load.context = window;
   }
   OpenedModel exact = open_model(path, {.load = options.load}, threads);
-  const Decoder decoder = within(path, [&] { return measurable(exact.decoder); });
+  const Decoder decoder = within(path, [&] { return require_decoder(exact.decoder); });
+  if (!decoder.all_logits && decoder.fixed_chunk)
+    throw Error("{}: it gives the logits of only one position in {}", path, decoder.chunk)
+        .help("measure the checkpoint that it was made from");
   check_tokens(decoder, tokens);
   if (window > longest_window(decoder))
     throw Error("a window of {} tokens does not fit the model's cache", window)

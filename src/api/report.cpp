@@ -5,30 +5,15 @@
 #include <map>
 #include <span>
 
-#include "api/json.h"
-#include "base/text.h"
-#include "ir/origin.h"
+#include "api/results.h"
 
 namespace ptec {
 namespace {
 
 // Layers with the same op and reason share a line.
 std::string fallback_lines(const std::vector<MethodReport::Fallback>& fallbacks) {
-  std::vector<std::pair<const MethodReport::Fallback*, int>> kinds;
-  std::map<std::string, size_t> index;
-  for (const MethodReport::Fallback& fallback : fallbacks) {
-    const auto [at, fresh] = index.emplace(fallback.layer.op + fallback.reason, kinds.size());
-    if (fresh) kinds.emplace_back(&fallback, 0);
-    ++kinds[at->second].second;
-  }
   std::string text;
-  for (const auto& [first, count] : kinds) {
-    const Origin origin{first->layer.module, first->layer.op, first->layer.source};
-    text += "    " +
-            printable(fmt::format("{}{}: {}", origin, count > 1 ? fmt::format(" and {} more", count - 1) : "",
-                                  first->reason)) +
-            '\n';
-  }
+  for (const std::string& line : summarize(as_refusals(fallbacks), "").notes) text += "    " + printable(line) + '\n';
   return text;
 }
 
@@ -181,9 +166,9 @@ std::string Report::summary() const {
     text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization) + port_lines(method) +
             npu_lines(method);
     text += fmt::format("  memory    {} planned", human_bytes(method.arena_bytes));
-    text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
-                                                 human_bytes(method.workspace_bytes), "xnnpack")
-                                   : ", besides weights\n";
+    text += method.workspace_bytes
+                ? fmt::format(", and about {} inside xnnpack, besides weights\n", human_bytes(method.workspace_bytes))
+                : ", besides weights\n";
     if (method.verification) text += verification_lines(*method.verification);
     if (method.profile) text += profile_line(*method.profile);
   }

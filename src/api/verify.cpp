@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/json.h"
 #include "api/loading/load.h"
+#include "api/results.h"
 #include "api/verifying/changed_weight.h"
 #include "api/verifying/compare.h"
 
@@ -38,9 +38,7 @@ std::string Verification::summary() const {
     }
   }
   for (const std::string& note : notes) text += "note: " + printable(note) + '\n';
-  if (departs)
-    text += fmt::format("the first layer that departs is {}\n",
-                        printable(to_string(Origin{departs->module, departs->op, departs->source})));
+  if (departs) text += fmt::format("the first layer that departs is {}\n", printable(to_string(origin_of(*departs))));
   return text +
          fmt::format("{} {}: outputs must reach {:.0f} dB\n", printable(method), passed ? "passed" : "failed", min_snr);
 }

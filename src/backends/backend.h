@@ -30,6 +30,10 @@ class ProgramBuilder {
   std::unordered_multimap<uint64_t, std::pair<Constant, int>> blobs_;
 };
 
+// As the op of a node's origin, which rewrites carry on: the node is meant for the CPU, where positions are exact. An
+// accelerator refuses it, and it is not reported as a fallback.
+constexpr std::string_view host_work = "masks and positions";
+
 struct Backend {
   std::string_view name;
   // Builds the node's plan, and throws the reason as an Error if there is none. Emission builds the same plan.
@@ -46,6 +50,8 @@ struct Backend {
   bool (*prepare)(Graph&) = nullptr;
   // Whether a call may write a table with some rows replaced over the table itself.
   bool puts_in_place = false;
+  // Whether it does all float arithmetic in f16, whatever the dtype.
+  bool half_floats = false;
 
   std::optional<Error> refusal(const Node& node) const;
   bool takes(const Node& node) const { return !refusal(node); }

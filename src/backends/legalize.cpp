@@ -32,8 +32,8 @@ class Legalizer {
     bool changed = false;
     for (Node* node : graph.nodes()) {
       if (node->erased() || node->op().has(fallback_ ? opaque | kept_whole : opaque) || backend_.takes(*node)) continue;
-      // Its levels need more digits than an NPU's floats have.
-      if (node->as<Quantize>() && backend_.encodings && backend_.encodings->throughout) continue;
+      // Its levels need more digits than f16 has.
+      if (node->as<Quantize>() && backend_.half_floats) continue;
       const Body pieces = depth < deepest ? best_form(*node, depth) : nullptr;
       if (!pieces) continue;
       graph.insert_before(*node);

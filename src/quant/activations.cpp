@@ -49,12 +49,12 @@ Type activation_encoding(Range range, EncodingRules::Levels levels) {
 }
 
 Activations::Activations(const Graph& graph, const Assignment& assignment, const EncodingRules& rules,
-                         RangeMethod method, Seen seen)
+                         RangeMethod method, HistogramOf histogram_of)
     : graph_(graph),
       assignment_(assignment),
       rules_(rules),
       method_(method),
-      seen_(std::move(seen)),
+      histogram_of_(std::move(histogram_of)),
       bits_(graph.node_limit()),
       sets_(graph.value_limit()) {
   rules.throughout ? choose_throughout() : choose_between_layers();
@@ -110,7 +110,7 @@ void Activations::choose_throughout() {
       if (!is_real(x) || floors_.contains(x.id()) ||
           (x.constant() && !x.uses().empty() && calibrated(*x.uses()[0].node)))
         continue;
-      const Histogram seen = seen_(x);
+      const Histogram seen = histogram_of_(x);
       unfit[x.id()] = !seen.finite() || seen.extremes.low < mask_anywhere;
     }
   };
@@ -167,11 +167,11 @@ void Activations::find_masks() {
   // A mask that no sample happened to set is known by the constant that it comes from.
   for (const Value x : values)
     masked[x.id()] =
-        scores[x.id()] && (seen_(x).has_below(highest_mask) ||
+        scores[x.id()] && (histogram_of_(x).has_below(highest_mask) ||
                            std::ranges::any_of(x.producer().inputs(), [&](Value y) { return masked[y.id()]; }));
   for (auto x = values.rbegin(); x != values.rend(); ++x) {
     if (!masked[x->id()]) continue;
-    const Histogram rest = seen_(*x).without_below(highest_mask);
+    const Histogram rest = histogram_of_(*x).without_below(highest_mask);
     std::optional<float> floor = rest.extremes.low - mask_margin;
     for (const auto& [user, input] : x->uses()) {
       // If all of a softmax's scores are that low, they are no mask.
@@ -180,7 +180,7 @@ void Activations::find_masks() {
         floor.reset();
       if (floor && passes_masks(*user))
         floor = std::min(*floor, floors_[user->output().id()] -
-                                     (user->as<Binary>() ? seen_(user->input(1 - input)).extremes.high : 0));
+                                     (user->as<Binary>() ? histogram_of_(user->input(1 - input)).extremes.high : 0));
     }
     if (floor) floors_[x->id()] = *floor;
   }
@@ -247,7 +247,7 @@ Range Activations::range(const Values& members, int bits) const {
   Range kept, limits;
   for (const Value x : members) {
     const auto floor = floors_.find(x.id());
-    const Histogram seen = floor == floors_.end() ? seen_(x) : seen_(x).without_below(highest_mask);
+    const Histogram seen = floor == floors_.end() ? histogram_of_(x) : histogram_of_(x).without_below(highest_mask);
     all.add(seen);
     if (floor != floors_.end()) kept.low = std::min(kept.low, floor->second);
     if (seen.counts.empty() || (x.constant() && rules_.throughout)) kept = kept | seen.extremes;

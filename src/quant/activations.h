@@ -23,9 +23,9 @@ Type activation_encoding(Range range, EncodingRules::Levels levels);
 class Activations {
  public:
   // What calibration saw of a value.
-  using Seen = std::function<Histogram(Value)>;
+  using HistogramOf = std::function<Histogram(Value)>;
   Activations(const Graph& graph, const Assignment& assignment, const EncodingRules& rules, RangeMethod method,
-              Seen seen);
+              HistogramOf histogram_of);
 
   bool integer(const Node& node) const { return bits_[node.id()] != 0; }
   // Whether `x` is never rounded, because its clamp's result is.
@@ -51,7 +51,7 @@ class Activations {
   const Assignment& assignment_;
   const EncodingRules& rules_;
   RangeMethod method_;
-  Seen seen_;
+  HistogramOf histogram_of_;
   std::vector<int> bits_;        // By node; 0 for float.
   std::map<int, float> floors_;  // By value: what a mask in it is raised to.
   // Values that have one encoding, by their leader: those that give it a range, and whether it must be symmetric.

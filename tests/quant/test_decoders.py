@@ -122,8 +122,8 @@ def test_only_a_small_decoder_is_run_without_samples(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("tokens", "message"),
     [
-        (np.array([1, VOCABULARY]), f"token 1 is {VOCABULARY}"),
-        (np.array([-1, 2]), "token 0 is -1"),
+        (np.array([1, VOCABULARY]), f"token {VOCABULARY} is outside"),
+        (np.array([-1, 2]), "at index 0"),
         (np.ones(4, np.float32), "not an array of tokens"),
         (np.ones((3, 0), np.int64), "token"),
     ],

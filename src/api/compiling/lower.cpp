@@ -2,54 +2,21 @@
 
 #include <algorithm>
 
-#include "api/compiling/op_list.h"
+#include "api/compiling/describe.h"
+#include "api/compiling/sizes.h"
+#include "api/results.h"
 #include "backends/emit.h"
 #include "backends/legalize.h"
 #include "backends/partition.h"
 #include "backends/portable/portable.h"
-#include "backends/qnn/lowerings.h"
 #include "backends/quantized.h"
-#include "ops/control.h"
 #include "ops/resize.h"
 #include "passes/cached_attention.h"
-#include "passes/memory_plan.h"
 #include "passes/passes.h"
 #include "passes/retype_io.h"
 
 namespace ptec {
 namespace {
-
-// A program's memory is planned ahead, so every size in it needs a bound.
-void require_bounds(const Method& method) {
-  std::map<std::string, std::string> flags, places;
-  const auto look = [&](Value x, const Port* input) {
-    for (int64_t axis = 0; axis < x.rank(); ++axis) {
-      if (x.size(axis).upper() != Size::unbounded) continue;
-      for (const Atom* symbol : x.size(axis).symbols()) {
-        if (symbol->upper != Size::unbounded) continue;
-        const bool direct = input && x.size(axis).linear_symbol();
-        flags.emplace(symbol->text,
-                      fmt::format("--bound {}=N", direct ? fmt::format("{}:{}", input->name, axis) : symbol->text));
-        places.emplace(symbol->text, input ? fmt::format("axis {} of input {}", axis, input->name)
-                                           : fmt::format("the size {} in {}", symbol->text, x.producer().origin()));
-      }
-    }
-  };
-  const std::vector<const Port*> ports = tensor_ports(method.inputs);
-  for (size_t k = 0; k < ports.size(); ++k) look(method.graph->inputs()[k], ports[k]);
-  for_each_graph(*method.graph, [&](const Graph& graph) {
-    for (const Node* node : graph.nodes())
-      for (const Value x : node->outputs()) look(x, nullptr);
-  });
-  if (flags.empty()) return;
-  const auto listed = [](const auto& map, std::string_view separator) {
-    std::vector<std::string> items;
-    for (const auto& item : map) items.push_back(item.second);
-    return join(items, separator);
-  };
-  throw Error("there is no upper bound for {}, so memory cannot be planned", listed(places, ", or for "))
-      .help("add {}, where N is the largest size that you will use", listed(flags, " "));
-}
 
 void check_pass_names(const DebugOptions& debug) {
   std::vector<std::string> names = pass_names();
@@ -62,21 +29,6 @@ void check_pass_names(const DebugOptions& debug) {
   names.insert(names.end(), {"prepare", "trim-attention", "split-lookups", "legalize", "fuse-quantized", "partition",
                              "legalize-portable", "all"});
   check(debug.dump, "dump after");
-}
-
-void require_fixed_sizes(const Method& method) {
-  std::vector<std::string> names, flags;
-  const std::vector<const Port*> ports = tensor_ports(method.inputs);
-  for (size_t k = 0; k < ports.size(); ++k) {
-    Shape shape = method.graph->inputs()[k].shape();
-    if (is_static(shape)) continue;
-    if (k < method.example_inputs.size()) shape = method.example_inputs[k].type().shape;
-    names.push_back(ports[k]->name);
-    flags.push_back(fmt::format("--shape {}={}", ports[k]->name, join(shape, ",")));
-  }
-  if (!flags.empty())
-    throw Error("the NPU needs fixed sizes, and those of {} vary", join(names))
-        .help("add {}; repeat that for more sizes, each of which becomes a method", join(flags, " "));
 }
 
 Value bicubic_as_bilinear(const Node& node, const Resize& op) {
@@ -111,46 +63,6 @@ void delegate(Graph& top, const Backend& backend, const PassOptions& options) {
   legalize(top, backend, options);
   if (!backend.draft) fuse();
   run_pass(top, "partition", options, [&](Graph& graph) { return partition(graph, backend); });
-}
-
-void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
-  for (const Node* node : graph.nodes()) {
-    if (!is_work(*node) || node->origin().op == qnn::host_work) continue;
-    const std::optional<Error> refusal = backend.refusal(*node);
-    const Origin& origin = node->origin();
-    report.fallbacks.push_back(
-        {{origin.module, origin.op, origin.source},
-         refusal ? refusal->message : "it is too small to pay for a call, or part of an op that was refused"});
-  }
-}
-
-void count_ops(const Graph& graph, const Backend& chosen, MethodReport& report) {
-  for (const Node* node : graph.nodes()) {
-    report.kernel_ops += is_work(*node);
-    const auto* part = node->as<Partition>();
-    if (!part) continue;
-    const bool own = part->backend == chosen.name;
-    ++(own ? report.delegate_calls : report.fallback_calls);
-    (own ? report.delegated_ops : report.fallback_ops) +=
-        std::ranges::count_if(part->body->nodes(), [](const Node* inner) { return !inner->as<Constant>(); });
-    if (part->backend == "xnnpack")
-      report.workspace_bytes = std::max(report.workspace_bytes, plan_memory(intermediates(*part->body)).size);
-  }
-}
-
-std::vector<MethodReport::Port> describe_ports(const Method& method) {
-  std::vector<MethodReport::Port> ports;
-  for (const bool input : {true, false}) {
-    const Values& values = input ? method.graph->inputs() : method.graph->outputs();
-    for (size_t k = 0; k < values.size(); ++k) {
-      const Type& type = values[k].type();
-      ports.push_back({tensor_ports(input ? method.inputs : method.outputs)[k]->name,
-                       std::string(to_string(type.dtype)), input, type.largest(),
-                       type.encoding ? type.encoding->scales[0] : 0,
-                       type.encoding ? type.encoding->zero_points[0] : 0});
-    }
-  }
-  return ports;
 }
 
 }  // namespace
@@ -199,15 +111,9 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
   }
   run_pass(top, "legalize-portable", passes, [](Graph& graph) { return legalize_fully(graph, portable::backend()); });
   for_each_graph(top, [&](const Graph& graph) { count_ops(graph, backend, report); });
-  if (options.require_full && !report.fallbacks.empty()) {
-    std::vector<std::pair<Origin, Error>> left;
-    for (const auto& [layer, reason] : report.fallbacks)
-      left.emplace_back(
-          Origin{layer.module, layer.op, layer.source},
-          Error("{}", reason)
-              .help("drop --require-full to let {} run them", targets.npu() ? "the CPU" : "the runtime's own kernels"));
-    throw summarize(left, fmt::format("{} does not take", backend.name));
-  }
+  if (options.require_full && !report.fallbacks.empty())
+    throw summarize(as_refusals(report.fallbacks), fmt::format("{} does not take", backend.name))
+        .help("drop --require-full to let {} run them", targets.npu() ? "the CPU" : "the runtime's own kernels");
   builder.expanded_bytes = 0;
   const size_t earlier_blobs = builder.program.blobs.size();
   const Emitted emitted = emit(method, name, {portable::plan, targets.chain()}, builder);

@@ -6,6 +6,7 @@
 #include "api/compiling/lower.h"
 #include "api/compiling/npu_decoder_graph.h"
 #include "api/compiling/quantize.h"
+#include "api/compiling/samples.h"
 #include "api/loading/load.h"
 #include "api/running/token_calls.h"
 #include "backends/legalize.h"
@@ -149,7 +150,7 @@ QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, c
   return cost;
 }
 
-std::vector<ConstantMethod> describe(const Method& method, const Decoder& decoder, const Ints& stop_tokens) {
+std::vector<ConstantMethod> host_metadata(const Method& method, const Decoder& decoder, const Ints& stop_tokens) {
   const Values caches(method.graph->inputs().begin() + 3, method.graph->inputs().end());
   ConstantMethod scales{"get_cache_scales"}, zero_points{"get_cache_zero_points"};
   for (const Value cache : caches) {
@@ -199,10 +200,7 @@ NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vect
     made.cost = quantize_stack(split, decoder, sample_paths, options, targets, statistics);
   for (const int64_t length : {decoder.chunk, int64_t{1}})
     prepare(made.methods.emplace_back(join_decoder(split, length, options.load.all_logits)), options, targets);
-  made.constants = describe(made.methods[0], decoder, method.stop_tokens);
-  std::erase_if(made.constants, [&](const ConstantMethod& own) {
-    return std::ranges::count(options.constants, own.name, &ConstantMethod::name) > 0;
-  });
+  made.constants = host_metadata(made.methods[0], decoder, method.stop_tokens);
   return made;
 }
 

@@ -11,7 +11,7 @@ struct NpuDecoder {
   static constexpr const char* names[] = {"prefill", "decode"};
   std::vector<Method> methods;  // Quantized, and ready to be lowered.
   QuantizationReport cost;
-  std::vector<ConstantMethod> constants;  // What a host needs to know, less those that the options have.
+  std::vector<ConstantMethod> constants;  // What a host needs to know.
 };
 
 // Whether it is a decoder that takes any number of tokens from one up. One of a fixed size is a model like any other.

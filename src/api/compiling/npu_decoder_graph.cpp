@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/backend.h"
 #include "backends/qnn/lowerings.h"
 #include "ir/interpret.h"
 #include "ops/attention.h"
@@ -263,7 +264,7 @@ Method join_decoder(const SplitDecoder& split, int64_t length, bool all_logits) 
     inputs.push_back(cache.type().encoding ? add_op(Dequantize{}, {cache}) : cache);
   }
 
-  graph.set_origin(Origin{"", std::string(qnn::host_work)});
+  graph.set_origin(Origin{"", std::string(host_work)});
   for (const Value x : splice_at(graph, *split.preamble, {position, count}, sizes)) inputs.push_back(x);
   const Value last = clamp(count - 1, 0, static_cast<double>(length - 1));
   const Value rows = all_logits || length == 1 ? Value() : before_head(stack.outputs()[0]);

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/loading/load.h"
-#include "api/running/ports.h"
-#include "api/running/token_calls.h"
+#include "api/compiling/samples.h"
+#include "api/loading/decoder.h"
+#include "api/results.h"
 #include "base/stopwatch.h"
 #include "formats/sniff.h"
-#include "ir/interpret.h"
 #include "passes/masks.h"
 #include "passes/passes.h"
 #include "quant/quantizer.h"
@@ -20,9 +19,6 @@ namespace {
 constexpr double useless_snr = 10;
 // Running a decoder with more weights than this takes far more time and memory than rounding them.
 constexpr int64_t most_weights_to_run = 10'000'000;
-// A decoder is calibrated on windows of this many tokens. Its logits are large, so few calls' worth are kept.
-constexpr int64_t calibration_window = 512;
-constexpr size_t measured_chunks = 2;
 constexpr std::string_view range_names[] = {"min-max", "percentile", "least-error"};
 constexpr std::pair<std::string_view, bool Techniques::*> technique_switches[] = {
     {"equalization", &Techniques::equalization},
@@ -46,60 +42,6 @@ QuantizerOptions quantizer_options(const QuantizeOptions& given) {
   return options;
 }
 
-Tensors checked_sample(const Method& method, const Arrays& arrays) {
-  Tensors tensors = graph_inputs(method, arrays);
-  std::vector<std::string> names;
-  for (const Port* port : tensor_ports(method.inputs)) names.push_back(port->name);
-  bind_sizes(types_of(method.graph->inputs()), tensors, names);
-  for (size_t k = 0; k < tensors.size(); ++k)
-    if (is_float(tensors[k].dtype()) &&
-        std::ranges::any_of(tensors[k].values<float>(), [](float x) { return std::isnan(x); }))
-      throw Error("input {} holds a NaN", names[k]).help("leave that sample out");
-  return tensors;
-}
-
-void keep_those_that_fit(const Method& method, std::vector<std::string>& files) {
-  std::erase_if(files, [&](const std::string& file) {
-    const Arrays arrays = read_arrays(file);
-    const Tensors tensors = within(file, [&] { return graph_inputs(method, arrays); });
-    return !std::ranges::equal(tensors, method.graph->inputs(), {}, &Tensor::sizes,
-                               [](Value x) { return fixed(x.shape()); });
-  });
-  if (files.empty())
-    throw Error("no sample has the sizes {}", join(types_of(method.graph->inputs())))
-        .help("give --calibrate some samples for each --shape");
-}
-
-// Whether they are the tokens and positions of one call, rather than texts.
-bool is_one_call(const Arrays& arrays) {
-  return arrays.size() == 2 && arrays[0].sizes.size() + arrays[1].sizes.size() == 3;
-}
-
-Samples token_samples(const Decoder& decoder, const std::vector<std::string>& files) {
-  std::vector<Tensors> calls;
-  for (const std::string& file : files) {
-    const Arrays arrays = read_arrays(file);
-    within(file, [&] {
-      if (is_one_call(arrays))
-        throw Error("it holds the inputs of one call, and other samples are texts").help("give only one kind");
-      for (const Ints& text : texts_of(arrays)) {
-        check_tokens(decoder, text);
-        const int64_t window = std::max(calibration_window / decoder.chunk, int64_t{1}) * decoder.chunk;
-        for (const TokenCall& call :
-             token_calls(std::ssize(text), std::min(window, longest_window(decoder)), decoder.chunk))
-          if (!decoder.fixed_chunk || call.count == decoder.chunk) calls.push_back(decoder_inputs(decoder, text, call));
-      }
-    });
-  }
-  if (calls.empty())
-    throw Error("no sample has as many as {}", counted(decoder.fixed_chunk ? decoder.chunk : 1, "token"))
-        .help("calibrate on a few thousand");
-  return {.count = calls.size(),
-          .load = [calls](size_t k) { return calls[k]; },
-          .starts_afresh = [calls](size_t k) { return calls[k][1].data<int64_t>()[0] == 0; },
-          .measured = decoder.all_logits && decoder.chunk > 1 ? measured_chunks : most_measured};
-}
-
 int64_t count_weights(const Graph& graph) {
   int64_t count = 0;
   for (const Node* node : graph.nodes())
@@ -107,36 +49,7 @@ int64_t count_weights(const Graph& graph) {
   return count;
 }
 
-Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
-  std::vector<std::string> files = sample_files(paths);
-  if (const std::optional<Decoder> decoder = as_decoder(method);
-      decoder && !files.empty() && !is_one_call(read_arrays(files[0])))
-    return token_samples(*decoder, files);
-  if (mixed_sizes) keep_those_that_fit(method, files);
-  if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
-  return {files.size(), [&method, files](size_t k) {
-            const Arrays arrays = read_arrays(files[k]);
-            return within(files[k], [&] { return checked_sample(method, arrays); });
-          }};
-}
-
 }  // namespace
-
-std::vector<std::string> sample_files(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    std::optional<std::vector<std::string>> inside = list_folder(path, "");
-    if (inside)
-      std::erase_if(*inside, [](const std::string& file) {
-        return !file.ends_with(".npz") && !file.ends_with(".npy") && !file.ends_with(".safetensors");
-      });
-    if (inside && inside->empty())
-      throw Error("the folder {} holds no .npz, .npy or .safetensors files", path)
-          .help("save each sample's inputs with numpy.savez");
-    for (const std::string& file : inside.value_or(std::vector{path})) files.push_back(file);
-  }
-  return files;
-}
 
 QuantizeChoices quantize_choices() {
   QuantizeChoices choices{scheme_names(), {std::begin(range_names), std::end(range_names)}};
@@ -203,9 +116,9 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   for (size_t k = 0; k < result.output_snr.size(); ++k)
     report.outputs.push_back({ports[k]->name, result.output_snr[k]});
   for (const auto& [origin, precision, reason, snr] : result.layers)
-    report.layers.push_back({{origin.module, origin.op, origin.source}, to_string(precision), reason, snr});
+    report.layers.push_back({layer_of(origin), to_string(precision), reason, snr});
   for (const auto& [origin, reason] : result.float_ops)
-    report.float_ops.push_back({{origin.module, origin.op, origin.source}, "float", reason, INFINITY});
+    report.float_ops.push_back({layer_of(origin), "float", reason, INFINITY});
   if (sample_paths.empty() && given.statistics.empty() && calibrates)
     report.warnings.push_back(
         fmt::format("it was calibrated{} on the export's one example input; add --calibrate with real samples",

@@ -10,9 +10,6 @@ struct Samples;
 
 enum class Measuring : uint8_t { where_cheap, never };
 
-// The paths, with each folder replaced by its files of arrays.
-std::vector<std::string> sample_files(const std::vector<std::string>& paths);
-
 // Calibrates and quantizes the method's graph. With `statistics`, what calibration learned is written there.
 // One of several sizes takes only the samples that fit it, and rounds its weights as the others do.
 // `made` has the samples, if the caller has worked them out from those files.

@@ -26,6 +26,13 @@ std::optional<Decoder> as_decoder(const Method& method) {
                  rows == n};
 }
 
+Decoder require_decoder(const std::optional<Decoder>& decoder) {
+  if (decoder) return *decoder;
+  throw Error("it is not a language model with a cache")
+      .note("one takes tokens, i64 [1, n], and their positions, keeps its cache in buffers, and gives logits")
+      .help("give a checkpoint's folder, or export the model with a static cache");
+}
+
 std::vector<ConstantMethod> runner_metadata(const Method& method) {
   const std::optional<Decoder> decoder = as_decoder(method);
   const ConstantMethod stops{"get_eos_ids", {method.stop_tokens.begin(), method.stop_tokens.end()}};

@@ -17,6 +17,8 @@ struct Decoder {
 
 // Nothing if the method has another form.
 std::optional<Decoder> as_decoder(const Method& method);
+// Refuses the lack of one.
+Decoder require_decoder(const std::optional<Decoder>& decoder);
 // The methods from which ExecuTorch's text runner learns how to call it. None if it is no decoder that the runner
 // takes.
 std::vector<ConstantMethod> runner_metadata(const Method& method);

@@ -26,7 +26,7 @@ const pte::Method& choose_method(const pte::Program& program, const std::string&
 }
 
 StoredProgram open(const std::string& path, const LoadOptions& options) {
-  const std::string beside = path.substr(0, path.size() - (path.ends_with(".pte") ? 4 : 0)) + ".ptd";
+  const std::string beside = weights_beside(path);
   const Bytes file = map_file(path);
   Bytes weights = !options.weights.empty() ? map_file(options.weights)
                   : file_exists(beside)    ? map_file(beside)
@@ -42,6 +42,10 @@ StoredProgram open(const std::string& path, const LoadOptions& options) {
 }
 
 }  // namespace
+
+std::string weights_beside(const std::string& path) {
+  return path.substr(0, path.size() - (path.ends_with(".pte") ? 4 : 0)) + ".ptd";
+}
 
 bool is_program(const std::string& path) {
   return !checkpoint::is_checkpoint(path) && sniff(map_file(path)) == FileKind::pte;

@@ -6,6 +6,8 @@
 
 namespace ptec {
 
+// Where a program's weights are looked for, if they are apart and are not named.
+std::string weights_beside(const std::string& path);
 // Whether the file is a .pte, by its contents.
 bool is_program(const std::string& path);
 

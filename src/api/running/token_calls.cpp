@@ -36,11 +36,12 @@ std::vector<Ints> texts_of(const Arrays& arrays) {
   return texts;
 }
 
-void check_tokens(const Decoder& decoder, std::span<const int64_t> text) {
+void check_tokens(const Decoder& decoder, std::span<const int64_t> text, std::string_view what) {
   for (size_t k = 0; k < text.size(); ++k)
     if (text[k] < 0 || text[k] >= decoder.vocabulary)
-      throw Error("token {} is {}, and the model's vocabulary has {}", k, text[k], decoder.vocabulary)
-          .help("use the model's own tokenizer");
+      throw Error("{} {} is outside the model's vocabulary, which is 0 to {}", what, text[k], decoder.vocabulary - 1)
+          .note("it is at index {}", k)
+          .help("use the tokenizer that belongs to this model");
 }
 
 }  // namespace ptec

@@ -19,6 +19,7 @@ Tensors decoder_inputs(const Decoder& decoder, std::span<const int64_t> text, co
 
 // Each row of each array is a text. Refuses arrays of anything but integers.
 std::vector<Ints> texts_of(const Arrays& arrays);
-void check_tokens(const Decoder& decoder, std::span<const int64_t> text);
+// Refuses one that is outside the vocabulary.
+void check_tokens(const Decoder& decoder, std::span<const int64_t> text, std::string_view what = "token");
 
 }  // namespace ptec

@@ -62,13 +62,6 @@ bool keeps_every_position(const Graph& graph, int64_t context) {
   return true;
 }
 
-Decoder required(const std::optional<Decoder>& decoder) {
-  if (decoder) return *decoder;
-  throw Error("it is not a language model with a cache")
-      .note("one takes tokens, i64 [1, n], and their positions, keeps its cache in buffers, and gives logits")
-      .help("give a checkpoint's folder, or export the model with a static cache");
-}
-
 }  // namespace
 
 OpenedModel open_model(const std::string& path, const CompileOptions& options, int threads) {
@@ -83,7 +76,9 @@ OpenedModel open_model(const std::string& path, const CompileOptions& options, i
 }
 
 TokenRunner::TokenRunner(OpenedModel model)
-    : runner_(std::move(model.runner)), decoder_(required(model.decoder)), stop_tokens_(std::move(model.stop_tokens)) {
+    : runner_(std::move(model.runner)),
+      decoder_(require_decoder(model.decoder)),
+      stop_tokens_(std::move(model.stop_tokens)) {
   const Graph& graph = *runner_.method().graph;
   const Size n = graph.inputs()[0].size(1);
   fewest_ = n.is_static() && !decoder_.fixed_chunk ? 1 : std::max<int64_t>(n.lower(), 1);

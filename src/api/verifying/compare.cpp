@@ -4,11 +4,11 @@
 #include <cmath>
 #include <utility>
 
+#include "api/results.h"
 #include "api/running/ports.h"
 #include "api/running/runner.h"
 #include "api/running/stand_ins.h"
 #include "api/verifying/judge.h"
-#include "ir/interpret.h"
 #include "ops/state.h"
 
 namespace ptec {
@@ -92,7 +92,7 @@ class Comparison {
   void make_calls() {
     const Tensors example = stand_in_inputs(reference_);
     const char* source = reference_.example_inputs.empty() && !example.empty() ? "made up" : "the example";
-    std::vector<Bindings> sizes(3, bind(example));
+    std::vector<Bindings> sizes(3, bind_inputs(reference_, example));
     for (const auto& [name, range] : symbol_ranges(sizes[0])) {
       sizes[0][name] = std::max(range.first, std::min(sizes[0][name], range.second));
       sizes[1][name] = range.first;
@@ -125,12 +125,6 @@ class Comparison {
     if (std::ranges::any_of(example, is_flat)) call(varied, "random, as the example is all one number", true);
   }
 
-  Bindings bind(const Tensors& in) const {
-    std::vector<std::string> names;
-    for (const Port* port : tensor_ports(reference_.inputs)) names.push_back(port->name);
-    return bind_sizes(types_of(inputs()), in, names);
-  }
-
   Tensors program_inputs(Tensors in) const {
     for (size_t k = 0; k < in.size(); ++k) {
       const DType dtype = program_.inputs()[k]->dtype;
@@ -160,7 +154,7 @@ class Comparison {
     const Replay before{*reference_.graph, in, session_.state};
     Arrays expected;
     try {
-      session_.sizes = bind(in);
+      session_.sizes = bind_inputs(reference_, in);
       expected = output_arrays(reference_, executor_.run(in, session_));
     } catch (const Error& error) {
       if (!optional) throw;
@@ -224,7 +218,7 @@ Layer in_export(const Origin& layer, const Graph& reference) {
   for (const Node* node : reference.nodes())
     if (const Origin& own = node->origin();
         (own.module == layer.module || printable(own.module) == layer.module) && own.op == layer.op)
-      return {own.module, own.op, own.source};
+      return layer_of(own);
   return {layer.module, layer.op};
 }
 

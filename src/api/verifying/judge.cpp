@@ -27,7 +27,7 @@ double mark_of(Graph& graph) {
   return any_node(graph, rounds) ? quantized_mark : any_node(graph, has_halves) ? half_mark : float_mark;
 }
 
-std::vector<double> values_of(const Array& x) { return Tensor(x.dtype, x.sizes, x.data).values<double>(); }
+std::vector<double> values_of(const Array& x) { return tensor_of(x).values<double>(); }
 
 // The root of the mean square of the largest float output.
 double scale_of(const Arrays& outputs) {

@@ -8,8 +8,6 @@ namespace ptec::qnn {
 
 // Twice this still fits fp16, so that a causal mask and another may add up.
 constexpr double hidden_score = -30000;
-// As the op of a node's origin, it keeps the node on the CPU, where positions are exact.
-constexpr std::string_view host_work = "masks and positions";
 
 // The rewrites that depend on what surrounds a node.
 bool prepare(ptec::Graph& graph);

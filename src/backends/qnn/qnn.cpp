@@ -27,17 +27,18 @@ std::string kind_of(const ptec::Node& node) {
 Target::Target(Options options)
     : options_(std::move(options)),
       rules_(encoding_rules(soc())),
-      draft_{"qnn",
-             [this](const ptec::Node& node) { draft_plan(node); },
-             lowerings(),
-             [this](const ptec::Graph& body, ProgramBuilder&) {
-               bodies_.push_back(&body);
-               return pte::Delegate{std::string(backend_id)};
-             },
-             &rules_,
-             nullptr,
-             prepare,
-             true},
+      draft_{.name = "qnn",
+             .check = [this](const ptec::Node& node) { draft_plan(node); },
+             .lowerings = lowerings(),
+             .emit =
+                 [this](const ptec::Graph& body, ProgramBuilder&) {
+                   bodies_.push_back(&body);
+                   return pte::Delegate{std::string(backend_id)};
+                 },
+             .encodings = &rules_,
+             .prepare = prepare,
+             .puts_in_place = true,
+             .half_floats = true},
       backend_(draft_),
       kept_(options_.keep_cpu.size()) {
   backend_.check = [this](const ptec::Node& node) { check(node); };

@@ -1,14 +1,16 @@
-#include "api/compiling/op_list.h"
+#include "api/compiling/describe.h"
 
 #include <algorithm>
 #include <numeric>
 #include <set>
 #include <utility>
 
+#include "api/results.h"
 #include "backends/quantized.h"
 #include "formats/xnn.h"
 #include "ops/control.h"
 #include "ops/quantize.h"
+#include "passes/memory_plan.h"
 
 namespace ptec {
 namespace {
@@ -17,6 +19,25 @@ std::vector<Node*> without_constants(const Graph& graph) {
   std::vector<Node*> nodes = graph.nodes();
   std::erase_if(nodes, [](const Node* node) { return node->as<Constant>() != nullptr; });
   return nodes;
+}
+
+// Whether a node that is in no partition costs a kernel call.
+bool is_work(const Node& node) { return !node.as<Constant>() && !is_structural(node) && !is_alias(node); }
+
+// The memory that a delegate needs if it plans as well as we would. Time counts the nodes that are not constants.
+std::vector<Lifetime> intermediates(const Graph& body) {
+  std::vector<int> position(body.node_limit());
+  const std::vector<Node*> nodes = without_constants(body);
+  for (int k = 0; k < nodes.size(); ++k) position[nodes[k]->id()] = k;
+  std::vector<Lifetime> lifetimes;
+  for (const Node* node : nodes)
+    for (const Value x : node->outputs()) {
+      if (std::ranges::any_of(x.uses(), [&](const Use& use) { return body.is_return(*use.node); })) continue;
+      Lifetime& life =
+          lifetimes.emplace_back(Lifetime{x.type().largest_bytes(), position[node->id()], position[node->id()]});
+      for (const Use& use : x.uses()) life.last = std::max(life.last, position[use.node->id()]);
+    }
+  return lifetimes;
 }
 
 // The bytes in use at each time before `end`.
@@ -57,9 +78,8 @@ class Lister {
 
  private:
   MethodReport::Op& add(const Node& node, const std::string& backend, const Emitted::Code& code) {
-    const Origin& origin = node.origin();
     MethodReport::Op& op = ops.emplace_back();
-    op = {{origin.module, origin.op, origin.source}, backend, kind_of(node.op())};
+    op = {layer_of(node.origin()), backend, kind_of(node.op())};
     if (!node.outputs().empty()) op.type = to_string(Type{node.output().dtype(), node.output().shape()});
     op.planned_bytes = *std::max_element(planned_.begin() + code.first, planned_.begin() + code.end);
     return op;
@@ -149,21 +169,43 @@ class Lister {
 
 }  // namespace
 
-bool is_work(const Node& node) { return !node.as<Constant>() && !is_structural(node) && !is_alias(node); }
+void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
+  for (const Node* node : graph.nodes()) {
+    if (!is_work(*node) || node->origin().op == host_work) continue;
+    const std::optional<Error> refusal = backend.refusal(*node);
+    report.fallbacks.push_back(
+        {layer_of(node->origin()),
+         refusal ? refusal->message : "it is too small to pay for a call, or part of an op that was refused"});
+  }
+}
 
-std::vector<Lifetime> intermediates(const Graph& body) {
-  std::vector<int> position(body.node_limit());
-  const std::vector<Node*> nodes = without_constants(body);
-  for (int k = 0; k < nodes.size(); ++k) position[nodes[k]->id()] = k;
-  std::vector<Lifetime> lifetimes;
-  for (const Node* node : nodes)
-    for (const Value x : node->outputs()) {
-      if (std::ranges::any_of(x.uses(), [&](const Use& use) { return body.is_return(*use.node); })) continue;
-      Lifetime& life =
-          lifetimes.emplace_back(Lifetime{x.type().largest_bytes(), position[node->id()], position[node->id()]});
-      for (const Use& use : x.uses()) life.last = std::max(life.last, position[use.node->id()]);
+void count_ops(const Graph& graph, const Backend& chosen, MethodReport& report) {
+  for (const Node* node : graph.nodes()) {
+    report.kernel_ops += is_work(*node);
+    const auto* part = node->as<Partition>();
+    if (!part) continue;
+    const bool own = part->backend == chosen.name;
+    ++(own ? report.delegate_calls : report.fallback_calls);
+    (own ? report.delegated_ops : report.fallback_ops) +=
+        std::ranges::count_if(part->body->nodes(), [](const Node* inner) { return !inner->as<Constant>(); });
+    if (part->backend == "xnnpack")
+      report.workspace_bytes = std::max(report.workspace_bytes, plan_memory(intermediates(*part->body)).size);
+  }
+}
+
+std::vector<MethodReport::Port> describe_ports(const Method& method) {
+  std::vector<MethodReport::Port> ports;
+  for (const bool input : {true, false}) {
+    const Values& values = input ? method.graph->inputs() : method.graph->outputs();
+    for (size_t k = 0; k < values.size(); ++k) {
+      const Type& type = values[k].type();
+      ports.push_back({tensor_ports(input ? method.inputs : method.outputs)[k]->name,
+                       std::string(to_string(type.dtype)), input, type.largest(),
+                       type.encoding ? type.encoding->scales[0] : 0,
+                       type.encoding ? type.encoding->zero_points[0] : 0});
     }
-  return lifetimes;
+  }
+  return ports;
 }
 
 std::vector<MethodReport::Op> list_ops(const Emitted& emitted, const ProgramBuilder& builder, size_t earlier_blobs) {

@@ -1,0 +1,160 @@
+#include "api/compiling/program.h"
+
+#include <algorithm>
+
+#include "api/compiling/lower.h"
+#include "api/compiling/npu_decoder.h"
+#include "api/compiling/quantize.h"
+#include "api/loading/decoder.h"
+#include "api/loading/load.h"
+#include "api/results.h"
+#include "backends/kernel.h"
+#include "backends/verify_program.h"
+#include "backends/xnnpack/verify_payload.h"
+#include "base/process.h"
+
+namespace ptec {
+namespace {
+
+// Perhaps at several sizes.
+bool is_one_export(const std::vector<Source>& sources) {
+  return sources.size() == 1 || std::ranges::all_of(sources, [&](const Source& source) {
+           return source.path == sources[0].path && !source.shapes.empty();
+         });
+}
+
+std::vector<std::string> samples_for(const Source& source, const std::vector<Source>& sources,
+                                     const QuantizeOptions& options) {
+  if (sources.size() > 1 && !(options.statistics + options.save_statistics).empty())
+    throw Error("a file of statistics is for one method, and there are {}", sources.size())
+        .help("use --calibrate METHOD=SAMPLES for each");
+  std::vector<std::string> paths;
+  for (const Source& samples : options.samples) {
+    if (!is_one_export(sources) && std::ranges::find(sources, samples.method, &Source::method) == sources.end())
+      throw Error("the samples {} are for no method", samples.path)
+          .help("write --calibrate {}={}", source.method, samples.path);
+    if (is_one_export(sources) || samples.method == source.method) paths.push_back(samples.path);
+  }
+  return paths;
+}
+
+pte::Method constant_method(const ConstantMethod& constant) {
+  pte::Method method{constant.name};
+  for (const auto& value : constant.values) {
+    method.outputs.push_back(static_cast<int>(method.values.size()));
+    std::visit([&](const auto& held) { method.values.emplace_back(held); }, value);
+  }
+  return method;
+}
+
+void note_precision(const CompileOptions& options, const QuantizationReport& cost, pte::Notes& notes) {
+  notes.scheme = options.quantize.scheme.empty() && options.load.dtype == "f16" ? "fp16" : options.quantize.scheme;
+  notes.channels_last = options.channels_last_io;
+  if (cost.outputs.empty()) return;
+  // Coarse, so that the rounding of one CPU or another seldom shows in the file.
+  const double worst = std::ranges::min(cost.outputs, {}, &QuantizationReport::Output::snr).snr;
+  notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
+}
+
+void check_delegate_call(const pte::Program& program, const pte::Method& method, const pte::DelegateCall& call) {
+  const pte::Delegate& delegate = method.delegates[call.delegate];
+  delegate.backend == qnn::backend_id ? qnn::check_delegate(delegate) : check_xnnpack_call(program, method, call);
+}
+
+// One try at the program.
+struct Attempt {
+  const std::vector<Source>& sources;
+  const CompileOptions& options;
+  const Targets& targets;
+  OutputFile* statistics;
+  Report report;
+  // The graphs of these two have to last until the NPU's compiler has read them.
+  std::vector<Method> methods = load_methods(sources, options.load);
+  NpuDecoder decoder;
+  std::vector<ConstantMethod> constants = options.constants;
+  ProgramBuilder builder;
+
+  // False if the NPU's compiler has failed on a layer, which it will refuse in the next try.
+  bool run() {
+    for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
+    for (const ConstantMethod& constant : constants) builder.program.methods.push_back(constant_method(constant));
+    return !targets.npu() || finish_npu(*targets.npu());
+  }
+
+  void add_source(Method& method, const Source& source) {
+    const size_t earlier = builder.program.blobs.size();
+    const bool splits = targets.npu() && sources.size() == 1 && suits_npu_decoder(method);
+    allow_interrupt();
+    within(source.path, [&] { splits ? add_npu_decoder(method, source) : add_method(method, source); });
+    // A weight's checksum is checked when it is first read, which is mostly as it is written.
+    for (pte::Blob& blob : std::span(builder.program.blobs).subspan(earlier))
+      blob.load = [path = &source.path, load = blob.load] {
+        allow_interrupt();
+        return within(*path, load);
+      };
+  }
+
+  void add_method(Method& method, const Source& source) {
+    if (source.method == "forward" && !targets.npu()) add_defaults(runner_metadata(method));
+    prepare(method, options, targets);
+    allow_interrupt();
+    QuantizationReport cost;
+    if (quantizes(options.quantize))
+      cost = quantize_method(method, samples_for(source, sources, options.quantize), options, targets, statistics,
+                             sources.size() > 1 && is_one_export(sources));
+    add_lowered(method, source.method, cost).quantization = cost;
+  }
+
+  void add_npu_decoder(const Method& method, const Source& source) {
+    decoder =
+        make_npu_decoder(method, source, samples_for(source, sources, options.quantize), options, targets, statistics);
+    add_defaults(decoder.constants);
+    add_lowered(decoder.methods[0], NpuDecoder::names[0], decoder.cost);
+    add_lowered(decoder.methods[1], NpuDecoder::names[1], decoder.cost).quantization = decoder.cost;
+  }
+
+  MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {
+    report.methods.push_back(lower(method, name, options, targets, builder));
+    note_precision(options, cost, *builder.program.methods.back().notes);
+    return report.methods.back();
+  }
+
+  // The user's own methods come first.
+  void add_defaults(const std::vector<ConstantMethod>& defaults) {
+    for (const ConstantMethod& known : defaults)
+      if (!std::ranges::count(constants, known.name, &ConstantMethod::name) &&
+          !std::ranges::count(sources, known.name, &Source::method))
+        constants.push_back(known);
+  }
+
+  bool finish_npu(qnn::Target& npu) {
+    auto estimates = within(sources[0].path, [&] { return npu.finish(builder.program); });
+    if (!estimates) return false;
+    for (MethodReport& method : report.methods) {
+      const qnn::Estimate& e = (*estimates)[method.name];
+      method.estimate = {e.cycles, e.unmodelled_ops, e.read_bytes, e.written_bytes, e.spilled_bytes};
+    }
+    report.npu = {npu.soc().name, npu.compiler().version(), options.npu.soc.empty(), npu.library_seconds()};
+    return true;
+  }
+};
+
+}  // namespace
+
+pte::Program build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
+                           OutputFile* statistics, Report& report) {
+  while (true) {
+    Attempt attempt{sources, options, targets, statistics, report};
+    if (!attempt.run()) continue;
+    ProgramBuilder& builder = attempt.builder;
+    verify(builder.program,
+           {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});
+    report = std::move(attempt.report);
+    report.oldest_runtime = to_string(builder.oldest_runtime);
+    report.kernels = pte::kernels_of(builder.program);
+    for (const Origin& layer : builder.layers) report.debug_handles.push_back(layer_of(layer));
+    return std::move(builder.program);
+  }
+}
+
+}  // namespace ptec
