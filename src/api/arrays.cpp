@@ -1,3 +1,4 @@
+// Files of arrays, and their text.
 #include <algorithm>
 #include <cmath>
 

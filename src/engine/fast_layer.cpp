@@ -29,7 +29,7 @@ FastStep layer_step(const Node& node, Sweep after, int place, Value result, Plan
   const Shape row{1, 1, planner.share(product(x.shape(), 0, x.rank() - 1))};
   const Convolution c{
       conv ? Sliding{conv->window, {sizes[1], sizes[2]}, x.shape(), node.output().shape()}
-           : Sliding{{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, {1, 1}, row, row},
+           : Sliding{Window{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, {1, 1}, row, row},
       sizes.back() * (conv ? conv->groups : 1),
       sizes[0],
       conv ? conv->groups : 1,

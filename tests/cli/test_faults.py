@@ -199,6 +199,14 @@ def test_a_failed_allocation(faulty, args, fault):
     assert 1 in statuses
 
 
+def test_each_allocation_in_planning_and_running_may_fail(faulty):
+    args = ["run", "tiny.pt2", "--threads", 1]
+    allocations = int(ptec(*args, env=faulty(COUNT=1)).stderr.split()[-1])
+    for k in range(allocations - 300, allocations):
+        done = ptec(*args, env=faulty(NO_MEMORY_AT=k))
+        assert done.returncode == 0 or (done.returncode == 1 and "memory" in done.stderr), (k, done.stderr)
+
+
 def test_a_limit_on_memory():
     args = WRITERS["calibrate"]
     ptec(*args)

@@ -107,6 +107,7 @@ def test_every_form_of_batch_gives_the_same_program(tmp_path):
         ({"calibrate": []}, TypeError, "calibrate needs quantize"),
         ({"soc": "SM8650"}, TypeError, "soc needs backend"),
         ({"dynamic_shapes": {}}, TypeError, "needs a module"),
+        ({"backend": "qnn", "qnn_libs": "a long name for a folder", "performance": "x"}, ptec.Error, "no performance"),
     ],
 )
 def test_refusals_leave_no_file(options, kind, message):

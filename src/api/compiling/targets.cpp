@@ -20,10 +20,9 @@ qnn::Target::Options npu_options(const CompileOptions& options) {
   const NpuOptions& npu = options.npu;
   require(npu.optimization >= 1 && npu.optimization <= 3, "the optimization level is 1, 2 or 3");
   const qnn::Soc soc = qnn::find_soc(npu.soc.empty() ? "SM8650" : npu.soc);
-  return {{npu.libraries, soc, !quantizes(options.quantize), npu.optimization, npu.any_version,
-           npu.share_weights && soc.arch >= 73},
-          place_of(npu.performance_mode, qnn::performance_modes(), "performance mode"),
-          npu.keep_cpu};
+  return {qnn::Compiler::Options{npu.libraries, soc, !quantizes(options.quantize), npu.optimization, npu.any_version,
+                                 npu.share_weights && soc.arch >= 73},
+          place_of(npu.performance_mode, qnn::performance_modes(), "performance mode"), npu.keep_cpu};
 }
 
 }  // namespace
