@@ -1,5 +1,5 @@
 // Each node gets the earliest stage that its inputs allow: an odd one if the backend takes it, else an even one. Each
-// odd stage is then one partition, and no path can leave it and come back.
+// odd stage is then one partition, unless that has too many arguments, and no path can leave it and come back.
 #include "backends/partition.h"
 
 #include <algorithm>
@@ -37,23 +37,46 @@ std::vector<std::vector<Node*>> assign_stages(const Graph& graph, const Backend&
   return stages;
 }
 
+// Cuts a stage into runs that each fit one call.
+std::vector<std::vector<Node*>> cut_into_calls(const std::vector<Node*>& stage) {
+  std::vector<std::vector<Node*>> calls;
+  std::unordered_map<int, size_t> arguments;  // Of the last call. A result is one until all its uses are inside.
+  const auto fits = [&](const Node& node) {
+    for (const Value x : node.inputs())
+      if (!x.constant() && --arguments.try_emplace(x.id(), SIZE_MAX).first->second == 0) arguments.erase(x.id());
+    for (const Value y : node.outputs())
+      if (!y.uses().empty()) arguments[y.id()] = y.uses().size();
+    return arguments.size() <= most_delegate_arguments;
+  };
+  for (Node* node : stage) {
+    if (calls.empty() || !fits(*node)) {
+      calls.emplace_back();
+      arguments.clear();
+      fits(*node);
+    }
+    calls.back().push_back(node);
+  }
+  return calls;
+}
+
 bool pays(const std::vector<Node*>& nodes) {
   double moved = 0;
   for (const Node* node : nodes) moved += node->op().has(moves_data) ? work(*node) : least_worthwhile_move;
   return moved >= least_worthwhile_move;
 }
 
-// Replaces the nodes by one at the end of the graph.
-void outline(Graph& graph, const std::vector<Node*>& nodes, const Backend& backend) {
+// Replaces the nodes by one at the end of the graph. `inside` has each value's copy in the last body that needed one.
+void outline(Graph& graph, const std::vector<Node*>& nodes, const Backend& backend, Values& inside) {
   auto body = std::make_shared<Graph>();
-  std::unordered_map<int, Value> inside;
+  inside.resize(graph.value_limit());
   Values operands, results, body_results;
   for (const Node* node : nodes) {
     body->set_origin(*node);
     Values inputs;
     for (const Value x : node->inputs()) {
       Value& copy = inside[x.id()];
-      if (!copy) copy = x.constant() ? body->add(*x.constant()) : body->add_input(operands.emplace_back(x).type());
+      if (!copy || &copy.graph() != body.get())
+        copy = x.constant() ? body->add(*x.constant()) : body->add_input(operands.emplace_back(x).type());
       inputs.push_back(copy);
     }
     const Node& copy = body->add_node(node->op(), inputs);
@@ -79,14 +102,16 @@ bool partition(Graph& graph, const Backend& backend) {
                        return is_alias(*node) || backend.takes(*node);
                      });
   bool any = false;
-  for (size_t k = 0; k < stages.size(); ++k) {
-    if (k % 2 == 1 && !stages[k].empty() && (pays(stages[k]) || alone)) {
-      outline(graph, stages[k], backend);
-      any = true;
-    } else {
-      for (Node* node : stages[k]) graph.move_to_end(*node);
+  Values inside;
+  for (size_t k = 0; k < stages.size(); ++k)
+    for (const std::vector<Node*>& nodes : k % 2 == 1 ? cut_into_calls(stages[k]) : std::vector(1, stages[k])) {
+      if (k % 2 == 1 && (pays(nodes) || alone)) {
+        outline(graph, nodes, backend, inside);
+        any = true;
+      } else {
+        for (Node* node : nodes) graph.move_to_end(*node);
+      }
     }
-  }
   for (Node* node : graph.nodes())
     if (node->as<Constant>()) graph.erase_if_dead(*node);
   return any;

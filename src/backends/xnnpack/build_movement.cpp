@@ -1,6 +1,7 @@
 // The XNNPACK nodes for ops that move or look up data.
 #include <algorithm>
 
+#include "backends/partition.h"
 #include "backends/xnnpack/builders.h"
 #include "ops/shape.h"
 
@@ -35,6 +36,8 @@ void build(Plan& p, const Node& n, const Slice& op) {
 
 void build(Plan& p, const Node& n, const Concat& op) {
   require(n.inputs().size() >= 2, "XNNPACK joins two tensors or more");
+  require(n.inputs().size() < most_delegate_arguments, "XNNPACK takes at most {} tensors in one call",
+          most_delegate_arguments);
   std::vector<int> parts;
   for (const Value x : n.inputs()) parts.push_back(p.use(x));
   // A node joins five at most, so more take a tree.
