@@ -42,11 +42,41 @@ Value put_through(const std::vector<Alias*>& chain, Value base, Value updated) {
   return reshape(put(flatten(base), 0, positions, flatten(updated)), base.shape());
 }
 
+// A model that keeps viewing and writing one tensor makes ever longer chains of views, and carrying each write to the
+// root would take quadratic time. So one this far from the root waits until a base is read.
+bool write_can_wait(Alias& alias) {
+  constexpr int shortest_chain = 16;
+  const Alias* above = &alias;
+  for (int k = 0; k < shortest_chain; ++k)
+    if (!(above = above->base)) return false;
+  std::vector<Alias*> untried;
+  for (Alias* at = &alias; at->base && !at->undoable.has_value(); at = at->base) untried.push_back(at);
+  for (; !untried.empty(); untried.pop_back()) {
+    Alias& view = *untried.back();
+    view.undoable =
+        view.base->undoable.value_or(true) && !repacks(view) && undo(view.view, view.base->parts.real, view.parts.real);
+  }
+  return *alias.undoable;
+}
+
+// Each base that is behind is still right outside its view, so the writes that waited go back as one.
+void catch_up(Alias& alias) {
+  for (Alias*& view = alias.memory->ahead; alias.behind; view = view->base) {
+    Alias& base = *view->base;
+    for (Value Parts::* part : {&Parts::real, &Parts::imaginary})
+      if (base.parts.*part) base.parts.*part = undo(view->view, base.parts.*part, view->parts.*part);
+    base.behind = false;
+    base.writes_seen = base.memory->writes;
+  }
+}
+
 }  // namespace
 
 Parts read(Alias& alias) {
   std::vector<Alias*> stale;
-  for (Alias* at = &alias; at->base && at->writes_seen != at->memory->writes; at = at->base) stale.push_back(at);
+  Alias* at = &alias;
+  for (; at->base && !at->behind && at->writes_seen != at->memory->writes; at = at->base) stale.push_back(at);
+  catch_up(*at);
   for (; !stale.empty(); stale.pop_back()) {
     Alias& view = *stale.back();
     const Parts& base = view.base->parts;
@@ -64,6 +94,14 @@ void write(Alias& alias, Parts parts) {
     throw Error("it writes in place to memory that is also viewed as another dtype or as its conjugate")
         .help("clone() the tensor before that view or this write");
   read(alias);
+  if (write_can_wait(alias)) {
+    alias.parts = parts;
+    alias.writes_seen = ++alias.memory->writes;
+    alias.memory->ahead = &alias;
+    for (Alias* at = alias.base; at && !at->behind; at = at->base) at->behind = true;
+    return;
+  }
+  for (Alias* at = alias.base; at; at = at->base) catch_up(*at);
   const int writes = ++alias.memory->writes;
   std::vector<Alias*> chain;
   Parts written = parts;
@@ -96,7 +134,8 @@ Alias& Scope::operator[](const std::string& name) const {
 }
 
 Alias& Scope::bind(const std::string& name, Parts parts) {
-  return *(names_[name] = &state.aliases.emplace_back(Alias{parts}));
+  const std::pmr::polymorphic_allocator<> pooled(&state.pool);
+  return *(names_[name] = &state.aliases.emplace_back(Alias{parts, std::allocate_shared<Alias::Memory>(pooled)}));
 }
 
 const pt2::TensorMeta& Scope::meta(const std::string& name) const {

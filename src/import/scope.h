@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "formats/pt2.h"
@@ -20,6 +21,7 @@ struct Alias {
   struct Memory {
     int writes = 0;
     bool entangled = false;  // Shared in a way that a write could not be followed through.
+    Alias* ahead = nullptr;  // How far the last write has been carried back, while any base is `behind`.
   };
   Parts parts;
   std::shared_ptr<Memory> memory = std::make_shared<Memory>();
@@ -28,6 +30,8 @@ struct Alias {
   std::function<Value(Value)> view;  // and how it is made from that.
   std::function<Parts()> load;       // Makes a weight's constant, when it is first read.
   const pt2::Weight* weight = nullptr;
+  bool behind = false;           // A write to one of its views has yet to reach it.
+  std::optional<bool> undoable;  // Whether only reshapes, permutes and slices lead to it from the root.
 };
 
 // The tensor's value now.
@@ -38,7 +42,9 @@ void write(Alias& alias, Parts parts);
 struct ImportState {
   const ImportOptions& options;
   Symbols symbols;
-  std::deque<Alias> aliases;
+  // For what ends with the import. Among the graph's own memory it would leave holes, which slow every later pass.
+  std::pmr::unsynchronized_pool_resource pool;
+  std::pmr::deque<Alias> aliases{&pool};
   std::vector<std::pair<Origin, Error>> refusals;
   std::vector<std::shared_ptr<void>> inlined;  // Inner scopes and their graphs, which views made in them refer to.
 };
@@ -68,7 +74,7 @@ class Scope {
   Graph& graph;
 
  private:
-  std::unordered_map<std::string, Alias*> names_;
+  std::pmr::unordered_map<std::string, Alias*> names_{source.tensors.size(), &state.pool};
 };
 
 DType part_dtype(DType dtype);

@@ -39,6 +39,24 @@ def test_a_write_shows_in_every_alias_and_no_copy(name):
     check(body, torch.randn(4, 6))
 
 
+@pytest.mark.parametrize("top", ["transposed", "one of overlapping windows"])
+def test_writes_through_long_chains_of_views(top):
+    def body(x):
+        h = x + 1
+        chain, seen = [VIEWS[top](h)], []
+        for k in range(30):
+            chain.append(chain[-1][1:] if k == 20 else chain[-1].t())
+            chain[-1][k % 2].add_(k)
+            if k in (18, 26):
+                chain[-3].mul_(2)
+                seen.append(chain[17][0].clone())
+            if k in (22, 24):
+                (h[1] if k == 22 else chain[3]).neg_()
+        return *seen, chain[25], h, chain[-1]
+
+    check(body, torch.randn(4, 6))
+
+
 def test_a_write_whose_result_is_unused_still_happens():
     def body(x):
         mask = x.new_zeros(4, 6)
