@@ -139,11 +139,12 @@ void Assembler::touch(int value) {
   Buffer& used = buffers_[buffer(value)];
   if (used.first < 0) used.first = position();
   used.last = position();
+  touches_.push_back({position(), buffer(value)});
 }
 
 void Assembler::close_loop(int start) {
-  for (Buffer& each : buffers_)
-    if (each.first < start && each.last >= start) each.last = position();
+  for (auto at = touches_.rbegin(); at != touches_.rend() && at->position >= start; ++at)
+    if (Buffer& each = buffers_[at->buffer]; each.first < start) each.last = position();
 }
 
 void Assembler::call(const std::string& kernel, std::vector<int> arguments) {

@@ -73,6 +73,9 @@ class Assembler {
     int first = -1, last = -1;
     bool permanent = false;
   };
+  struct Touch {
+    int position, buffer;
+  };
   int add_tensor(const Type& type, Place place, std::optional<int> blob = {});
   int prim(const char* name, int a, int b);
   int atom(const Atom& atom);
@@ -80,6 +83,7 @@ class Assembler {
   ProgramBuilder& builder_;
   std::vector<Place> places_;  // For each value.
   std::vector<Buffer> buffers_;
+  std::vector<Touch> touches_;  // In order, so that a loop need not look at every buffer.
   std::map<int64_t, int> integers_;
 };
 

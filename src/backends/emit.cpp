@@ -37,7 +37,7 @@ class GraphEmitter {
         emitters_(emitters),
         builder_(builder),
         indices_(graph.value_limit(), -1),
-        done_(graph.node_limit()) {}
+        reads_done_(graph.value_limit()) {}
 
   // Returns the outputs. The first `disposable` inputs may be overwritten once they have been read.
   std::vector<int> run(const std::vector<int>& inputs, size_t disposable = 0) {
@@ -52,7 +52,8 @@ class GraphEmitter {
       }
       if (out_.position() > first)
         out_.method.notes->instructions.emplace(first, pte::Notes::Layer{node->origin().module, node->origin().op});
-      done_[node->id()] = true;
+      if (!may_alias(*node) && !node->as<WriteState>())
+        for (const Value x : node->inputs()) ++reads_done_[x.id()];
       if (out_.position() > first) out_.emitted.nodes.push_back({node, first, out_.position()});
     }
     return indices(graph_.outputs());
@@ -129,14 +130,11 @@ class GraphEmitter {
       for (const Value x : node.outputs()) out_.learn_sizes(index(x), x.shape());
   }
 
-  // Whether `x` has memory of its own that nothing reads after `node`.
-  bool dies_at(Value x, const Node& node) const {
+  // Whether `x` has memory of its own, and one read is all that is left of it.
+  bool is_last_read(Value x) const {
     if (x.constant() || may_alias(x.producer())) return false;
     if (graph_.is_input(x) && std::ranges::find(disposable_, x) == disposable_.end()) return false;
-    return std::ranges::all_of(x.uses(), [&](const Use& use) {
-      const Node& user = *use.node;
-      return &user == &node ? use.input == 0 : done_[user.id()] && !may_alias(user) && !user.as<WriteState>();
-    });
+    return reads_done_[x.id()] + 1 == x.uses().size();
   }
 
   // Lets a partition's result be the memory of the state that it updates, so that a cache need not be copied back.
@@ -157,7 +155,7 @@ class GraphEmitter {
 
   void emit_kernel(const Node& node) {
     const KernelPlan plan = emitters_.kernel(node);
-    const bool in_place = plan.in_place && dies_at(node.input(), node);
+    const bool in_place = plan.in_place && is_last_read(node.input());
     if (in_place) indices_[node.output().id()] = index(node.input());
     const Kernel& kernel = in_place ? *plan.in_place : plan.kernel;
     const Overloads value_of{
@@ -219,8 +217,8 @@ class GraphEmitter {
   Assembler& out_;
   const Emitters& emitters_;
   ProgramBuilder& builder_;
-  std::vector<int> indices_;  // Of each value in the method.
-  std::vector<bool> done_;
+  std::vector<int> indices_;        // Of each value in the method.
+  std::vector<size_t> reads_done_;  // Of each value. An alias or a write to state goes on reading it.
   Values disposable_;
   std::map<std::string, int> states_;
 };

@@ -196,7 +196,7 @@ class MethodChecker {
     if (rules_.check_delegate) rules_.check_delegate(program_, method_, call);
     Access access{.reads = call.inputs};
     for (const int output : call.outputs)
-      (std::ranges::count(call.inputs, output) > 0 && tensor(output).blob ? access.updates : access.writes)
+      (tensor(output).blob && std::ranges::count(call.inputs, output) > 0 ? access.updates : access.writes)
           .push_back(output);
     return access;
   }

@@ -51,9 +51,11 @@ void CacheMemory::open(const std::vector<Cache>& caches, const Session& session)
     const bool initial = written == session.state.end();
     buffer.fresh = initial || written->second.data() != buffer.memory.get() || buffer.memory.use_count() != 2;
     if (!buffer.fresh) continue;
-    buffer.size = cache.outer_ * cache.size_ * cache.slice_bytes_;
+    starts_.erase(buffer.memory.get() + buffer.size);
+    const size_t size = cache.outer_ * cache.size_ * cache.slice_bytes_;
     // Pages that a long cache never fills cost nothing.
-    buffer.memory = zeroed_pages(buffer.size);
+    buffer = {zeroed_pages(size), size, true};
+    starts_[buffer.memory.get() + size] = buffer.memory.get();
     if (initial && cache.starts_as_zeros_) continue;
     const Tensor value = initial ? cache.state_->initial.load() : written->second;
     ensure(value.bytes().size() == buffer.size, "state keeps its size");
@@ -102,8 +104,8 @@ void CacheMemory::undo() {
 }
 
 bool CacheMemory::holds(const std::byte* place) const {
-  return std::ranges::any_of(
-      buffers_, [&](const Buffer& b) { return place >= b.memory.get() && place < b.memory.get() + b.size; });
+  const auto above = starts_.upper_bound(place);
+  return above != starts_.end() && place >= above->second;
 }
 
 }  // namespace ptec

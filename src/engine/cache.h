@@ -44,6 +44,7 @@ class CacheMemory {
     bool fresh = false;  // The session does not have it yet.
   };
   std::vector<Buffer> buffers_;
+  std::map<const std::byte*, const std::byte*> starts_;  // Of the buffers, by their ends.
   // What this call has overwritten.
   std::vector<std::span<std::byte>> places_;
   std::vector<std::byte> earlier_;

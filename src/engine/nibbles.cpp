@@ -59,8 +59,11 @@ bool takes_levels(const Node& node) {
   return rounding && rounding->axes == 1 && is_fast_layer(node) && Nibbles::fits(node.input(1));
 }
 
-bool holds_levels(Value rounded) {
-  return std::ranges::all_of(rounded.uses(), [](const Use& use) { return use.input == 0 && takes_levels(*use.node); });
+bool holds_levels(Value rounded, Planner& planner) {
+  const auto [known, fresh] = planner.holds_levels.try_emplace(rounded.id());
+  const auto wants_levels = [](const Use& use) { return use.input == 0 && takes_levels(*use.node); };
+  if (fresh) known->second = std::ranges::all_of(rounded.uses(), wants_levels);
+  return known->second;
 }
 
 // With room for the row's scale. It is less than the row's floats take.
@@ -160,7 +163,7 @@ void Nibbles::read(int64_t output, float* y) const {
 
 FastStep multiply_nibbles(const Node& node, const Convolution& c, const Epilogue& after, Planner& planner) {
   if (!takes_levels(node)) return {};
-  const bool rounds = !holds_levels(c.x);
+  const bool rounds = !holds_levels(c.x, planner);
   return Product{*Nibbles::of(c.filter, planner),
                  c.sliding.in[2],
                  c.outputs,
@@ -171,7 +174,7 @@ FastStep multiply_nibbles(const Node& node, const Convolution& c, const Epilogue
 }
 
 FastStep round_for_nibbles(const Node& node, Planner& planner) {
-  if (!node.as<RoundDynamic>() || !holds_levels(node.output())) return {};
+  if (!node.as<RoundDynamic>() || !holds_levels(node.output(), planner)) return {};
   const Value x = node.input();
   return [in = planner.read(x), out = node.output().id(), rows = planner.share(product(x.shape(), 0, x.rank() - 1)),
           k = node.output().uses()[0].node->input(1).size(1).value()](const Call& call) {

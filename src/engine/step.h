@@ -47,6 +47,7 @@ struct Planner {
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
   std::map<std::pair<int, std::string>, std::shared_ptr<const Packed>> packed;  // By the weight's id, and its form.
   std::map<int, std::shared_ptr<const Nibbles>> nibbles;
+  std::map<int, bool> holds_levels;  // By a rounded value's id: whether only 4-bit layers read it.
   std::map<std::string, Size> sizes;
 };
 

@@ -81,7 +81,13 @@ void Graph::set_inputs(Node& node, const Values& inputs) {
 
 std::vector<Node*> Graph::nodes() const {
   std::vector<Node*> list;
-  for (Node* node = first().next_; node != &last(); node = node->next_) list.push_back(node);
+  for (Node* node = first().next_; node != &last(); node = node->next_) {
+    // In a large graph each link is a cache miss. Nodes mostly follow in the order that they were made.
+    const Node& later = nodes_[std::min(node->id_ + 16, node_limit() - 1)];
+    __builtin_prefetch(&later.id_);
+    __builtin_prefetch(&later.next_);
+    list.push_back(node);
+  }
   return list;
 }
 

@@ -72,6 +72,7 @@ std::vector<Pass> schedule(const std::vector<Pass>& passes) {
 }
 
 void run_passes(Graph& graph, const std::vector<Pass>& passes, const PassOptions& options) {
+  bool idle = passes.size() == 1;  // A whole pipeline also checks the graph that it was given.
   for (const Pass& pass : schedule(passes)) {
     if (names(options.skip, pass.name)) continue;
     const auto start = std::chrono::steady_clock::now();
@@ -82,13 +83,14 @@ void run_passes(Graph& graph, const std::vector<Pass>& passes, const PassOptions
     } catch (const Bug& bug) {
       throw Bug("in the pass {}: {}", pass.name, bug.what());
     }
+    idle &= !changed;
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     if (options.time)
       options.log(fmt::format("{:8.2f} ms  {}{}\n", taken.count(), pass.name, changed ? "" : " (no change)"));
     if (names(options.dump, pass.name) || names(options.dump, "all"))
       options.log(fmt::format("// after {}\n{}", pass.name, print(graph, true)));
   }
-  verify(graph);
+  if (!idle) verify(graph);
 }
 
 }  // namespace ptec

@@ -17,13 +17,16 @@ namespace {
 
 // Scaling a weight that others share stores it twice.
 constexpr uint64_t largest_duplicated = 1 << 20;
+// A longer chain of reshapes and permutes is not followed, as it could overflow the stack.
+constexpr int most_moves_passed = 32;
 
-Value fold_into(Value y, Binary::Fn fn, const Constant& factors) {
+Value fold_into(Value y, Binary::Fn fn, const Constant& factors, int moves = 0) {
   const Node& layer = y.producer();
   if (!used_once(y) || factors.type().rank() > y.rank()) return {};
   // A single factor may pass through moves.
   if (fn == Binary::mul && factors.type().count() == 1 && (y.from<Reshape>() || y.from<Permute>())) {
-    const Value folded = fold_into(layer.input(), fn, Constant::derive(Reshape{}, {factors}));
+    if (moves == most_moves_passed) return {};
+    const Value folded = fold_into(layer.input(), fn, Constant::derive(Reshape{}, {factors}), moves + 1);
     return folded ? remake(layer, {folded}) : Value();
   }
   const bool has_gain = y.from<Norm>() && layer.inputs().size() > 1;

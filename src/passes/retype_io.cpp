@@ -8,31 +8,37 @@
 namespace ptec {
 namespace {
 
-// Gives input `k` another type. `restore` makes the old value from the new.
-template <class Restore>
-void retype_input(Method& method, size_t k, const Type& type, const Restore& restore) {
+// `retype` gives an input's new type, if it has one. `restore` makes the old value from the new.
+template <class Retype, class Restore>
+void change_inputs(Method& method, const Retype& retype, const Restore& restore) {
   Graph& graph = *method.graph;
-  const Port& port = *tensor_ports(method.inputs)[k];
-  if (!port.memory_order.empty() ||
-      std::ranges::any_of(method.outputs, [&](const Port& out) { return out.updates == k; }))
-    throw Error("the input {} is {}, so its form cannot be changed", port.name,
-                port.memory_order.empty() ? "written to" : "not row-major")
-        .help("leave --io out");
-  const Value old = graph.inputs()[k];
-  graph.insert_after(old.producer());
-  graph.set_origin(Origin{port.name, "input"});
-  graph.replace(old, restore(graph.retype_input(k, type)));
+  const std::vector<const Port*> ports = tensor_ports(method.inputs);
+  std::vector<bool> written(ports.size());
+  for (const Port& output : method.outputs)
+    if (output.updates) written[*output.updates] = true;
+  for (size_t k = 0; k < ports.size(); ++k) {
+    const Value old = graph.inputs()[k];
+    const std::optional<Type> type = retype(old);
+    if (!type) continue;
+    if (!ports[k]->memory_order.empty() || written[k])
+      throw Error("the input {} is {}, so its form cannot be changed", ports[k]->name,
+                  ports[k]->memory_order.empty() ? "written to" : "not row-major")
+          .help("leave --io out");
+    graph.insert_after(old.producer());
+    graph.set_origin(Origin{ports[k]->name, "input"});
+    graph.replace(old, restore(graph.retype_input(k, *type)));
+  }
 }
 
 template <class Change>
 void change_outputs(Method& method, const Change& change) {
   Graph& graph = *method.graph;
+  const std::vector<const Port*> ports = tensor_ports(method.outputs);
   Values outputs = graph.outputs();
   graph.insert_at_end();
   for (size_t k = 0; k < outputs.size(); ++k) {
     graph.set_origin(outputs[k].producer());
-    if (const Port& port = *tensor_ports(method.outputs)[k]; !port.updates && !port.scalar)
-      outputs[k] = change(outputs[k]);
+    if (!ports[k]->updates && !ports[k]->scalar) outputs[k] = change(outputs[k]);
   }
   graph.set_outputs(outputs);
 }
@@ -53,26 +59,23 @@ Type in_bytes(const Values& values) {
 }  // namespace
 
 void channels_last_io(Method& method) {
-  Graph& graph = *method.graph;
   const Ints order = channels_last_order(4);
-  for (size_t k = 0; k < graph.inputs().size(); ++k)
-    if (const Type type = graph.inputs()[k].type(); type.rank() == 4)
-      retype_input(method, k, type.with(picked(type.shape, order)),
-                   [&](Value x) { return permute(x, inverse(order)); });
+  change_inputs(
+      method,
+      [&](Value x) { return x.rank() == 4 ? std::optional(x.type().with(picked(x.shape(), order))) : std::nullopt; },
+      [&](Value x) { return permute(x, inverse(order)); });
   change_outputs(method, [&](Value y) { return y.rank() == 4 ? permute(y, order) : y; });
 }
 
 void uint8_io(Method& method) {
-  Graph& graph = *method.graph;
-  for (size_t k = 0; k < graph.inputs().size(); ++k) {
-    const Value x = graph.inputs()[k];
+  const auto as_bytes = [](Value x) -> std::optional<Type> {
     Values rounded;
     for (const Use& use : x.uses())
       if (use.node->as<Quantize>()) rounded.push_back(use.node->output());
-    if (!rounded.empty() && rounded.size() == x.uses().size())
-      retype_input(method, k, in_bytes(rounded).with(x.shape()),
-                   [](Value bytes) { return add_op(Dequantize{}, {bytes}); });
-  }
+    if (rounded.empty() || rounded.size() < x.uses().size()) return std::nullopt;
+    return in_bytes(rounded).with(x.shape());
+  };
+  change_inputs(method, as_bytes, [](Value bytes) { return add_op(Dequantize{}, {bytes}); });
   change_outputs(method, [](Value y) {
     return y.from<Dequantize>() ? add_op(Quantize{in_bytes(y.producer().inputs())}, {y}) : y;
   });

@@ -1,3 +1,4 @@
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ir/text.h"
@@ -8,7 +9,8 @@ namespace {
 
 // Finding equal weights that came from different places would mean reading them, which is left to the emitter.
 bool share(Graph& graph) {
-  std::unordered_map<std::string, Node*> seen;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<std::pmr::string, Node*> seen(graph.node_limit(), &memory);
   bool changed = false;
   for (Node* node : graph.nodes()) {
     if (node->erased() || node->op().has(opaque)) continue;
@@ -16,7 +18,7 @@ bool share(Graph& graph) {
 
     std::string key = constant ? fmt::format("{} {}", constant->type(), constant->hash()) : to_string(node->op());
     for (const Value input : node->inputs()) key += ' ' + std::to_string(input.id());
-    const auto [first, fresh] = seen.emplace(std::move(key), node);
+    const auto [first, fresh] = seen.emplace(key, node);
     if (fresh || (constant && !constant->same_recipe(*first->second->as<Constant>()))) continue;
     graph.replace(*node, first->second->outputs());
     changed = true;
