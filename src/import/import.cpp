@@ -90,12 +90,13 @@ class ProgramImporter {
     const StoredTensor* tensor = stored.tensor ? &*stored.tensor : nullptr;
     // Tied weights are one tensor, so a write through either name shows in both.
     if (tensor)
-      for (const Weight* other : sharing_[tensor->storage.get()])
-        if (const StoredTensor& t = *other->tensor; t.dtype == tensor->dtype && t.offset == tensor->offset &&
-                                                    t.sizes == tensor->sizes && t.strides == tensor->strides)
+      for (const Weight* other : starting_at_[{tensor->storage.get(), tensor->offset}])
+        if (const StoredTensor& t = *other->tensor;
+            t.dtype == tensor->dtype && t.sizes == tensor->sizes && t.strides == tensor->strides)
           return scope_.bind(value_name, *(targets_[name] = other->alias));
     Weight& weight = weights_.emplace_back(Weight{name, tensor, targets_[name] = &scope_.bind(value_name, Parts{})});
     if (tensor) sharing_[tensor->storage.get()].push_back(&weight);
+    if (tensor) starting_at_[{tensor->storage.get(), tensor->offset}].push_back(&weight);
     weight.alias->weight = &stored;
     weight.alias->load = [this, &weight, &stored, value_name] {
       if (!weight.tensor)
@@ -179,6 +180,7 @@ class ProgramImporter {
   Scope scope_;
   std::deque<Weight> weights_;
   std::unordered_map<const Storage*, std::vector<const Weight*>> sharing_;
+  std::map<std::pair<const Storage*, int64_t>, std::vector<const Weight*>> starting_at_;
   std::unordered_map<std::string, Alias*> targets_;  // Inputs and weights, by the names that mutations use.
   std::vector<Alias*> user_inputs_;
 };

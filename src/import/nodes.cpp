@@ -190,6 +190,18 @@ class NodeImporter {
       return [op = made.producer().op(), positions = made.producer().inputs().back()](Value x) {
         return add_op(op, {x, positions});
       };
+    // Running the importer again would make every piece of a split, for each one that is read or written.
+    if (call_.results_.size() > 1) {
+      std::vector<Op> steps;
+      Value at = made;
+      for (; at != base.parts.real && (at.from<Slice>() || at.from<Reshape>()); at = at.producer().input())
+        steps.insert(steps.begin(), at.producer().op());
+      if (at == base.parts.real)
+        return [steps](Value x) {
+          for (const Op& step : steps) x = add_op(step, {x});
+          return x;
+        };
+    }
     if (!replay_) replay_ = std::make_shared<Call>(call_);
     return [call = replay_, row = row_, k](Value x) {
       call->stand_in_ = x;

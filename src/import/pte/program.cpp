@@ -62,8 +62,8 @@ class MethodImporter {
               .help("compile the model with a higher bound");
         type = given;
       }
+      unreturned_inputs_.emplace(index, static_cast<int>(graph.inputs().size()));
       memory_.write(index, graph.add_input(type));
-      tensor_inputs_.push_back(index);
     }
   }
 
@@ -77,10 +77,8 @@ class MethodImporter {
       if (!changed.contains(index) && (port.literal = literal(index))) continue;
       port.scalar = !memory_.is_tensor(index);
       results.push_back(port.scalar ? memory_.value_of(memory_.number(index)) : memory_.tensor(index));
-      const auto input = std::ranges::find(tensor_inputs_, index) - tensor_inputs_.begin();
-      if (input < std::ssize(tensor_inputs_) && results.back() != method_.graph->inputs()[input] &&
-          std::ranges::find(source_.outputs, index) - source_.outputs.begin() == k)
-        port.updates = input;
+      const auto input = unreturned_inputs_.extract(index);
+      if (input && results.back() != method_.graph->inputs()[input.mapped()]) port.updates = input.mapped();
     }
     method_.graph->set_outputs(results);
   }
@@ -323,8 +321,8 @@ class MethodImporter {
   Memory memory_;
   const ImportOptions options_;
   ImportState state_{options_, Symbols({}, options_)};
-  std::map<int, int> loop_ends_;  // By start.
-  std::vector<int> tensor_inputs_;
+  std::map<int, int> loop_ends_;          // By start.
+  std::map<int, int> unreturned_inputs_;  // Their places among the graph's, by value.
   int64_t steps_ = 0;
   int nesting_ = 0;
 };
