@@ -12,6 +12,8 @@ namespace {
 constexpr int writer_threads = 2;
 // Room for two of a base-sized transformer's largest matrices, 9 MiB each.
 constexpr uint64_t least_budget = 18 << 20;
+// A larger blob that lies in a mapped input never has more than this in memory.
+constexpr uint64_t longest_write = 64 << 20;
 
 // Bounds the bytes that are loaded at once.
 struct Budget {
@@ -72,11 +74,14 @@ Written write(const Program& program, OutputFile& file, OutputFile* weights) {
     const Loan loan(budget, blob.size);
     const Bytes bytes = blob.load();
     if (bytes.size() != blob.size) throw Bug("blob {} has {} bytes, but promised {}", i, bytes.size(), blob.size);
-    // Otherwise the pages fault in one by one, while the write holds the file's lock.
-    bytes.prefetch();
     const uint64_t base = (place.external ? heads.weights : heads.program).size();
-    (place.external ? *weights : file).write_at(base + place.offset, bytes.span());
-    bytes.release();
+    for (uint64_t at = 0; at < bytes.size(); at += longest_write) {
+      const Bytes piece = bytes.slice(at, std::min(longest_write, bytes.size() - at));
+      // Otherwise the pages fault in one by one, while the write holds the file's lock.
+      piece.prefetch();
+      (place.external ? *weights : file).write_at(base + place.offset + at, piece.span());
+      piece.release();
+    }
   });
   return written;
 }

@@ -11,6 +11,7 @@ namespace ptec::zip {
 namespace {
 
 constexpr uint64_t max_deflate_ratio = 1032;  // The format cannot do better.
+constexpr uint64_t most_resident = 64 << 20;  // A larger entry is checked a piece at a time.
 
 Error damaged(std::string_view detail) {
   return Error("the file is damaged: {}", detail).help("copy or download it again, or save it anew");
@@ -130,9 +131,14 @@ Bytes unchecked_bytes(const Bytes& file, const Entry& entry) {
 }
 
 void check_crc(const Bytes& bytes, const Entry& entry) {
-  bytes.prefetch();
-  if (entry.has_crc && crc32(bytes.span()) != entry.crc)
-    throw damaged(fmt::format("{} does not match its checksum", entry.name));
+  uint32_t crc = 0;
+  for (uint64_t at = 0; entry.has_crc && at < bytes.size(); at += most_resident) {
+    const Bytes piece = bytes.slice(at, std::min(most_resident, bytes.size() - at));
+    piece.prefetch();
+    crc = crc32(piece.span(), crc);
+    if (bytes.size() > most_resident) piece.release();
+  }
+  if (entry.has_crc && crc != entry.crc) throw damaged(fmt::format("{} does not match its checksum", entry.name));
 }
 
 class EntryStorage final : public Storage {
