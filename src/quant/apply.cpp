@@ -17,26 +17,28 @@ bool shares_weight(const Node& layer) { return weight_of(layer).uses().size() > 
 
 Value rounded(Value x, const Type& encoding) { return add_op(Dequantize{}, {add_op(Quantize{encoding}, {x})}); }
 
+}  // namespace
+
 // The one linear layer that has this weight, if it is otherwise only looked up in.
-const Node* sole_linear(Value weight) {
-  const Node* found = nullptr;
+const Node* Applier::sole_linear(Value weight) {
+  const auto [known, fresh] = sole_linears_.try_emplace(weight.id());
+  const Node*& found = known->second;
+  if (!fresh) return found;
   for (const auto& [user, input] : weight.uses()) {
     if (user->as<Take>()) continue;
-    if (found || !user->as<Linear>() || input != 1 || !is_layer(*user)) return nullptr;
+    if (found || !user->as<Linear>() || input != 1 || !is_layer(*user)) return found = nullptr;
     found = user;
   }
   return found;
 }
 
 // A head's errors matter far more than those of the table that it is tied to, so their weight is rounded for the head.
-const Node* leader(const Node& layer, const Assignment& assignment) {
+const Node* Applier::leader(const Node& layer, const Assignment& assignment) {
   const Node* head = sole_linear(weight_of(layer));
   if (!head || !assignment.layers.contains(head->id())) return &layer;
   const Precision &own = assignment.layers.at(layer.id()), &its = assignment.layers.at(head->id());
   return own.weight_bits == its.weight_bits && own.group == its.group ? head : &layer;
 }
-
-}  // namespace
 
 const Channels* Applier::recorded(const Node& layer) const {
   const auto found = statistics_.channels.find(places_[layer.output().id()]);

@@ -20,6 +20,8 @@ class Applier {
   Body apply_alone(const Node& layer, const Precision& precision);
 
  private:
+  const Node* sole_linear(Value weight);
+  const Node* leader(const Node& layer, const Assignment& assignment);
   const Channels* recorded(const Node& layer) const;
   const Channels* channels(const Node& layer) const;
   const std::vector<float>& divisors(Value x);
@@ -35,6 +37,7 @@ class Applier {
   const EncodingRules& rules_;
   Techniques techniques_;
   std::vector<uint32_t> places_;
+  std::map<int, const Node*> sole_linears_;
   std::map<int, std::vector<float>> divisors_;
   std::map<int, ErrorFeedback> feedbacks_;
   std::map<int, Histogram> large_constants_;

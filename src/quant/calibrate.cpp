@@ -21,10 +21,15 @@ constexpr int64_t smallest_table = 4096;
 
 // Whether it becomes the cosines or sines of a rotary embedding. Those are no weights, and every layer would suffer.
 bool holds_angles(Value x) {
-  return std::ranges::any_of(x.uses(), [](const Use& use) {
-    if (use.node->as<Rotary>()) return use.input != 0;
-    return use.node->op().has(moves_data) && use.node->inputs().size() == 1 && holds_angles(use.node->output());
-  });
+  for (Values pending{x}; !pending.empty();) {
+    const Value moved = pending.back();
+    pending.pop_back();
+    for (const auto& [user, input] : moved.uses()) {
+      if (user->as<Rotary>() && input != 0) return true;
+      if (user->op().has(moves_data) && user->inputs().size() == 1) pending.push_back(user->output());
+    }
+  }
+  return false;
 }
 
 // For each block of channels, the products of every two, summed over the rows.

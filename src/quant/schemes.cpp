@@ -146,14 +146,17 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
       std::tie(layer.precision, layer.reason) = settle(*node, *wanted, options.group, rules);
   }
   // A table that is tied to a more precise layer reads that layer's weights, rather than being stored again.
+  std::map<int, Precision> finest;  // By weight.
+  for (const auto& [head, its] : layers) {
+    if (!head->as<Linear>()) continue;
+    Precision& best = finest.try_emplace(weight_of(*head).id(), its.precision).first->second;
+    if (its.precision.weight_bits > best.weight_bits) best = its.precision;
+  }
   for (auto& [table, own] : layers) {
-    if (!table->as<Take>() || named[table->id()]) continue;
-    for (const auto& [head, its] : layers)
-      if (head->as<Linear>() && weight_of(*head) == weight_of(*table) &&
-          its.precision.weight_bits > own.precision.weight_bits) {
-        own.precision = {Precision::real, its.precision.weight_bits, its.precision.group};
-        own.reason = "it shares the weights of a more precise layer";
-      }
+    const auto head = table->as<Take>() && !named[table->id()] ? finest.find(weight_of(*table).id()) : finest.end();
+    if (head == finest.end() || head->second.weight_bits <= own.precision.weight_bits) continue;
+    own.precision = {Precision::real, head->second.weight_bits, head->second.group};
+    own.reason = "it shares the weights of a more precise layer";
   }
   if (const auto missed = std::ranges::find(matched, false); missed != matched.end())
     throw Error("no layer with weights matches {}", options.exceptions[missed - matched.begin()].first)
