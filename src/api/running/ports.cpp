@@ -60,10 +60,11 @@ std::vector<const Array*> match(const std::vector<Port>& ports, const Arrays& ar
     if (next != arrays.size()) throw misfit(Error("it has {}, not {}", counted(std::ssize(arrays), "array"), next));
     return matched;
   }
+  std::map<std::string_view, size_t> places;
+  for (size_t k = 0; k < ports.size(); ++k) places.emplace(ports[k].name, k);
   for (const Array& array : arrays) {
-    const auto port = std::ranges::find(ports, array.name, &Port::name);
-    if (port == ports.end()) throw misfit(Error("the model has no input called {}", array.name));
-    matched[port - ports.begin()] = &array;
+    if (!places.contains(array.name)) throw misfit(Error("the model has no input called {}", array.name));
+    matched[places[array.name]] = &array;
   }
   for (size_t k = 0; k < ports.size(); ++k)
     if (!matched[k] && !ports[k].literal) throw misfit(Error("the input {} is missing", ports[k].name));

@@ -54,7 +54,8 @@ class Comparison {
   const pte::Notes::Port* note(bool input, size_t tensor) const {
     const std::optional<pte::Notes>& notes = program_.method().notes;
     const std::vector<Port>& ports = input ? runner_.method().inputs : runner_.method().outputs;
-    return notes ? &(input ? notes->inputs : notes->outputs)[tensor_ports(ports)[tensor] - ports.data()] : nullptr;
+    const Port* port = (input ? input_ports_ : output_ports_)[tensor];
+    return notes ? &(input ? notes->inputs : notes->outputs)[port - ports.data()] : nullptr;
   }
   bool is_channels_last(int64_t rank) const {
     return rank == 4 && program_.method().notes && program_.method().notes->channels_last;
@@ -64,7 +65,7 @@ class Comparison {
   std::map<std::string, std::pair<int64_t, int64_t>> symbol_ranges(const Bindings& example) {
     std::map<std::string, std::pair<int64_t, int64_t>> ranges;
     for (size_t k = 0; k < inputs().size(); ++k) {
-      const pte::Tensor& declared = *program_.inputs()[k];
+      const pte::Tensor& declared = *declared_[k];
       const Ints sizes =
           is_channels_last(std::ssize(declared.sizes)) ? picked(declared.sizes, {0, 3, 1, 2}) : declared.sizes;
       for (int64_t axis = 0; axis < std::min(inputs()[k].rank(), std::ssize(sizes)); ++axis) {
@@ -127,7 +128,7 @@ class Comparison {
 
   Tensors program_inputs(Tensors in) const {
     for (size_t k = 0; k < in.size(); ++k) {
-      const DType dtype = program_.inputs()[k]->dtype;
+      const DType dtype = declared_[k]->dtype;
       if (is_channels_last(in[k].rank())) in[k] = in[k].permuted({0, 2, 3, 1});
       if (const pte::Notes::Port* port = note(true, k); port && port->scale > 0) {
         std::vector<double> levels = in[k].values<double>();
@@ -207,6 +208,9 @@ class Comparison {
   Runner runner_;
   Executor executor_;
   Judge judge_;
+  const std::vector<const pte::Tensor*> declared_ = program_.inputs();
+  const std::vector<const Port*> input_ports_ = tensor_ports(runner_.method().inputs),
+                                 output_ports_ = tensor_ports(runner_.method().outputs);
   Session session_;
   Verification result_;
   std::string refusal_;
