@@ -24,7 +24,7 @@ def succeed_in_little_room(*args):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("graph", ["deep", "alternating", "views", "moves"])
+@pytest.mark.parametrize("graph", ["deep", "alternating", "views", "moves", "pieces"])
 def test_a_long_chain_needs_little_stack_and_memory(graph, tmp_path):
     pt2, inputs = tmp_path / "model.pt2", tmp_path / "inputs.npz"
     np.savez(inputs, *exports.write(graph, 6000, pt2))
