@@ -1,6 +1,7 @@
 // libFuzzer's way in. PTEC_FUZZ names the target. Random bytes seldom leave a text or a flatbuffer well formed, so most
 // mutations here keep the form and change the meaning.
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <random>
@@ -105,6 +106,8 @@ std::string_view text_of(const uint8_t* data, size_t size) { return {reinterpret
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(int*, char***) {
+  // A limit on CPU time then ends the run in good order.
+  std::signal(SIGXCPU, [](int) { std::raise(SIGUSR1); });
   const char* name = std::getenv("PTEC_FUZZ");
   for (const Target& each : targets())
     if (name && each.name == name) target = &each;
