@@ -149,5 +149,5 @@ if(PTEC_FUZZER)
   set_source_files_properties(tests/fuzz/driver.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
   # With sanitizers, these would take minutes to optimize, and little of the fuzzer's time goes on them.
   list(FILTER sources INCLUDE REGEX "/src/(api|backends/qnn|engine)/")
-  set_source_files_properties(${sources} ${kernels} PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(${sources} ${kernels} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -7,13 +7,15 @@ PRESET ?= release
 # make bench-kernels BENCH=--benchmark_filter=gemm.
 PYTEST ?=
 BENCH ?=
-# How long `make fuzz` runs.
+# How long `make fuzz` runs, and `make fuzz-parsers` for each parser: make fuzz-parsers PARSERS='zip npz'.
 MINUTES ?= 10
+PARSERS ?=
 
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
                   libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev python3-dev
+CLANG_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 CXX_FILES = $(shell find src tests bench cmake examples -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 WITH_PYTHON := -DPTEC_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 
@@ -24,7 +26,8 @@ export PTEC := $(CURDIR)/$(BUILD)/ptec
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo python wheel test test-install test-aarch64 lint docs fuzz format bench bench-kernels clean configure venv
+.PHONY: build demo python wheel test test-install test-aarch64 test-sanitized test-threads test-damage lint docs fuzz \
+        fuzz-parsers format bench bench-kernels bench-scale clean configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -60,7 +63,7 @@ test-install: wheel
 	scripts/test-install.sh git+file://$(CURDIR)@$$(git rev-parse HEAD)
 
 # ptec finds Qualcomm's libraries in the environment's onnxruntime-qnn wheel, unless it is told of an SDK.
-test: export VIRTUAL_ENV := $(VENV)
+test test-sanitized test-threads: export VIRTUAL_ENV := $(VENV)
 test: export PYTHONPATH := $(CURDIR)/$(BUILD)/python
 test: build python
 	@scripts/install-packages.sh chromium
@@ -76,6 +79,24 @@ test-aarch64:
 	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	cmake --build build/aarch64 --parallel $(JOBS)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/kernel_tests --gtest_brief=1
+
+# $(call with_clang,PRESET,TARGET)
+define with_clang
+@scripts/install-packages.sh $(BUILD_PACKAGES) $(CLANG_PACKAGES)
+@test -f build/$(1)/build.ninja || cmake --preset $(1) --log-level=WARNING
+cmake --build build/$(1) --parallel $(JOBS) --target $(2)
+endef
+
+test-sanitized: venv
+	$(call with_clang,sanitize,unit_tests)
+	scripts/run-shards.sh $(JOBS) build/sanitize/unit_tests
+
+test-threads: venv
+	$(call with_clang,threads,unit_tests)
+	scripts/run-shards.sh $(JOBS) build/threads/unit_tests
+
+test-damage: build venv
+	$(BIN)/python tests/fuzz/damage.py $(DIGITS)/model.pt2 $(DIGITS)/images.npz
 
 lint: configure venv
 	@scripts/install-packages.sh clang-format-19 clang-tidy-19 clang-19 libbenchmark-dev shellcheck
@@ -96,6 +117,10 @@ docs: build
 fuzz: build venv
 	$(BIN)/python tests/random_graphs.py --minutes $(MINUTES)
 
+fuzz-parsers: build venv
+	$(call with_clang,fuzz,fuzzer)
+	$(BIN)/python tests/fuzz/fuzz.py build/fuzz $(PARSERS) --minutes $(MINUTES) --jobs $(JOBS)
+
 format: venv
 	@scripts/install-packages.sh clang-format-19
 	@clang-format-19 -i $(CXX_FILES)
@@ -113,6 +138,9 @@ bench-kernels:
 	cmake --preset $(PRESET) --log-level=WARNING
 	cmake --build $(BUILD) --parallel $(JOBS) --target kernel_benchmarks
 	$(BUILD)/kernel_benchmarks $(BENCH)
+
+bench-scale: build venv
+	$(BIN)/python bench/scale.py $(BENCH)
 
 clean:
 	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache

@@ -68,7 +68,7 @@ class MethodChecker {
       }
     std::vector<Access> accesses;
     for (size_t i = 0; i < method_.instructions.size(); ++i) try {
-        accesses.push_back(std::visit([this](const auto& each) { return access_of(each); }, method_.instructions[i]));
+        accesses.push_back(std::visit([&](const auto& each) { return access_of(each); }, method_.instructions[i]));
         for (const int index : accesses.back().writes)
           if (is<Tensor>(value(index))) written_.insert(buffer_of(tensor(index), index));
       } catch (const Bug& bug) {

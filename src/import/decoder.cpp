@@ -46,6 +46,7 @@ Constant lazy_zeros(const Ints& sizes) {
 // taken for an embedding, and quantized.
 Tensor rope_table(const checkpoint::Rope& rope, int64_t context, bool sines) {
   const int64_t half = std::ssize(rope.frequencies);
+  limits::table.check(product(Ints{context, half}));
   Tensor table(DType::f32, {1, 1, context, 2 * half});
   for (int64_t position = 0; position < context; ++position) {
     float* row = table.data<float>() + position * 2 * half;

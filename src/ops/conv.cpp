@@ -53,6 +53,7 @@ Value by_planes(const Conv& op, const Values& in) {
   const int64_t axis = w.spatial_axis(0);
   const Size depth = w.positions(0, in[0].size(axis), in[1].size(axis));
   const Value padded = move_axis(pad(in[0], axis, w.before[0], w.after[0]), axis, 1);
+  limits::pieces.check(in[1].size(axis).value());
   Value total;
   for (int64_t tap = 0; tap < in[1].size(axis).value(); ++tap) {
     Values inputs{flatten(slice(padded, 1, tap * w.dilation[0], depth, w.stride[0]), 0, 1), select(in[1], axis, tap)};

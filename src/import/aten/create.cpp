@@ -48,6 +48,7 @@ Value window(Call& c) {
   Value y;
   if (c.name() == "kaiser_window") {
     const double beta = c.real("beta", 12);
+    limits::table.check(length.value());
     std::vector<double> values(length.value());
     for (size_t k = 0; k < values.size(); ++k) {
       const double x = 2.0 * k / std::max<int64_t>(span.value(), 1) - 1;
@@ -78,6 +79,7 @@ Value one_hot(Call& c) {
 Value triangle_indices(Call& c) {
   const int64_t height = c.integer("row"), width = c.integer("col"), offset = c.integer("offset", 0);
   const bool lower = c.name() == "tril_indices";
+  limits::table.check(product(Ints{height, std::max<int64_t>(width, 1)}));
   Ints rows, columns;
   for (int64_t row = 0; row < height; ++row)
     for (int64_t column = 0; column < width; ++column)

@@ -37,6 +37,7 @@ Value pairs(Binary::Fn fn, Value x, int64_t axis) {
 
 Value differences(Call& c) {
   const int64_t axis = c.axis("dim", c.self().rank(), -1), times = c.integer("n", 1);
+  limits::pieces.check(times);
   Values parts;
   for (const char* name : {"prepend", "self", "append"})
     if (c.has(name)) parts.push_back(c.tensor(name, c.dtype()));

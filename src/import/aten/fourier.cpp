@@ -33,6 +33,7 @@ Parts roots_of_unity(Value like, const Size& rows, const Size& columns, const Si
 Parts transform(Parts z, const Size& n, const Size& count, int sign) {
   const auto apply = [&](const auto& f) { z = each_part(z, f); };
   apply([&](Value x) { return slice(x, -1, 0, min(x.size(-1), n)); });
+  if (n.is_static()) limits::table.check(n.value());
   int64_t factor = 1;
   if (n.is_static() && n.value() > longest_unfactored)
     for (int64_t k = 2; k * k <= n.value(); ++k)

@@ -57,8 +57,10 @@ Value combinations(Call& c) {
   const Value x = c.self();
   const int64_t count = x.size(0).value(), r = c.integer("r", 2), gap = !c.flag("with_replacement", false);
   if (c.result().count() == 0 || r <= 0) return full(c.graph(), c.result(), 0);
+  limits::table.check(r);
   Ints all, picks(r);
   for (int64_t moved = 0; moved >= 0;) {
+    limits::table.check(all.size());
     for (int64_t k = moved + 1; k < r; ++k) picks[k] = picks[k - 1] + gap;
     all.insert(all.end(), picks.begin(), picks.end());
     for (moved = r - 1; moved >= 0 && ++picks[moved] + (r - 1 - moved) * gap >= count;) --moved;

@@ -44,6 +44,7 @@ Error outside_error() {
 
 Ints addresses(const Shape& shape, const Shape& strides, int64_t offset) {
   const Ints sizes = fixed(shape), steps = fixed(strides);
+  limits::table.check(product(sizes));
   Ints all, index(sizes.size());
   for (bool more = product(sizes) > 0; more; more = next_index(index, sizes))
     all.push_back(offset + offset_of(index, steps));
