@@ -94,7 +94,7 @@ def from_file(path: Path, ptec: str) -> Iterator[tuple[str, bytes]]:
         yield from from_archive(data)
         if path.suffix == ".pt2":
             done = subprocess.run([ptec, "inspect", path, "--graph", "--json"], capture_output=True)
-            yield "text", json.loads(done.stdout).get("graph", "").encode()
+            yield "text", "\n".join(json.loads(done.stdout).get("graph", [])).encode()
 
 
 def from_unit_tests() -> Iterator[tuple[str, bytes]]:
