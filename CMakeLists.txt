@@ -138,13 +138,13 @@ if(PTEC_TESTS)
   # Tests take longer to compile than to run.
   target_compile_options(unit_tests PRIVATE -O0)
   target_precompile_headers(unit_tests PRIVATE <fmt/core.h> <gmock/gmock.h> <deque> <span>)
-  target_link_libraries(unit_tests PRIVATE ptec_core GTest::gmock GTest::gtest_main)
+  target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson GTest::gmock GTest::gtest_main)
 endif()
 
 if(PTEC_FUZZER)
   add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/driver.cpp tests/fuzz/files.cpp tests/fuzz/graphs.cpp)
   target_include_directories(fuzzer PRIVATE tests)
-  target_link_libraries(fuzzer PRIVATE ptec_core -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE ptec_core simdjson::simdjson -fsanitize=fuzzer)
   # Comparisons in the mutators say nothing about an input.
   set_source_files_properties(tests/fuzz/driver.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
   # With sanitizers, these would take minutes to optimize, and little of the fuzzer's time goes on them.

@@ -14,8 +14,9 @@ constexpr int64_t unbounded = Size::unbounded;
 constexpr size_t most_terms = 256, longest_text = 4096;
 
 bool infinite(int64_t bound) { return bound >= unbounded || bound <= -unbounded; }
-int64_t add_bounds(int64_t a, int64_t b) {
-  if (infinite(a) || infinite(b)) return infinite(a) ? a : b;
+// `open` is the end that says nothing: -unbounded for lower bounds, and unbounded for upper ones.
+int64_t add_bounds(int64_t a, int64_t b, int64_t open) {
+  if (a == open || b == open) return open;
   int64_t sum = 0;
   return __builtin_add_overflow(a, b, &sum) ? (a > 0 ? unbounded : -unbounded) : std::max(sum, -unbounded);
 }
@@ -93,7 +94,7 @@ Range Size::range() const {
   for (const Term& term : terms()) {
     Range part{term.coefficient, term.coefficient};
     for (const auto& atom : term.factors) part = corners(part, {atom->lower, atom->upper}, multiply_bounds);
-    total = {add_bounds(total.first, part.first), add_bounds(total.second, part.second)};
+    total = {add_bounds(total.first, part.first, -unbounded), add_bounds(total.second, part.second, unbounded)};
   }
   return total;
 }
@@ -228,7 +229,7 @@ Size operator/(const Size& a, const Size& b) {
 Size operator%(const Size& a, const Size& b) {
   Size rest = a - a / b * b;
   if (rest.is_static() || (rest.lower() >= 0 && rest.upper() < b.lower())) return rest;
-  const Range range{b.lower() < 0 ? b.lower() : 0, b.upper() > 0 ? add_bounds(b.upper(), -1) : 0};
+  const Range range{b.lower() < 0 ? b.lower() : 0, b.upper() > 0 ? add_bounds(b.upper(), -1, unbounded) : 0};
   return Size(function_atom(Kind::mod, "mod", a, b, range));
 }
 

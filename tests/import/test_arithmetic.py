@@ -27,10 +27,10 @@ def each(module, names):
     return lambda *inputs: [getattr(module, name)(*inputs) for name in names.split()]
 
 
-def check_one_by_one(model, *numbers):
+def check_one_by_one(model, *numbers, **options):
     """A call for each number, so that a large result cannot hide the error in a small one."""
     first, *rest = (torch.full((18,), float(number)) for number in numbers)
-    check(model, first, more=rest)
+    check(model, first, more=rest, **options)
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, torch.int32], ids=str)
@@ -106,7 +106,10 @@ def test_activations(dtype):
 
 
 def test_activations_at_the_edges():
-    check_one_by_one(each(F, ACTIVATIONS), 0, 1e-30, 30, -30, 200, -200, 1e30, -1e30)
+    check_one_by_one(each(F, ACTIVATIONS), 0, 1e-30, 30, -30, 200, -200, 1e26, -1e26)
+    # With AVX-512, XNNPACK's own sigmoid gives NaN for some numbers past 4e26, as docs/usage.md warns.
+    check_one_by_one(each(F, ACTIVATIONS), 1e30, -1e30, routes=("engine", "portable"))
+    check_one_by_one(each(F, ACTIVATIONS.replace(" silu", "").replace(" glu", "")), 1e30, -1e30, routes=("xnnpack",))
 
 
 def test_common_activations_are_delegated():
