@@ -17,12 +17,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ["tests/import", "tests/passes", "tests/quant/test_quantizer.py", "tests/backends/test_xnnpack.py"]
 SOURCES += ["tests/cli/test_files.py"]
 LARGEST = 48 << 10
+CALL_FORMS: set[str] = set()
 
 # Stands in for ptec, and keeps each small file that is named on its command line or lies in a folder that is.
 KEEPER = """#!/bin/sh
 "{ptec}" "$@"; status=$?
 for word; do
-  case $word in /*) find "$word" -maxdepth 1 -type f -size -300k -exec sh -c \\
+  case $word in /*) find "$word" -maxdepth 1 -type f -size -2000k -exec sh -c \\
     'for f; do cp "$f" "$0/$(cksum <"$f" | tr " " -).${{f##*.}}"; done' "{kept}" {{}} + 2>/dev/null;; esac
 done
 exit $status
@@ -50,6 +51,38 @@ def without_traces(node: dict) -> dict:
     return node
 
 
+def tensors_in(part: object) -> list[dict]:
+    """The tensor arguments among a node's inputs or outputs."""
+    names = re.findall(r'{"name": "(\w+)"}', json.dumps(part))
+    return [{"as_tensor": {"name": name}} for name in dict.fromkeys(names)]
+
+
+def single_nodes(model: dict, seen: set[str]) -> Iterator[dict]:
+    """A model for each new form of call. In so small a one, most mutations reach the importer, and quickly."""
+    graph = model["graph_module"]["graph"]
+    for node in graph["nodes"]:
+        form = str([node["target"], [(each["name"], *each["arg"]) for each in node["inputs"]]])
+        if form in seen or "as_graph" in form:
+            continue
+        seen.add(form)
+        inputs, outputs = tensors_in(node["inputs"]), tensors_in(node["outputs"])
+        names = {each["as_tensor"]["name"] for each in inputs + outputs}
+        read = ("dtype", "sizes", "strides", "storage_offset", "layout")
+        tensors = {
+            name: {key: meta[key] for key in read} for name, meta in graph["tensor_values"].items() if name in names
+        }
+        call = {"target": node["target"], "inputs": node["inputs"], "outputs": node["outputs"], "metadata": {}}
+        module = {
+            "graph": graph | {"inputs": inputs, "outputs": outputs, "nodes": [call], "tensor_values": tensors},
+            "signature": {
+                "input_specs": [{"user_input": {"arg": each}} for each in inputs],
+                "output_specs": [{"user_output": {"arg": each}} for each in outputs],
+            },
+            "module_call_graph": [],
+        }
+        yield {"graph_module": module} | {key: model[key] for key in ("range_constraints", "schema_version")}
+
+
 def from_archive(data: bytes) -> Iterator[tuple[str, bytes]]:
     archive = zipfile.ZipFile(io.BytesIO(data))
     for entry in archive.infolist():
@@ -62,7 +95,10 @@ def from_archive(data: bytes) -> Iterator[tuple[str, bytes]]:
         elif body.startswith(b"PK"):
             yield from from_archive(body)
         elif b'"graph_module"' in body[:100]:
-            yield "export", json.dumps(json.loads(body, object_hook=without_traces), separators=(",", ":")).encode()
+            model = json.loads(body, object_hook=without_traces)
+            for each in (*single_nodes(model, CALL_FORMS), model):
+                if len(text := json.dumps(each, separators=(",", ":"))) < LARGEST // 4:
+                    yield "export", text.encode()
             yield from (("sizes", text) for text in re.findall(rb'"expr_str": "(.*?)"', body))
 
 
@@ -112,7 +148,7 @@ def write_seeds(folder: Path, ptec: str) -> None:
     seeds = list(from_unit_tests())
     for path in (*kept.iterdir(), *(ROOT / "tests/fixtures/readers").iterdir()):
         # Some tests hand ptec damaged files.
-        with suppress(ValueError, struct.error, zipfile.BadZipFile):
+        with suppress(ValueError, KeyError, struct.error, zipfile.BadZipFile):
             seeds += from_file(path, ptec)
     for target, data in seeds:
         if 0 < len(data) <= LARGEST:
