@@ -33,9 +33,12 @@ Json parse_json(simdjson::dom::parser& parser, std::string_view text, std::strin
       address(text) >= address(surroundings) &&
       address(text) + text.size() + simdjson::SIMDJSON_PADDING <= address(surroundings) + surroundings.size();
   Json root;
-  if (parser.parse(text.data(), text.size(), !padded).get(root) == simdjson::SUCCESS) return root;
-  const std::string fixed = quote_odd_numbers(text);
-  const simdjson::error_code failure = parser.parse(fixed.data(), fixed.size()).get(root);
+  simdjson::error_code failure = parser.parse(text.data(), text.size(), !padded).get(root);
+  // A parser that ran out of memory is half built, and cannot be used again.
+  if (failure != simdjson::SUCCESS && failure != simdjson::MEMALLOC) {
+    const std::string fixed = quote_odd_numbers(text);
+    failure = parser.parse(fixed.data(), fixed.size()).get(root);
+  }
   if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
   if (failure != simdjson::SUCCESS) throw simdjson::simdjson_error(failure);
   return root;

@@ -199,10 +199,10 @@ def test_a_failed_allocation(faulty, args, fault):
     assert 1 in statuses
 
 
-def test_each_allocation_in_planning_and_running_may_fail(faulty):
+def test_each_allocation_from_reading_on_may_fail(faulty):
     args = ["run", "tiny.pt2", "--threads", 1]
-    allocations = int(ptec(*args, env=faulty(COUNT=1)).stderr.split()[-1])
-    for k in range(allocations - 300, allocations):
+    first, end = (int(ptec(*words, env=faulty(COUNT=1)).stderr.split()[-1]) for words in (["run", "absent"], args))
+    for k in range(first, end):
         done = ptec(*args, env=faulty(NO_MEMORY_AT=k))
         assert done.returncode == 0 or (done.returncode == 1 and "memory" in done.stderr), (k, done.stderr)
 

@@ -117,6 +117,19 @@ def test_our_own_files_in_the_wrong_place():
     assert "without unzipping" in refusal("inspect", next(Path("unzipped").iterdir()))
 
 
+def test_a_convolution_whose_groups_are_text():
+    with zipfile.ZipFile(DIGITS) as whole, zipfile.ZipFile("m.pt2", "w") as damaged:
+        for name in whole.namelist():
+            data = whole.read(name)
+            if name.endswith("models/model.json"):
+                program = json.loads(data)
+                conv = next(node for node in program["graph_module"]["graph"]["nodes"] if "conv" in node["target"])
+                conv["inputs"].insert(2, {"name": "groups", "arg": {"as_string": "x"}, "kind": 1})
+                data = json.dumps(program)
+            damaged.writestr(name, data)
+    assert "conv2d" in refusal("inspect", "m.pt2")
+
+
 @pytest.fixture(scope="module")
 def sum_of_two(tmp_path_factory):
     path = tmp_path_factory.mktemp("sum") / "m.pt2"

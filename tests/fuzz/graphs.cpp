@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "api/lower.h"
+#include "api/compiling/lower.h"
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "backends/xnnpack/verify_payload.h"

@@ -15,7 +15,7 @@ Value convolution(Call& c) {
   const int64_t rank = weight.rank() - 2;
   require(rank >= 1, "{} cannot be a filter", weight.type());
   c.ignore({"benchmark", "deterministic", "cudnn_enabled", "allow_tf32"});
-  Conv op{.window = {c.integers("stride", rank, 1), c.integers("dilation", rank, 1), Ints(rank), Ints(rank)},
+  Conv op{.window = Window{c.integers("stride", rank, 1), c.integers("dilation", rank, 1), Ints(rank), Ints(rank)},
           .groups = c.integer("groups", 1),
           .transposed = c.flag("transposed", c.name().starts_with("conv_transpose"))};
   Window& w = op.window;

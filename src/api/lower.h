@@ -1,4 +1,0 @@
-// For tests/fuzz/graphs.cpp.
-#pragma once
-
-#include "api/compiling/lower.h"
