@@ -109,6 +109,12 @@ Value Call::optional(Name name) { return has(name) ? tensor(name) : Value(); }
 Parts Call::parts(Name name) { return scope.parts(need(name)); }
 
 Values Call::tensors(Name name) {
+  Values values = optionals(name);
+  require(std::ranges::all_of(values, [](Value x) { return bool(x); }), "its argument {} holds a None", name);
+  return values;
+}
+
+Values Call::optionals(Name name) {
   Values values;
   for (const pt2::Argument& item : items(raw(name))) values.push_back(item.as<pt2::None>() ? Value() : tensor_of(item));
   return values;

@@ -30,8 +30,9 @@ class Call {
   Value tensor(Name name, DType dtype, double otherwise);
   // Null if it is absent.
   Value optional(Name name);
-  // A None in the list is null.
   Values tensors(Name name);
+  // A None in the list is null.
+  Values optionals(Name name);
   // The imaginary part is null if the tensor is real.
   Parts parts(Name name);
   bool is_tensor(Name name) const;

@@ -71,8 +71,6 @@ Custom::Argument convert(Call& c, const Parameter& parameter, Values& inputs) {
   const auto* ref = first ? first->as<pt2::Ref>() : nullptr;
   if (ref && ref->kind == pt2::Ref::Kind::tensor) {
     const Values tensors = c.tensors(name);
-    require(std::ranges::all_of(tensors, [](Value x) { return static_cast<bool>(x); }), "its argument {} holds a None",
-            name);
     inputs.insert(inputs.end(), tensors.begin(), tensors.end());
     return Custom::Inputs{tensors.size(), list != nullptr};
   }

@@ -116,7 +116,9 @@ class NodeImporter {
     size_t next = 0;
     for (size_t k = 0; k < results.size() && next < first.size(); ++k) {
       results[k].real = conformed(first[next++], k);
-      if (complex_result(k)) results[k].imaginary = conformed(by_parts ? second[k] : first.at(next++), k);
+      if (!complex_result(k)) continue;
+      require(by_parts || next < first.size(), "the export records a complex result, where it gives a real one");
+      results[k].imaginary = conformed(by_parts ? second[k] : first[next++], k);
     }
     return results;
   }
@@ -164,7 +166,8 @@ class NodeImporter {
   const pt2::Ref* viewed(size_t k) const {
     const pt2::Argument& first = call_.node.inputs[0].second;
     const auto* list = first.as<pt2::List>();
-    const pt2::Ref* ref = (list ? list->at(k) : first).as<pt2::Ref>();
+    require(!list || k < list->size(), "the export records too many results for it");
+    const pt2::Ref* ref = (list ? (*list)[k] : first).as<pt2::Ref>();
     return ref && ref->kind == pt2::Ref::Kind::tensor ? ref : nullptr;
   }
 

@@ -153,7 +153,9 @@ void Quantized::fields(Fields& f) {
 Type Quantized::infer(const Types& in) const {
   Types floats = in;
   std::ranges::transform(in, floats.begin(), float_view);
-  return to.with(inner.infer(floats).at(0).shape);
+  const Types results = inner.infer(floats);
+  require(results.size() == 1, "its op must have one result");
+  return to.with(results[0].shape);
 }
 Tensor Quantized::run(const Frame& f) const { return run_decomposed(*this, f)[0]; }
 Value Quantized::decompose(const Values& in) const {

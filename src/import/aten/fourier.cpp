@@ -141,7 +141,9 @@ Value frequencies(Call& c) {
 // The arguments that stft and istft share.
 struct Framing {
   explicit Framing(Call& c) : n(c.integer("n_fft")), hop(c.integer("hop_length", n / 4)) {
-    const int64_t length = c.integer("win_length", n), before = (n - length) / 2;
+    const int64_t length = c.integer("win_length", n);
+    require(length > 0 && length <= n, "its window must have from 1 to n_fft samples");
+    const int64_t before = (n - length) / 2;
     window =
         c.has("window") ? parts_as(c, "window", c.math_dtype()) : Parts{full(c.graph(), {c.math_dtype(), {length}}, 1)};
     window = each_part(window, [&](Value x) { return pad(x, 0, before, n - length - before); });

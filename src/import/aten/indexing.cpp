@@ -83,7 +83,7 @@ struct Lookup {
 Value index_put(Call& c) {
   c.ignore({"unsafe"});
   const Value x = c.self(), values = c.tensor("values", x.dtype());
-  const Values indices = c.tensors("indices");
+  const Values indices = c.optionals("indices");
   const bool accumulate = c.flag("accumulate", false);
   const auto given = [](Value index) { return static_cast<bool>(index); };
   const auto first = std::ranges::find_if(indices, given);
@@ -108,7 +108,7 @@ Value masked_lookup(Call& c) {
     c.ignore({"indices", "values"});
     return c.has("fill") ? expand(c.tensor("fill"), c.result().shape) : x;
   }
-  Values indices = c.tensors("indices");
+  Values indices = c.optionals("indices");
   for (int64_t k = 0; k < std::ssize(indices); ++k)
     if (indices[k])
       indices[k] = minimum(maximum(wrap_positions(indices[k], x.size(k)), 0), size_value(c.graph(), x.size(k) - 1));
@@ -153,7 +153,10 @@ Value masked_select(Call& c) {
   const Shape shape = broadcast(c.self().shape(), c.tensor("mask").shape());
   const Value mask = expand(c.tensor("mask"), shape);
   // PyTorch bounds the count by the input's size, even when the mask broadcasts that.
-  if (shape != c.self().shape()) c.scope.state.symbols.forget_bound(c.scope.meta(c.result_names().at(0)).sizes.at(0));
+  if (shape != c.self().shape()) {
+    require(!c.result_names().empty() && c.scope.meta(c.result_names()[0]).sizes.size() == 1, "it must give a vector");
+    c.scope.state.symbols.forget_bound(c.scope.meta(c.result_names()[0]).sizes[0]);
+  }
   return take(flatten(expand(c.self(), shape)), 0, true_positions(mask, c.data_size(most_elements(mask), 0, 0)));
 }
 
@@ -204,7 +207,7 @@ Value nonzero_static(Call& c) {
 
 const Importers indexing_importers{
     {"index.Tensor index.Tensor_hacked_twin _unsafe_index",
-     [](Call& c) { return Lookup(c, c.self(), c.tensors("indices"), true).read(); }, Importer::linear},
+     [](Call& c) { return Lookup(c, c.self(), c.optionals("indices"), true).read(); }, Importer::linear},
     {"index_put _unsafe_index_put _index_put_impl", index_put, Importer::linear},
     {"_unsafe_masked_index _unsafe_masked_index_put_accumulate", masked_lookup, Importer::linear},
     {"embedding", embedding, Importer::linear},

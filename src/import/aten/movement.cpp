@@ -34,7 +34,7 @@ Value diagonal_of(Value x, int64_t offset, int64_t first, int64_t second, const 
   std::erase_if(order, [&](int64_t axis) { return axis == first || axis == second; });
   order.insert(order.end(), {first, second});
   const Value flat = flatten(permute(x, order), -2);
-  const Size step = x.size(second) + 1, start = length == 0 ? 0 : offset >= 0 ? offset : x.size(second) * -offset;
+  const Size step = x.size(second) + 1, start = length == 0 ? 0 : offset >= 0 ? offset : -x.size(second) * offset;
   if (step.is_static()) return slice(flat, -1, start, length, step.value());
   return take(flat, -1, iota(x.graph(), length) * size_value(x.graph(), step) + size_value(x.graph(), start));
 }

@@ -19,7 +19,7 @@ Blocks blocks_of(Call& c, Value x, DType integers) {
     for (int64_t axis = 0; axis < x.rank(); ++axis)
       blocks.size[axis] = sizes[axis] == x.size(axis) && sizes[axis] != 1 ? 0 : sizes[axis].value();
   } else if (c.has("axis")) {
-    blocks.size.at(c.axis("axis", x.rank())) = 1;
+    blocks.size[normalize_axis(c.integer("axis"), x.rank())] = 1;
   } else if (x.rank() > 0 && (c.name().ends_with("group") || c.name().find("per_token") != Call::Name::npos)) {
     std::ranges::fill(blocks.size, 1);
     const int64_t group = c.name().ends_with("group") ? c.integer("group_size", 128) : 0;

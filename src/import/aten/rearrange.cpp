@@ -162,7 +162,7 @@ Value triangle(Call& c) {
 
 // The last axis as a diagonal of matrices that are otherwise zero.
 Value on_diagonal(Value x, int64_t offset) {
-  x = pad(x, -1, std::max<int64_t>(-offset, 0), std::max<int64_t>(offset, 0));
+  x = pad(x, -1, max(-Size(offset), 0), std::max<int64_t>(offset, 0));
   return where(equal(diagonal_numbers(x.graph(), x.size(-1), x.size(-1)), offset), unsqueeze(x, -1), 0);
 }
 

@@ -167,7 +167,7 @@ Value histogram(Call& c) {
   high = high + margin;
   const Value inside = less_equal(low, x) & less_equal(x, high);
   const Value bin = cast(where(inside, (x - low) * static_cast<double>(bins) / (high - low), 0), DType::i64);
-  return tally(minimum(bin, static_cast<double>(bins - 1)), cast(inside, DType::i64), bins);
+  return tally(minimum(bin, static_cast<double>(bins) - 1), cast(inside, DType::i64), bins);
 }
 
 const Importers sorting_importers{

@@ -1,5 +1,6 @@
 // Views that depend on how PyTorch laid a tensor out in memory.
 #include <algorithm>
+#include <numeric>
 
 #include "import/aten/movement.h"
 #include "ops/create.h"
@@ -47,7 +48,7 @@ Ints addresses(const Shape& shape, const Shape& strides, int64_t offset) {
   limits::table.check(product(sizes));
   Ints all, index(sizes.size());
   for (bool more = product(sizes) > 0; more; more = next_index(index, sizes))
-    all.push_back(offset + offset_of(index, steps));
+    all.push_back(std::inner_product(index.begin(), index.end(), steps.begin(), offset, checked_add, checked_mul));
   return all;
 }
 

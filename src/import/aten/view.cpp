@@ -87,7 +87,8 @@ Value moved(Call& c) {
   Ints order(x.rank(), -1);
   for (size_t k = 0; k < from.size(); ++k) order[normalize_axis(to[k], x.rank())] = normalize_axis(from[k], x.rank());
   for (int64_t axis = 0; axis < x.rank(); ++axis)
-    if (std::ranges::count(order, axis) == 0) *std::ranges::find(order, -1) = axis;
+    if (const auto gap = std::ranges::find(order, -1); gap != order.end() && std::ranges::count(order, axis) == 0)
+      *gap = axis;
   return permute(x, order);
 }
 
