@@ -90,7 +90,8 @@ int64_t Size::value() const {
 }
 
 Range Size::range() const {
-  Range total{constant_, constant_};
+  // Bounds can always be negated.
+  Range total{std::max(constant_, -unbounded), std::max(constant_, -unbounded)};
   for (const Term& term : terms()) {
     Range part{term.coefficient, term.coefficient};
     for (const auto& atom : term.factors) part = corners(part, {atom->lower, atom->upper}, multiply_bounds);
