@@ -14,36 +14,56 @@ constexpr int64_t most_row_bytes = 300 << 10, most_rows = 204, band = 256;
 // Beyond this, a sum of products of bytes could overflow.
 constexpr int64_t deepest_integer_product = 1 << 16;
 
+// Adds 128. `y` may be `x`.
+void make_unsigned(const int8_t* x, int64_t count, int8_t* y) {
+  for (int64_t k = 0; k < count; ++k) y[k] = static_cast<int8_t>(x[k] ^ -128);
+}
+
 struct Products {
-  // The input as the kernels take it: itself, or its levels as i16. Dynamic ones have a scale for each block.
+  // The input as the kernels take it: itself, or its levels as i16 or u8. Dynamic ones come in blocks.
+  struct Block {
+    float scale;
+    int32_t zero;  // The level that stands for 0.
+  };
   struct Operand {
     const std::byte* first;
-    const float* scales = nullptr;
-    int64_t pixels_per_scale = 1;
+    const Block* blocks = nullptr;
+    int64_t pixels_per_block = 1;
   };
 
   Operand operand(const Call& call) const {
-    if (weights->form != Packed::integers) return {call.at<std::byte>(slot)};
-    const int64_t all = call(count), size = dynamic ? call(block) : 1, blocks = dynamic && size > 0 ? all / size : 0;
-    auto* block_scales = call.machine.shared.take(blocks + all / 2 + 1);
-    auto* levels = reinterpret_cast<int16_t*>(block_scales + blocks);
+    if (weights->form == Packed::floats) return {call.at<std::byte>(slot)};
+    const bool narrow = weights->form == Packed::fours;
+    const int64_t all = call(count), size = dynamic ? call(block) : 1, many = dynamic && size > 0 ? all / size : 0;
+    auto* blocks = call.machine.shared.take<Block>(many + all * weights->operand_bytes() / 8 + 1);
+    auto* shorts = reinterpret_cast<int16_t*>(blocks + many);
+    auto* bytes = reinterpret_cast<int8_t*>(shorts);
     if (!dynamic)
       call.machine.runs(all, 1, [&](int64_t first, int64_t end, Bench&) {
-        call.kernels.widen(call.at<int8_t>(slot) + first, end - first, zero_point, levels + first);
+        if (narrow) return make_unsigned(call.at<int8_t>(slot) + first, end - first, bytes + first);
+        call.kernels.widen(call.at<int8_t>(slot) + first, end - first, zero_point, shorts + first);
       });
-    call.machine.runs(blocks, size, [&](int64_t first, int64_t end, Bench&) {
+    call.machine.runs(many, size, [&](int64_t first, int64_t end, Bench&) {
       for (int64_t k = first; k < end; ++k) {
-        const auto [rounding, scale] = dynamic_rounding(call.kernels, call.at(slot) + k * size, size);
-        block_scales[k] = scale;
-        call.kernels.quantize_wide(call.at(slot) + k * size, size, rounding, levels + k * size);
+        const float* x = call.at(slot) + k * size;
+        const auto [rounding, scale] = dynamic_rounding(call.kernels, x, size);
+        // After minus infinity, the least level is NaN.
+        blocks[k] = {scale, !narrow ? 0 : rounding.min <= 0 ? static_cast<int32_t>(-rounding.min) : 128};
+        if (narrow) {
+          call.kernels.quantize(x, size, rounding, static_cast<float>(blocks[k].zero - 128), bytes + k * size);
+          make_unsigned(bytes + k * size, size, bytes + k * size);
+        } else {
+          call.kernels.quantize_wide(x, size, rounding, shorts + k * size);
+        }
       }
     });
-    return {reinterpret_cast<std::byte*>(levels), blocks > 0 ? block_scales : nullptr, size / c.channels};
+    return {reinterpret_cast<std::byte*>(shorts), many > 0 ? blocks : nullptr, size / c.channels};
   }
 
-  void copy_patches(const Sliding::Sized& s, const std::byte* x, int64_t first, int64_t rows, int64_t width,
+  void copy_patches(const Sliding::Sized& s, const std::byte* x, int64_t first, int64_t rows, const int32_t* zeros,
                     std::byte* to) const {
-    const int64_t pixel = c.channels * width, tap = pixel / c.groups, line = s.along.taps * tap;
+    const int64_t width = weights->operand_bytes(), pixel = c.channels * width, tap = pixel / c.groups,
+                  line = s.along.taps * tap;
     int64_t j = first % s.along.out, i = first / s.along.out % s.down.out, image = first / s.along.out / s.down.out;
     for (int64_t row = 0; row < rows; ++row) {
       std::byte* next = to + row * weights->k * width;
@@ -55,7 +75,7 @@ struct Products {
         if (y >= 0 && one_run) std::memcpy(next, from + left * pixel, line);
         for (int64_t u = 0; u < s.along.taps && !(y >= 0 && one_run); ++u)
           if (const int64_t at = y < 0 ? -1 : s.along.source(j, u); at < 0)
-            std::memset(next + u * tap, 0, tap);
+            std::memset(next + u * tap, zeros[row], tap);
           else
             std::memcpy(next + u * tap, from + at * pixel, tap);
       }
@@ -66,14 +86,14 @@ struct Products {
   void operator()(const Call& call) const {
     const Sliding::Sized s = c.sliding(call);
     const Operand x = operand(call);
-    const int64_t width = weights->form == Packed::integers ? 2 : 4, k = weights->k, m = s.pixels(),
-                  n = c.outputs / c.groups, threads = call.machine.threads();
+    const int64_t width = weights->operand_bytes(), k = weights->k, m = s.pixels(), n = c.outputs / c.groups,
+                  threads = call.machine.threads();
     const bool direct = pointwise && k * c.groups == c.channels;
     // Few weights are best read again for each few rows, which then stay in the first-level cache.
     const int64_t tallest =
         weights->bytes < 64 << 10
             ? 48
-            : std::clamp<int64_t>(most_row_bytes / (std::min<int64_t>(k, width == 2 ? k : 768) * width), 12, most_rows);
+            : std::clamp<int64_t>(most_row_bytes / (std::min<int64_t>(k, width < 4 ? k : 768) * width), 12, most_rows);
     int64_t down = blocks_of(m, tallest);
     if (down > 1 || !direct) down = blocks_of(down, threads) * threads;
     const int64_t height = blocks_of(blocks_of(m, down), 6) * 6;
@@ -86,16 +106,20 @@ struct Products {
           const int64_t group = task % c.groups, first = task / c.groups / across * height,
                         rows = std::min(height, m - first), start = task / c.groups % across * span;
           const std::byte* a = x.first + group * (c.channels / c.groups) * width;
+          float row_scales[most_rows + 6];
+          int32_t row_zeros[most_rows + 6];
+          std::fill_n(row_zeros, rows, width == 1 ? zero_point + 128 : 0);
+          for (int64_t row = 0; x.blocks && row < rows; ++row) {
+            const int64_t pixel = pointwise ? first + row : (first + row) / (m / s.batch) * s.down.in * s.along.in;
+            const Block& own = x.blocks[pixel / x.pixels_per_block];
+            row_scales[row] = own.scale;
+            row_zeros[row] = own.zero;
+          }
           if (!direct) {
             auto* patches = bench.operand.take<std::byte>(height * k * width);
-            copy_patches(s, a, first, rows, width, patches);
+            copy_patches(s, a, first, rows, row_zeros, patches);
             a = patches;
           }
-          float row_scales[most_rows + 6];
-          for (int64_t row = 0; x.scales && row < rows; ++row)
-            row_scales[row] =
-                x.scales[pointwise ? (first + row) / x.pixels_per_scale
-                                   : (first + row) / (m / s.batch) * s.down.in * s.along.in / x.pixels_per_scale];
           for (int64_t column = start, end = std::min(n, start + span); column < end; column += band) {
             const int64_t columns = std::min(band, end - column), output = group * n + column,
                           at = first * c.outputs + output;
@@ -106,7 +130,8 @@ struct Products {
                             .c = after.in_place() ? after.place(call, at) : bench.result.take(height * band),
                             .c_stride = after.in_place() ? c.outputs : columns,
                             .finish = after.finish(call, at),
-                            .row_scales = x.scales ? row_scales : nullptr};
+                            .row_scales = x.blocks ? row_scales : nullptr,
+                            .row_zeros = row_zeros};
             g.finish.bias = c.bias_from(output);
             g.finish.scales = scales.empty() ? nullptr : &scales[output];
             weights->multiply(call.kernels, g, group, column, bench.weights);
@@ -137,7 +162,8 @@ FastStep convolve_by_products(const Convolution& c, const Epilogue& after, Plann
   p.dynamic = rounding && (p.pointwise || rounding->axes >= 3);
   const bool integer = (bytes || p.dynamic) && row_scales(*c.filter.constant()) &&
                        product(c.filter.shape(), 1).value() <= deepest_integer_product;
-  p.weights = Packed::of(c.filter, integer ? Packed::integers : Packed::floats, c.groups, planner);
+  const Packed::Form form = !integer ? Packed::floats : planner.kernels.byte_gemm ? Packed::fours : Packed::integers;
+  p.weights = Packed::of(c.filter, form, c.groups, planner);
   p.slot = planner.read(integer ? c.x.producer().input() : c.x);
   if (!integer) return p;
   p.count = c.x.type().count();

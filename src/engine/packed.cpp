@@ -1,6 +1,7 @@
 #include "engine/packed.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/pages.h"
 #include "ops/elementwise.h"
@@ -21,13 +22,18 @@ void pack_bytes(const Packed& p, const std::byte* rows, int64_t count, int64_t k
                 "a weight that is declared to be 4-bit has values outside -8 to 7");
         panel[pair * p.width + column] = static_cast<std::byte>((two[0] + 8) | (two[1] + 8) << 4);
       }
-  } else if (p.form != Packed::integers) {
-    copy_strided(rows, {1, k}, panel, {p.width, 1}, {k, count}, bytes);
-  } else if (k % 2 == 0) {
-    copy_strided(rows, {1, k / 2}, panel, {p.width, 1}, {k / 2, count}, 2);
-  } else {
-    for (int64_t at = 0; at < count * k; ++at) panel[(at % k / 2 * p.width + at / k) * 2 + at % k % 2] = rows[at];
+    return;
   }
+  if (p.form == Packed::fours) {
+    const auto* weights = reinterpret_cast<const int8_t*>(rows);
+    for (int64_t j = 0; j < count; ++j)
+      reinterpret_cast<int32_t*>(panel)[j] = std::accumulate(weights + j * k, weights + (j + 1) * k, 0);
+    panel += p.width * sizeof(int32_t);
+  }
+  const int each = static_cast<int>(4 / p.operand_bytes());
+  if (k % each == 0) return copy_strided(rows, {1, k / each}, panel, {p.width, 1}, {k / each, count}, each * bytes);
+  for (int64_t at = 0; at < count * k; ++at)
+    panel[(at % k / each * p.width + at / k) * each + at % k % each] = rows[at];
 }
 
 // G g G^T for each 3 x 3 filter in a plain panel.
@@ -80,8 +86,8 @@ Packed pack(const Constant& weight, Packed::Form form, int64_t groups, const Pla
            .panels = blocks_of(outputs, set.panel_width)};
   const Constant data = choose_format(weight, p);
   const int bytes = byte_size(data.type().dtype);
-  if (form == Packed::integers) p.k += p.k % 2;
-  p.panel_bytes = p.k * p.width * bytes / (p.format == Format::i4 ? 2 : 1);
+  p.k = static_cast<int64_t>(align_up(p.k, 4 / p.operand_bytes()));
+  p.panel_bytes = (p.k + (form == Packed::fours ? 4 : 0)) * p.width * bytes / (p.format == Format::i4 ? 2 : 1);
   p.bytes = (form == Packed::winograd ? 36 : groups) * p.panels * p.panel_bytes;
   p.memory = lasting_pages(p.bytes);
   const int64_t runs = p.run && form == Packed::floats ? row / p.run : 0;
@@ -145,10 +151,10 @@ void Packed::multiply(const kernels::Set& set, kernels::Gemm g, int64_t matrix, 
                       Scratch& scratch) const {
   g.panels = panel(matrix, column);
   g.panel_bytes = panel_bytes;
-  if (form == integers) {
-    g.k = k / 2;
-    g.a_stride /= 2;
-    return set.integer_gemm(g);
+  if (form != floats) {
+    g.k = k * operand_bytes() / 4;
+    g.a_stride = g.a_stride * operand_bytes() / 4;
+    return (form == fours ? set.byte_gemm : set.integer_gemm)(g);
   }
   // So that the rows of `a` stay in the second-level cache, and an expanded panel in the first.
   const int64_t most = format == Format::f32 ? 1024 : 384, unit = run > 0 && run < k ? run : 2;

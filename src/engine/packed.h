@@ -9,6 +9,7 @@ struct Packed {
   enum Form : uint8_t {
     floats,    // For gemm(). They stay f16, bf16, i8 or i4 if they were, and are expanded a panel at a time.
     integers,  // For integer_gemm().
+    fours,     // For byte_gemm().
     winograd,  // 36 matrices of f32.
   };
   // `weight` has a row for each output. The outputs fall into `groups` matrices.
@@ -23,12 +24,13 @@ struct Packed {
     const int64_t first = column / band * band / width, count = std::min(band / width, panels - first);
     return memory.get() + (36 * first + matrix * count + column / width - first) * panel_bytes;
   }
-  // c = a by the columns from `column` on of one matrix. `a` is i16 if the form is `integers`.
+  // c = a by the columns from `column` on of one matrix. `a` has elements of operand_bytes().
   void multiply(const kernels::Set& set, kernels::Gemm product, int64_t matrix, int64_t column, Scratch& scratch) const;
+  int64_t operand_bytes() const { return form == integers ? 2 : form == fours ? 1 : 4; }
 
   Form form;
   kernels::Format format = kernels::Format::f32;
-  int64_t k, width, panels, panel_bytes;  // Of a matrix. For integers, k is made even.
+  int64_t k, width, panels, panel_bytes;  // Of a matrix. A row of k operands is made whole words of four bytes.
   int64_t run = 0;                        // How many rows of a panel share their scales.
   std::vector<float> scales;              // For i8 and i4: [panel, k / run, width].
   std::shared_ptr<std::byte> memory;

@@ -23,6 +23,9 @@ namespace {
 inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
   return Vector(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
 }
+inline Vector add_fours(Vector sums, Vector a, Vector b) {
+  return Vector(_mm512_dpbusd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
+}
 
 #include "kernels/memory.inc"
 #include "kernels/tiles.inc"
@@ -43,7 +46,8 @@ const ptec::kernels::Set* ptec::kernels::avx512_vnni() {
     static const Set set = [] {
       Set wider = *avx512();
       wider.name = "avx512-vnni";
-      wider.integer_gemm = gemm<true>;
+      wider.integer_gemm = gemm<Operands::pairs>;
+      wider.byte_gemm = gemm<Operands::fours>;
       return wider;
     }();
     return &set;

@@ -26,6 +26,17 @@ bool multiplies_nibbles(const Set& set, int64_t m) {
   return true;
 }
 
+// Products that would saturate in pairs: four bytes of 255, less a zero of 5, by weights that are all -128.
+bool multiplies_bytes(const Set& set) {
+  const int64_t n = set.panel_width;
+  const int32_t levels = -1, zero = 5;
+  std::vector<int32_t> panel(2 * n, 4 * -128);
+  std::memset(&panel[n], -128, 4 * n);
+  std::vector<float> c(n);
+  set.byte_gemm({1, n, 1, &levels, 1, panel.data(), 8 * n, c.data(), n, {}, nullptr, &zero});
+  return std::ranges::count(c, 4 * 250 * -128) == n;
+}
+
 }  // namespace
 
 std::vector<const Set*> available() {
@@ -59,7 +70,7 @@ bool passes_self_test(const Set& set) {
     for (int64_t p = 0; p < k; ++p) sum += a[at / n * k + p] * b[p * n + at % n];
     if (c[at] != sum || whole[at] != sum || !(std::abs(bent[at] - std::tanh(sum * shrink)) < 1e-5F)) return false;
   }
-  return multiplies_nibbles(set, 1) && multiplies_nibbles(set, 3);
+  return multiplies_nibbles(set, 1) && multiplies_nibbles(set, 3) && (!set.byte_gemm || multiplies_bytes(set));
 }
 
 const Set& chosen() {

@@ -18,6 +18,8 @@ struct Finish {
 // c [m, n] = a [m, k] by b [k, n]. No result depends on m or n, so a product can be cut into blocks in any way.
 // In gemm(), `a` is f32 and a panel is f32 [k, panel_width]. In integer_gemm(), k and a_stride count pairs: `a` is i16
 // within ±255, a panel is i8 [k, panel_width, 2], and the sums are exact for k up to 2^15.
+// In byte_gemm(), they count fours, up to 2^14: `a` is u8, and a panel is the sum of each column's weights, as i32,
+// and then i8 [k, panel_width, 4].
 struct Gemm {
   int64_t m, n, k;
   const void* a;
@@ -27,7 +29,8 @@ struct Gemm {
   float* c;
   int64_t c_stride;
   Finish finish = {};
-  const float* row_scales = nullptr;  // For integer_gemm(): one more factor for each row.
+  const float* row_scales = nullptr;   // For integers and bytes: one more factor for each row.
+  const int32_t* row_zeros = nullptr;  // For byte_gemm(): the byte that stands for 0 in each row.
 };
 
 // One row of the result of a channels-last depthwise convolution, with at least `lanes` channels.
@@ -82,6 +85,8 @@ struct Set {
   void (*pack)(const float* b, int64_t stride, bool transposed, int64_t k, int64_t n, float* panels);
   void (*gemm)(const Gemm&);
   void (*integer_gemm)(const Gemm&);
+  // Twice as quick as that. Null if the CPU cannot sum products of bytes without saturating.
+  void (*byte_gemm)(const Gemm&) = nullptr;
   // gemm() for one row and panels of f32, f16 or bf16. It gives what a call for each `depth` of k would, if each added
   // to the one before and only the last clamped.
   void (*row_gemm)(const Gemm&, Format format, int64_t depth);

@@ -2,6 +2,10 @@
 
 constexpr int64_t tile_height = 6, panel_width = 2 * lanes;
 
+// What four bytes of `a` hold: one float, two shorts or four bytes.
+enum class Operands : uint8_t { floats, pairs, fours };
+constexpr int64_t panel_row_bytes(Operands kind) { return panel_width * (kind == Operands::pairs ? 2 : 4); }
+
 [[gnu::noinline]] inline void finish_part(const Vector* sums, int height, int vectors, const Gemm& g, int64_t row,
                                           int64_t column) {
   for (int64_t i = row; i < row + height; ++i)
@@ -11,7 +15,7 @@ constexpr int64_t tile_height = 6, panel_width = 2 * lanes;
 
 // `height` rows from `row`, and the panel that starts at `column`. At each step it asks for `ahead` more bytes of the
 // next panel: weights come from main memory, too slowly unless they are asked for early.
-template <bool integer, int height, int vectors>
+template <Operands kind, int height, int vectors>
 [[gnu::flatten]] void tile(const Gemm& g, int64_t row, int64_t column, const char* b, const char* next, int64_t ahead) {
   Vector sums[height][vectors] =
       {};  // The bits of integers, if those are summed: g++ keeps only this type in registers.
@@ -24,14 +28,24 @@ template <bool integer, int height, int vectors>
     if (g.finish.addend) __builtin_prefetch(g.finish.addend + last);
   }
   const char *upper = static_cast<const char*>(g.a) + row * stride, *lower = upper + (height > 3 ? 3 * stride : 0);
-  constexpr int64_t row_bytes = panel_width * (integer ? 2 : 4);
+  constexpr int64_t row_bytes = panel_row_bytes(kind);
+  const auto each = [&](auto change) __attribute__((always_inline)) {
+#pragma GCC unroll 12
+    for (int k = 0; k < height * vectors; ++k) change(sums[k / vectors][k % vectors], k / vectors, k % vectors * lanes);
+  };
+  if constexpr (kind == Operands::fours) {
+    each([&](Vector& y, int i, int64_t j) {
+      y = from_bits(read<Bits>(b + 4 * j) * static_cast<uint32_t>(-g.row_zeros[row + i]));
+    });
+    b += row_bytes;
+  }
 #pragma GCC unroll 2
   for (const char* end = upper + g.k * 4; upper != end; upper += 4, lower += 4, b += row_bytes, next += ahead) {
     __builtin_prefetch(next, 0, 2);
-    std::conditional_t<integer, Shorts, Vector> weights[vectors];
+    std::conditional_t<kind == Operands::pairs, Shorts, Vector> weights[vectors];
 #pragma GCC unroll 2
     for (int v = 0; v < vectors; ++v)
-      if constexpr (integer)
+      if constexpr (kind == Operands::pairs)
         weights[v] = load_pairs(reinterpret_cast<const int8_t*>(b) + v * 2 * lanes);
       else
         weights[v] = read<Vector>(b + v * sizeof(Vector));
@@ -40,17 +54,15 @@ template <bool integer, int height, int vectors>
       const Vector x = splat(read<float>((i < 3 ? upper : lower) + i % 3 * stride));
 #pragma GCC unroll 2
       for (int v = 0; v < vectors; ++v)
-        if constexpr (integer)
+        if constexpr (kind == Operands::pairs)
           sums[i][v] = add_pairs(sums[i][v], reinterpret_cast<Shorts>(x), weights[v]);
+        else if constexpr (kind == Operands::fours)
+          sums[i][v] = add_fours(sums[i][v], x, weights[v]);  // Only where the instruction set has defined it.
         else
           sums[i][v] = multiply_add(x, weights[v], sums[i][v]);
     }
   }
-  const auto each = [&](auto change) __attribute__((always_inline)) {
-#pragma GCC unroll 12
-    for (int k = 0; k < height * vectors; ++k) change(sums[k / vectors][k % vectors], k / vectors, k % vectors * lanes);
-  };
-  if constexpr (integer) {
+  if constexpr (kind != Operands::floats) {
     each([](Vector& y, int, int64_t) { y = __builtin_convertvector(reinterpret_cast<Integers>(y), Vector); });
     if (g.row_scales) each([&](Vector& y, int i, int64_t) { y *= g.row_scales[row + i]; });
   }
@@ -68,14 +80,14 @@ template <bool integer, int height, int vectors>
   each([&](Vector& y, int i, int64_t j) { store(c + at + i * c_stride + j, clamped(y, f.min, f.max)); });
 }
 
-template <bool integer, int vectors>
-constexpr decltype(&tile<integer, 1, 1>) tiles[tile_height] = {tile<integer, 1, vectors>, tile<integer, 2, vectors>,
-                                                               tile<integer, 3, vectors>, tile<integer, 4, vectors>,
-                                                               tile<integer, 5, vectors>, tile<integer, 6, vectors>};
+template <Operands kind, int vectors>
+constexpr decltype(&tile<kind, 1, 1>) tiles[tile_height] = {tile<kind, 1, vectors>, tile<kind, 2, vectors>,
+                                                            tile<kind, 3, vectors>, tile<kind, 4, vectors>,
+                                                            tile<kind, 5, vectors>, tile<kind, 6, vectors>};
 
-template <bool integer>
+template <Operands kind>
 void gemm(const Gemm& g) {
-  const int64_t count = (g.m + tile_height - 1) / tile_height, row_bytes = panel_width * (integer ? 2 : 4);
+  const int64_t count = (g.m + tile_height - 1) / tile_height, row_bytes = panel_row_bytes(kind);
   const int64_t ahead = count > 0 ? (row_bytes + count - 1) / count : 0;
   const char* b = static_cast<const char*>(g.panels);
   for (int64_t column = 0; column < g.n; column += panel_width, b += g.panel_bytes)
@@ -83,7 +95,7 @@ void gemm(const Gemm& g) {
       // Low tiles wait on their own sums, so the last two share what is left.
       const int64_t rest = g.m - row, height = rest < 10 && rest > tile_height ? 4 : std::min(rest, tile_height);
       const char* next = count > 1 ? b + g.panel_bytes + t * ahead * g.k : b + 2048;
-      (g.n - column > lanes ? tiles<integer, 2> : tiles<integer, 1>)[height - 1](g, row, column, b, next, ahead);
+      (g.n - column > lanes ? tiles<kind, 2> : tiles<kind, 1>)[height - 1](g, row, column, b, next, ahead);
       row += height;
     }
 }

@@ -223,6 +223,34 @@ TEST_P(Layers, IntegerGemm) {
     for (const int parts : {0, all_parts}) check_product<int16_t, int8_t>(13, n, 3, parts, true);
 }
 
+TEST_P(Layers, ByteGemm) {
+  if (!set.byte_gemm) GTEST_SKIP() << "this set has none";
+  for (const int64_t n : counts())
+    for (const int64_t m : {1, 2, 3, 4, 5, 6, 13}) {
+      const int64_t k = 4 * (1 + m % 3), step = (k + 4) * width;
+      const auto a = guard(integers<uint8_t>(m * k, 0, 255));
+      const auto zeros = guard(integers<int32_t>(m, 0, 255));
+      const auto row_scales = guard(integers(m, 1, 3));
+      const auto b = integers<int8_t>(k * n, -128, 127);
+      std::vector<int32_t> words(panels(n) * step / 4);
+      for (int64_t j = 0; j < n; ++j)
+        for (int64_t p = 0, first = j / width * step / 4 + j % width; p < k; ++p) {
+          words[first] += b[p * n + j];
+          reinterpret_cast<int8_t*>(&words[first + (1 + p / 4) * width])[p % 4] = b[p * n + j];
+        }
+      Layer c = layer(m * n, n, m % 2 ? all_parts : 0, 20000);
+      for (int64_t i = 0; i < m; ++i)
+        for (int64_t j = 0; j < n; ++j) {
+          double sum = 0;
+          for (int64_t p = 0; p < k; ++p) sum += (a[i * k + p] - zeros[i]) * b[p * n + j];
+          c.expect(i * n + j, j, sum * row_scales[i]);
+        }
+      set.byte_gemm(
+          {m, n, k / 4, a.data(), k / 4, guard(words).data(), step, c.y, n, c.finish, row_scales.data(), zeros.data()});
+      ASSERT_TRUE(near(c.y.values(), c.want)) << "m " << m << ", n " << n;
+    }
+}
+
 TEST_P(Layers, IntegerGemmIsExactAtTheExtremes) {
   // The last row climbs halfway to the limit and comes back to one weight, which sums in floats would miss.
   constexpr int64_t k = 1 << 15;
