@@ -104,7 +104,7 @@ FileKind sniff(const Bytes& file) {
   if (head.find_first_not_of('\0') == head.npos) return zeros;
   // Before it used zip, torch.save began with a pickle of this magic number.
   if (has(0, "\x80") && head.find("\x8a\x0a\x6c\xfc\x9c\x46") != head.npos) return torch_save;
-  if (has(0, "\x80") && head.size() > 2 && head[1] >= 2 && head[1] <= 5) return pickle;
+  if (has(0, "\x80") && head.size() > 2 && head[1] >= 2 && head[1] <= 5) return FileKind::pickle;
   // A protobuf with a small ir_version, then a producer, a graph or an operator set.
   if (has(0, "\x08") && head.size() > 2 && head[1] > 0 && head[1] < 32 &&
       (has(2, "\x12") || has(2, "\x3a") || has(2, "\x42")))

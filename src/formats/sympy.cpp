@@ -36,7 +36,7 @@ constexpr Operator operators[] = {
     {">", "StrictGreaterThan", 1},
 };
 
-void check(bool sound) {
+void expect(bool sound) {
   if (!sound) throw Malformed();
 }
 
@@ -69,7 +69,7 @@ class Parser {
 
   Expr whole() {
     Expr expr = expression(0, 0);
-    check(!skip_spaces() && height(expr) <= max_depth);
+    expect(!skip_spaces() && height(expr) <= max_depth);
     return expr;
   }
 
@@ -96,7 +96,7 @@ class Parser {
     Expr whole, fraction = real(0);
     const auto as_whole = std::from_chars(first, last, whole.integer);
     const auto as_fraction = std::from_chars(first, last, fraction.real);
-    check(as_fraction.ec == std::errc());
+    expect(as_fraction.ec == std::errc());
     rest_.remove_prefix(as_fraction.ptr - first);
     return as_whole.ec == std::errc() && as_whole.ptr == as_fraction.ptr ? whole : fraction;
   }
@@ -107,22 +107,22 @@ class Parser {
     Expr expr;
     if (type == "Symbol") {
       expr = {.kind = Kind::symbol, .name = std::string(word())};
-      check(!expr.name.empty());
+      expect(!expr.name.empty());
     } else {
       accept("+");
       expr = number();
       if (type == "Float" && expr.kind == Kind::integer) expr = real(static_cast<double>(expr.integer));
     }
-    check(!quoted || accept("'"));
-    while (accept(",")) check(!word().empty() && accept("=") && !word().empty());
-    check(accept(")"));
+    expect(!quoted || accept("'"));
+    while (accept(",")) expect(!word().empty() && accept("=") && !word().empty());
+    expect(accept(")"));
     return expr;
   }
 
   Expr arguments_of(std::string_view function, int depth) {
     Expr expr = call(function);
     while (!accept(")")) {
-      check(expr.args.empty() || accept(","));
+      expect(expr.args.empty() || accept(","));
       expr.args.push_back(expression(0, depth + 1));
     }
     return expr;
@@ -135,10 +135,10 @@ class Parser {
       Expr group = arguments_of("Tuple", depth);
       return group.args.size() == 1 ? std::move(group.args[0]) : std::move(group);
     }
-    check(skip_spaces());
+    expect(skip_spaces());
     if (is_digit(rest_[0])) return number();
     const std::string_view name = word();
-    check(!name.empty());
+    expect(!name.empty());
     if (accept("(")) {
       if (name == "Symbol" || name == "Integer" || name == "Float") return atom(name);
       return arguments_of(name == "Eq" ? "Equality" : name == "Ne" ? "Unequality" : name, depth);
@@ -152,7 +152,7 @@ class Parser {
 
   // Takes operators of at least this precedence.
   Expr expression(int precedence, int depth) {
-    check(depth < max_depth);
+    expect(depth < max_depth);
     Expr left = operand(depth);
     while (skip_spaces()) {
       const Operator* op = std::ranges::find_if(operators, [&](auto& op) { return rest_.starts_with(op.token); });

@@ -29,6 +29,7 @@ class NodeImporter {
     for (size_t k = 0; k < results.size(); ++k) {
       const std::string& name = call_.results_[k];
       if (k == 0 && (has_out || (in_place_ && !(row_->traits & Importer::view)))) {
+        require(static_cast<bool>(results[0].real), "the export records no result for it to write");
         Alias& target = alias_of(has_out ? "out" : call_.first());
         write(target, results[0]);
         scope_.bind(name, target);
@@ -215,6 +216,7 @@ class NodeImporter {
   void share_memory(Alias& result, size_t k) {
     if (copies_ || !(row_->traits & (Importer::view | Importer::view_or_copy | Importer::entangles)) || !viewed(k))
       return;
+    require(static_cast<bool>(result.parts.real), "the export records too many results for it");
     const std::string &from = viewed(k)->name, &to = call_.results_[k];
     const bool same_dtype = scope_.meta(from).dtype == scope_.meta(to).dtype;
     if (row_->traits & Importer::view_or_copy && (!same_dtype || call_.flag("copy", false) || walk(from) != walk(to)))
