@@ -20,6 +20,7 @@ struct Data {
   alignas(64) int16_t shorts[capacity], out_shorts[count];
   const float* pixels[36];
   int64_t offsets[16];
+  int32_t zeros[count];
 } data;
 
 void fill_data() {
@@ -51,6 +52,9 @@ void add_products(const Set& set) {
     const Gemm integers{m, n, k / 2, data.shorts, k / 2, data.bytes, k * set.panel_width, data.y, n, finish};
     add(set, "gemm/" + shape, 2 * m * n * k, [=, &set] { set.gemm(floats); });
     add(set, "integer_gemm/" + shape, 2 * m * n * k, [=, &set] { set.integer_gemm(integers); });
+    Gemm fours{m, n, k / 4, data.shorts, k / 4, data.bytes, (k / 4 + 1) * 4 * set.panel_width, data.y, n, finish};
+    fours.row_zeros = data.zeros;
+    if (set.byte_gemm) add(set, "byte_gemm/" + shape, 2 * m * n * k, [=, &set] { set.byte_gemm(fours); });
   }
   constexpr int64_t side = 192;
   add(set, "pack/plain", side * side, [&] { set.pack(data.a, side, false, side, side, data.y); });

@@ -56,6 +56,31 @@ def test_equal_weights_are_stored_once_without_checksums(tmp_path):
     assert not mismatch(actual, torch.from_numpy(expected))
 
 
+def test_the_weights_of_another_export_without_checksums_are_refused(tmp_path):
+    for name, factor in (("a", 1), ("b", 2)):
+        e = exports.Export(tmp_path / f"{name}.pt2")
+        e.checksums = False
+        e.finish([e.linear(e.input(e.noise(1, 128)), e.weight(e.noise(128, 128) * np.float32(factor)))])
+        assert ptec("compile", f"{name}.pt2", "--weights", f"{name}.ptd", cwd=tmp_path).returncode == 0
+    np.savez(tmp_path / "x.npz", *e.samples)
+    statuses = [ptec("run", "a.pte", "x.npz", "--weights", ptd, cwd=tmp_path).returncode for ptd in ("a.ptd", "b.ptd")]
+    assert statuses == [0, 1]
+
+
+def test_a_weight_of_several_pieces_is_checked_compared_and_written_to_its_end(tmp_path):
+    pt2, pte = tmp_path / "model.pt2", tmp_path / "model.pte"
+    table = np.zeros((65 << 8, 1024), np.float32)
+    table[-1] = np.arange(1024)
+    e = exports.Export(pt2)
+    index = e.input(np.array([len(table) - 1]))
+    e.finish([e.lookup(e.weight(table), index) for _ in range(2)])
+    assert ptec("compile", pt2).returncode == 0 and pte.stat().st_size // table.nbytes == 1
+    for row in run_on_stock_runtime(pte, [[torch.from_numpy(e.samples[0])]])[0]:
+        assert torch.equal(row, torch.from_numpy(table[-1:]))
+    pt2.write_bytes(pt2.read_bytes().replace(table[-1].tobytes(), bytes(4096), 1))
+    assert "does not match its checksum" in ptec("compile", pt2).stderr
+
+
 def test_weights_are_read_from_past_four_gibibytes(tmp_path):
     pt2, pte = tmp_path / "model.pt2", tmp_path / "model.pte"
     e = exports.Export(pt2)

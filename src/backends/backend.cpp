@@ -20,21 +20,13 @@ double elements(Value x) {
 }  // namespace
 
 int ProgramBuilder::blob(const Constant& constant) {
-  uint64_t key = constant.hash();
-  if (const auto first = blobs_.find(key); first != blobs_.end()) {
-    if (first->second.first == constant) return first->second.second;
-    // In an archive without checksums, all the weights of one shape have one hash.
-    const Bytes bytes = constant.load().bytes();
-    key = mix_hash(key, hash_bytes(bytes.span()));
-    bytes.release();
-  }
-  for (auto [at, end] = blobs_.equal_range(key); at != end; ++at)
+  for (auto [at, end] = blobs_.equal_range(constant.hash()); at != end; ++at)
     if (at->second.first == constant) return at->second.second;
   if (quantized_source(constant) && constant.type().rank() > 1) expanded_bytes += constant.type().largest_bytes();
   const int index = static_cast<int>(program.blobs.size());
   program.blobs.push_back(
       {constant.type().largest_bytes(), [constant] { return constant.load().bytes(); }, constant.hash()});
-  blobs_.emplace(key, std::pair(constant, index));
+  blobs_.emplace(constant.hash(), std::pair(constant, index));
   return index;
 }
 

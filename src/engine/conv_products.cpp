@@ -162,7 +162,7 @@ FastStep convolve_by_products(const Convolution& c, const Epilogue& after, Plann
   p.dynamic = rounding && (p.pointwise || rounding->axes >= 3);
   const bool integer = (bytes || p.dynamic) && row_scales(*c.filter.constant()) &&
                        product(c.filter.shape(), 1).value() <= deepest_integer_product;
-  const Packed::Form form = !integer ? Packed::floats : planner.kernels.byte_gemm ? Packed::fours : Packed::integers;
+  const Packed::Form form = !integer ? Packed::floats : planner.kernels.byte_gemm ? Packed::fours : Packed::pairs;
   p.weights = Packed::of(c.filter, form, c.groups, planner);
   p.slot = planner.read(integer ? c.x.producer().input() : c.x);
   if (!integer) return p;

@@ -8,7 +8,7 @@ namespace ptec {
 struct Packed {
   enum Form : uint8_t {
     floats,    // For gemm(). They stay f16, bf16, i8 or i4 if they were, and are expanded a panel at a time.
-    integers,  // For integer_gemm().
+    pairs,     // For integer_gemm().
     fours,     // For byte_gemm().
     winograd,  // 36 matrices of f32.
   };
@@ -26,7 +26,7 @@ struct Packed {
   }
   // c = a by the columns from `column` on of one matrix. `a` has elements of operand_bytes().
   void multiply(const kernels::Set& set, kernels::Gemm product, int64_t matrix, int64_t column, Scratch& scratch) const;
-  int64_t operand_bytes() const { return form == integers ? 2 : form == fours ? 1 : 4; }
+  int64_t operand_bytes() const { return form == pairs ? 2 : form == fours ? 1 : 4; }
 
   Form form;
   kernels::Format format = kernels::Format::f32;

@@ -14,7 +14,7 @@ class Storage {
  public:
   virtual ~Storage() = default;
   virtual uint64_t size() const = 0;
-  // Equal bytes have equal checksums. Known without reading them. All are 0 in a file saved without checksums.
+  // Equal bytes have equal checksums. They are read for it only if the file records none.
   virtual uint32_t checksum() const = 0;
   // Refuses bytes that do not match the checksum, which is worked out on the first call only. Thread-safe.
   virtual Bytes load() const = 0;

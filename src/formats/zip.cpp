@@ -130,22 +130,36 @@ Bytes unchecked_bytes(const Bytes& file, const Entry& entry) {
   return entry.method == stored ? packed : inflate(packed, entry);
 }
 
-void check_crc(const Bytes& bytes, const Entry& entry) {
+uint32_t crc_in_pieces(const Bytes& bytes) {
   uint32_t crc = 0;
-  for (uint64_t at = 0; entry.has_crc && at < bytes.size(); at += most_resident) {
+  for (uint64_t at = 0; at < bytes.size(); at += most_resident) {
     const Bytes piece = bytes.slice(at, std::min(most_resident, bytes.size() - at));
     piece.prefetch();
     crc = crc32(piece.span(), crc);
     if (bytes.size() > most_resident) piece.release();
   }
-  if (entry.has_crc && crc != entry.crc) throw damaged(fmt::format("{} does not match its checksum", entry.name));
+  return crc;
+}
+
+void check_crc(const Bytes& bytes, const Entry& entry) {
+  if (entry.has_crc && crc_in_pieces(bytes) != entry.crc)
+    throw damaged(fmt::format("{} does not match its checksum", entry.name));
 }
 
 class EntryStorage final : public Storage {
  public:
   EntryStorage(Bytes file, Entry entry) : file_(std::move(file)), entry_(std::move(entry)) {}
   uint64_t size() const override { return entry_.size; }
-  uint32_t checksum() const override { return entry_.crc; }
+  uint32_t checksum() const override {
+    if (entry_.has_crc) return entry_.crc;
+    const std::lock_guard lock(mutex_);
+    if (!worked_out_) {
+      const Bytes bytes = unchecked_bytes(file_, entry_);
+      worked_out_ = crc_in_pieces(bytes);
+      bytes.release();
+    }
+    return *worked_out_;
+  }
 
   Bytes load() const override {
     const std::lock_guard lock(mutex_);
@@ -164,6 +178,7 @@ class EntryStorage final : public Storage {
   Entry entry_;
   mutable std::mutex mutex_;
   mutable bool checked_ = false;
+  mutable std::optional<uint32_t> worked_out_;
   mutable std::weak_ptr<const Bytes> inflated_;  // Shared while in use, and no longer.
 };
 

@@ -18,7 +18,14 @@ constexpr int64_t chunk_bytes = 128 << 10;
 
 bool same_bytes(const Constant& first, const Constant& second) {
   const Bytes a = first.load().bytes(), b = second.load().bytes();
-  const bool equal = a.data() == b.data() || a.text() == b.text();
+  constexpr size_t step = 32 << 20;  // So that no more of two mapped weights is resident.
+  bool equal = a.size() == b.size();
+  for (size_t at = 0; equal && at < a.size() && a.data() != b.data(); at += step) {
+    const Bytes x = a.slice(at, std::min(step, a.size() - at)), y = b.slice(at, x.size());
+    equal = x.text() == y.text();
+    x.release();
+    y.release();
+  }
   a.release();
   b.release();
   return equal;

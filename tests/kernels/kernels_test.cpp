@@ -33,12 +33,13 @@ TEST(KernelSets, TheQuickestIsChosenUnlessOneIsForced) {
 
 TEST_P(Kernels, TheSelfTestNoticesOneBrokenKernel) {
   EXPECT_TRUE(passes_self_test(set));
-  std::vector<Set> broken(5, set);
+  std::vector<Set> broken(6, set);
   broken[0].pack = [](const float*, int64_t, bool, int64_t, int64_t, float*) {};
   broken[1].gemm = [](const Gemm&) {};
   broken[2].integer_gemm = [](const Gemm&) {};
   broken[3].mul = set.add;
   broken[4].tanh = set.sigmoid;
+  broken[5].byte_gemm = [](const Gemm&) {};
   for (size_t k = 0; k < broken.size(); ++k) EXPECT_FALSE(passes_self_test(broken[k])) << k;
 }
 

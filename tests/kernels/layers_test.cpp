@@ -251,6 +251,20 @@ TEST_P(Layers, ByteGemm) {
     }
 }
 
+TEST_P(Layers, ByteGemmIsExactAtItsGreatestDepth) {
+  if (!set.byte_gemm) GTEST_SKIP() << "this set has none";
+  constexpr int64_t k = 1 << 16;
+  std::vector<uint8_t> levels(k, 255);
+  levels.resize(2 * k, 0);
+  std::vector<int32_t> panel(width, -128 * k);
+  panel.resize((1 + k / 4) * width, static_cast<int32_t>(0x80808080));
+  const int32_t zeros[] = {0, 255};
+  const auto c = output(2);
+  set.byte_gemm(
+      {2, 1, k / 4, guard(levels).data(), k / 4, guard(panel).data(), (4 + k) * width, c, 1, {}, nullptr, zeros});
+  EXPECT_TRUE(near(c.values(), Doubles{255.0 * -128 * k, 255.0 * 128 * k}));
+}
+
 TEST_P(Layers, IntegerGemmIsExactAtTheExtremes) {
   // The last row climbs halfway to the limit and comes back to one weight, which sums in floats would miss.
   constexpr int64_t k = 1 << 15;

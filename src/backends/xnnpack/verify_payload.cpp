@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "backends/partition.h"
 #include "formats/xnn.h"
 
 namespace ptec {
@@ -114,7 +115,8 @@ void check_xnnpack_call(const pte::Program& program, const pte::Method& method, 
     } catch (const Error& error) {
       throw error.within(fmt::format("value {}", i));
     }
-  require(graph.inputs.size() + graph.outputs.size() <= 4096, "it has more than 4096 arguments");
+  require(graph.inputs.size() + graph.outputs.size() <= most_delegate_arguments, "it has more than {} arguments",
+          most_delegate_arguments);
   check_arguments("input", graph, graph.inputs, method, call.inputs);
   check_arguments("output", graph, graph.outputs, method, call.outputs);
   check_flow(graph);
