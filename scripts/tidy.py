@@ -70,7 +70,7 @@ def main() -> int:
 
     listed, failed = units(args.build.resolve()), False
     with ThreadPoolExecutor(args.jobs) as pool:
-        for found in pool.map(lambda unit: findings(*unit, args.cache), listed):
+        for found in pool.map(lambda unit: findings(unit[0], unit[1], args.cache), listed):
             print(found, end="", flush=True)
             failed |= bool(found)
     count = sum(len(files_in(unit)) for unit, _ in listed)

@@ -13,6 +13,13 @@
 namespace ptec {
 namespace {
 
+// The sanitizers refuse a library that would look past their own malloc.
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+constexpr int own_symbols_first =
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ? 0 : RTLD_DEEPBIND;
+
 // The loader knows a library by its file, so a second instance needs a second file. It stays open for good.
 std::string copy_of(const std::string& path) {
   const Bytes file = map_file(path);
@@ -30,7 +37,7 @@ void* load(const std::string& path) {
   const link_map* inherited = nullptr;
   if (void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD))
     dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&inherited));
-  void* library = inherited ? dlopen(copy_of(inherited->l_name).c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND)
+  void* library = inherited ? dlopen(copy_of(inherited->l_name).c_str(), RTLD_NOW | RTLD_LOCAL | own_symbols_first)
                             : dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) throw Error("cannot load {}", path).note("{}", dlerror());
   return library;

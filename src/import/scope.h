@@ -43,7 +43,7 @@ struct ImportState {
   const ImportOptions& options;
   Symbols symbols;
   // For what ends with the import. Among the graph's own memory it would leave holes, which slow every later pass.
-  std::pmr::unsynchronized_pool_resource pool;
+  std::pmr::monotonic_buffer_resource pool;  // libstdc++ 12's pool resources crash if an allocation fails.
   std::pmr::deque<Alias> aliases{&pool};
   std::vector<std::pair<Origin, Error>> refusals;
   std::vector<std::shared_ptr<void>> inlined;  // Inner scopes and their graphs, which views made in them refer to.

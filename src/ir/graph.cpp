@@ -85,7 +85,7 @@ std::vector<Node*> Graph::nodes() const {
     // In a large graph each link is a cache miss. Nodes mostly follow in the order that they were made.
     const Node& later = nodes_[std::min(node->id_ + 16, node_limit() - 1)];
     __builtin_prefetch(&later.id_);
-    __builtin_prefetch(&later.next_);
+    __builtin_prefetch(static_cast<const void*>(&later.next_));
     list.push_back(node);
   }
   return list;

@@ -37,7 +37,7 @@ def refusal(path):
         (lambda x: torch.diff(x, n=77), "pieces from one op"),
         (lambda x: x.expand(77, 1, 200, 2).expand(77, 77, 200, 2) * 2, "too large for 64 bits"),
         (lambda x: x.expand(77, 1000, 200, 2) * 2, "elements in a tensor"),
-        (lambda x: torch.max_pool1d(x[None].mT, 1, 77), "window"),
+        (lambda x: torch.max_pool1d(x[None].mT, 1, 77), "stride, dilation or padding is out of range"),
     ],
 )
 def test_a_huge_argument(tmp_path, model, what):

@@ -38,8 +38,22 @@ PARSERS = {
 CAPS = ["-timeout=10", "-malloc_limit_mb=256", "-rss_limit_mb=2048", f"-max_len={LARGEST}"]
 
 
+def inputs_of(build: Path, target: str) -> list[Path]:
+    return [build / "corpus" / target, *ROOT.glob(f"tests/fixtures/findings/{target}")]
+
+
 def coverage(build: Path, target: str) -> str:
+    """From a replay of the corpus, as a fuzzer that is stopped writes no profile."""
     raw, merged = build / f"{target}.profraw", build / f"{target}.profdata"
+    settings = os.environ | {"PTEC_FUZZ": target, "LLVM_PROFILE_FILE": str(raw)}
+    replay = [
+        build / "fuzzer",
+        *CAPS,
+        "-runs=0",
+        f"-artifact_prefix={build}/findings/{target}/",
+        *inputs_of(build, target),
+    ]
+    subprocess.run(replay, env=settings, stderr=subprocess.DEVNULL, check=True)
     subprocess.run(["llvm-profdata-19", "merge", "-sparse", raw, "-o", merged], check=True)
     files = [path for pattern in PARSERS[target] for path in (ROOT / "src").glob(pattern)]
     export = ["llvm-cov-19", "export", "-summary-only", f"-instr-profile={merged}", build / "fuzzer", *files]
@@ -51,9 +65,14 @@ def fuzz(build: Path, target: str, minutes: float) -> bool:
     corpus, findings, log = build / "corpus" / target, build / "findings" / target, build / f"{target}.log"
     for folder in (corpus, findings):
         folder.mkdir(parents=True, exist_ok=True)
-    known = ROOT.glob(f"tests/fixtures/findings/{target}")
-    command = [build / "fuzzer", *CAPS, "-print_final_stats=1", f"-artifact_prefix={findings}/", corpus, *known]
-    settings = {"PTEC_FUZZ": target, "LLVM_PROFILE_FILE": str(build / f"{target}.profraw")}
+    command = [
+        build / "fuzzer",
+        *CAPS,
+        "-print_final_stats=1",
+        f"-artifact_prefix={findings}/",
+        *inputs_of(build, target),
+    ]
+    settings = {"PTEC_FUZZ": target, "LLVM_PROFILE_FILE": os.devnull}
     with log.open("w") as output, subprocess.Popen(command, env=os.environ | settings, stderr=output) as fuzzer:
         # libFuzzer's own limit is on the clock, which says little on a busy machine.
         resource.prlimit(fuzzer.pid, resource.RLIMIT_CPU, (round(60 * minutes), resource.RLIM_INFINITY))

@@ -129,7 +129,7 @@ void import_payload(const Bytes& payload) {
       // Bytes of 0x3c are a small positive number in every float type.
       const Bytes bytes = Bytes::copy_of(bytes_of(std::string(std::min<uint64_t>(data->size, 1 << 16), 0x3c)));
       program.named[data->key] = static_cast<int>(program.blobs.size());
-      program.blobs.push_back({bytes.size(), [bytes] { return bytes; }, bytes.size()});
+      program.blobs.push_back({bytes.size(), [held = bytes] { return Bytes(held); }, bytes.size()});
     }
   Graph graph;
   const auto read = [&](size_t k) {
