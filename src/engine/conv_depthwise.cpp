@@ -40,9 +40,9 @@ FastStep convolve_depthwise(const Convolution& c, const Epilogue& after, Planner
                                after.in_place() ? after.place(call, row * line) : bench.result.take(line),
                                after.finish(call, row * line)};
           d.finish.bias = c.bias_from(0);
-          d.finish.scales = scales.empty() ? nullptr : scales.data();
+          if (!scales.empty()) d.finish.scales = scales.data(), d.bytes = after.bytes(call, row * line);
           (scales.empty() ? call.kernels.depthwise : call.kernels.integer_depthwise)(d);
-          after.complete(call, d.y, line, 1, line, row * line, line);
+          if (!d.bytes.y) after.complete(call, d.y, line, 1, line, row * line, line);
         });
   };
 }

@@ -123,19 +123,21 @@ struct Products {
           for (int64_t column = start, end = std::min(n, start + span); column < end; column += band) {
             const int64_t columns = std::min(band, end - column), output = group * n + column,
                           at = first * c.outputs + output;
+            const kernels::ByteResult bytes = width < 4 ? after.bytes(call, at) : kernels::ByteResult{};
             kernels::Gemm g{.m = rows,
                             .n = columns,
                             .a = direct ? a + first * c.channels * width : a,
                             .a_stride = direct ? c.channels : k,
                             .c = after.in_place() ? after.place(call, at) : bench.result.take(height * band),
-                            .c_stride = after.in_place() ? c.outputs : columns,
+                            .c_stride = after.in_place() || bytes.y ? c.outputs : columns,
                             .finish = after.finish(call, at),
                             .row_scales = x.blocks ? row_scales : nullptr,
-                            .row_zeros = row_zeros};
+                            .row_zeros = row_zeros,
+                            .bytes = bytes};
             g.finish.bias = c.bias_from(output);
             g.finish.scales = scales.empty() ? nullptr : &scales[output];
             weights->multiply(call.kernels, g, group, column, bench.weights);
-            after.complete(call, g.c, g.c_stride, rows, columns, at, c.outputs);
+            if (!bytes.y) after.complete(call, g.c, g.c_stride, rows, columns, at, c.outputs);
           }
         });
   }

@@ -36,6 +36,8 @@ struct Copy {
     const bool runs = axes[0].from == 1 && axes[0].to == 1,
                transposes = !runs && width == 4 && axes[0].to == 1 && dense != axes + rank;
     if (transposes) std::swap(axes[1], *dense);
+    // An image's three channels would make for a loop that is all overhead.
+    if (!runs && !transposes && axes[0].size < 8 && axes[1].size > axes[0].size) std::swap(axes[0], axes[1]);
     const int64_t height = transposes ? 64 : std::max<int64_t>(4096 / axes[0].size, 1),
                   bands = blocks_of(axes[1].size, height);
     call.machine.runs(

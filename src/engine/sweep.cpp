@@ -54,7 +54,7 @@ Sweep::Sweep(const Node& last) : dtypes_(), result_(last.output().dtype()) {
   last_ = result_ == DType::f32 ? add(last, last, 0) : operand(last.input(), last, 0);
   if (const auto* op = last.as<Quantize>())
     store_ = {.limits = rounding(*op->to.encoding), .zero_point = static_cast<float>(op->to.encoding->zero_points[0])};
-  if (result_ == DType::i8) absorb_clamp(last_, store_.limits);
+  if (result_ == DType::i8) absorb_limits(last_, store_.limits);
 }
 
 int Sweep::input(Value x) {
@@ -63,18 +63,21 @@ int Sweep::input(Value x) {
   return static_cast<int>(inputs.size()) - 1;
 }
 
-// Rounding saturates anyway, so it takes over a clamp that has just been added.
-void Sweep::absorb_clamp(int& operand, kernels::Rounding& r) {
-  if (steps_.empty() || operand != most_inputs + std::ssize(steps_) - 1 || steps_.back().kind != Step::clamp) return;
-  const Step& clamp = steps_.back();
-  r = {r.inverse_scale, std::clamp(clamp.limits.min * r.inverse_scale, r.min, r.max),
-       std::clamp(clamp.limits.max * r.inverse_scale, r.min, r.max)};
-  operand = clamp.a;
-  steps_.pop_back();
+// Rounding saturates anyway, so it takes over the clamps that have just been added, and roundings with its own scale.
+void Sweep::absorb_limits(int& operand, kernels::Rounding& r) {
+  for (; !steps_.empty() && operand == most_inputs + std::ssize(steps_) - 1; steps_.pop_back()) {
+    const Step& step = steps_.back();
+    const bool repeated = step.kind == Step::round && step.limits.inverse_scale == r.inverse_scale;
+    if (step.kind != Step::clamp && !repeated) return;
+    const float to_levels = repeated ? 1 : r.inverse_scale;
+    r = {r.inverse_scale, std::clamp(step.limits.min * to_levels, r.min, r.max),
+         std::clamp(step.limits.max * to_levels, r.min, r.max)};
+    operand = step.a;
+  }
 }
 
 int Sweep::push(Step step) {
-  if (step.kind == Step::round) absorb_clamp(step.a, step.limits);
+  if (step.kind == Step::round) absorb_limits(step.a, step.limits);
   steps_.push_back(step);
   return most_inputs + static_cast<int>(steps_.size()) - 1;
 }
@@ -143,6 +146,25 @@ void Sweep::take_clamp(int k, kernels::Finish& finish) {
   remove(step, k);
 }
 
+std::optional<kernels::ByteResult> Sweep::as_byte_result(int k, int& addend) const {
+  const auto made_by = [&](int operand, Step::Kind kind) {
+    return operand >= most_inputs && steps_[operand - most_inputs].kind == kind ? &steps_[operand - most_inputs]
+                                                                                : nullptr;
+  };
+  kernels::ByteResult r{.rounding = store_.limits, .zero_point = store_.zero_point};
+  int rest = last_;
+  if (const Step* sum = made_by(rest, Step::zip); sum && sum->binary == &Set::add) {
+    const bool bytes_first = made_by(sum->a, Step::dequantize);
+    const Step* bytes = made_by(bytes_first ? sum->a : sum->b, Step::dequantize);
+    if (!bytes || inputs[bytes->a].shape() != inputs[k].shape()) return std::nullopt;
+    addend = bytes->a, r.addend_zero_point = bytes->zero_point, r.addend_scale = bytes->scale;
+    rest = bytes_first ? sum->b : sum->a;
+  }
+  if (const Step* first = made_by(rest, Step::round))
+    r.first = first->limits, r.first_scale = first->scale, rest = first->a;
+  return result_ == DType::i8 && rest == k ? std::optional(r) : std::nullopt;
+}
+
 void Sweep::run(const Set& set, const Source* sources, int64_t count, std::byte* result) const {
   constexpr int64_t length = 512;
   alignas(64) float between[most_steps][length];
@@ -186,12 +208,21 @@ Epilogue::Epilogue(Sweep sweep, int layer, Value result, Planner& planner)
     const Value x = sweep_.inputs[k];
     inputs_.push_back({k == layer ? -1 : planner.read(x), x.type().count() == 1 ? 0 : byte_size(x.dtype())});
   }
+  bytes_ = sweep_.as_byte_result(layer, byte_addend_);
   if (const int addend = in_place() ? sweep_.take_addend(layer) : -1; addend >= 0) addend_ = inputs_[addend].slot;
   sweep_.take_clamp(layer, limits_);
 }
 
 kernels::Finish Epilogue::finish(const Call& call, int64_t at) const {
   return {.addend = addend_ < 0 ? nullptr : call.at(addend_) + at, .min = limits_.min, .max = limits_.max};
+}
+
+kernels::ByteResult Epilogue::bytes(const Call& call, int64_t at) const {
+  if (!bytes_) return {};
+  kernels::ByteResult r = *bytes_;
+  r.y = call.at<int8_t>(result_) + at;
+  if (byte_addend_ >= 0) r.addend = call.at<int8_t>(inputs_[byte_addend_].slot) + at;
+  return r;
 }
 
 void Epilogue::complete(const Call& call, const float* block, int64_t stride, int64_t rows, int64_t columns, int64_t at,

@@ -2,6 +2,8 @@
 // cache.
 #pragma once
 
+#include <optional>
+
 #include "engine/step.h"
 
 namespace ptec {
@@ -24,6 +26,9 @@ class Sweep {
   int take_addend(int k);
   // Likewise for a clamp, whose limits go into `finish`.
   void take_clamp(int k, kernels::Finish& finish);
+  // The whole sweep as an integer layer's kernel can do it on input `k`, without pointers. `addend` becomes the place
+  // of the bytes that it adds, if any.
+  std::optional<kernels::ByteResult> as_byte_result(int k, int& addend) const;
   bool is_empty() const { return steps_.empty() && result_ == DType::f32; }
   // `result` may be a source of its own dtype.
   void run(const kernels::Set& set, const Source* sources, int64_t count, std::byte* result) const;
@@ -43,7 +48,7 @@ class Sweep {
   int operand(Value x, const Node& last, int waiting);
   int add(const Node& node, const Node& last, int waiting);
   int input(Value x);
-  void absorb_clamp(int& operand, kernels::Rounding& rounding);
+  void absorb_limits(int& operand, kernels::Rounding& rounding);
   int push(Step step);
   void remove(std::vector<Step>::iterator step, int replacement);
 
@@ -65,6 +70,8 @@ class Epilogue {
   float* place(const Call& call, int64_t at) const { return call.at(result_) + at; }
   // The part that the kernels do as they store. `at` is the block's place in the result.
   kernels::Finish finish(const Call& call, int64_t at) const;
+  // All of it, for integer kernels, if they can store the result's bytes themselves. Otherwise its `y` is null.
+  kernels::ByteResult bytes(const Call& call, int64_t at) const;
   // The rest, for a block of floats that is `stride` wide, in a result that is `width` wide.
   void complete(const Call& call, const float* block, int64_t stride, int64_t rows, int64_t columns, int64_t at,
                 int64_t width) const;
@@ -74,6 +81,8 @@ class Epilogue {
   int layer_, result_, addend_ = -1;
   DType dtype_;
   kernels::Finish limits_;
+  std::optional<kernels::ByteResult> bytes_;
+  int byte_addend_ = -1;  // Among the inputs.
   struct Input {
     int slot, bytes;  // To the next element.
   };

@@ -15,6 +15,17 @@ inline Integers load_bytes(const int8_t* from) {
 }
 inline Shorts load_pairs(const int8_t* from) { return Shorts(_mm512_cvtepi8_epi16(read<__m256i>(from))); }
 inline void store_bytes(int8_t* to, Integers x) { write(to, _mm512_maskz_cvtepi32_epi8(0xffff, __m512i(x))); }
+inline __mmask16 first_lanes(int64_t count) { return static_cast<__mmask16>(count > 0 ? (1U << count) - 1 : 0); }
+inline Vector load_part(const float* from, int64_t count, float fill) {
+  return _mm512_mask_loadu_ps(splat(fill), first_lanes(count), from);
+}
+inline void store_part(float* to, Vector x, int64_t count) { _mm512_mask_storeu_ps(to, first_lanes(count), x); }
+inline Integers load_part(const int8_t* from, int64_t count) {
+  return Integers(_mm512_maskz_cvtepi8_epi32(0xffff, _mm_maskz_loadu_epi8(first_lanes(count), from)));
+}
+inline void store_part(int8_t* to, Integers x, int64_t count) {
+  _mm_mask_storeu_epi8(to, first_lanes(count), _mm512_maskz_cvtepi32_epi8(0xffff, __m512i(x)));
+}
 inline Shorts byte_pairs(Octets a, Octets b) { return Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b))); }
 inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) { return sums + byte_pairs(a, b); }
 inline Integers join_pairs(Shorts x) { return Integers(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi16(1))); }

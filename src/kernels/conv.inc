@@ -6,10 +6,11 @@ void depthwise_row(const Depthwise& d) {
   constexpr int span = taps ? 7 : 1;
   const int64_t channels = d.channels, width = d.width;
   const Finish f = d.finish;
-  const Vector zero_point = splat(d.zero_point);
+  const ByteResult bytes = d.bytes;
+  const float zero_point = d.zero_point;
   const auto pixel = [&](const T* from) {
     if constexpr (sizeof(T) == 1)
-      return as_floats(load_bytes(from)) - zero_point;
+      return load_levels(from, zero_point);
     else
       return load(from);
   };
@@ -45,8 +46,13 @@ void depthwise_row(const Depthwise& d) {
         }
       }
 #pragma GCC unroll 7
-      for (int j = 0; j < span; ++j)
-        if (j < count) finish(sums[j], f, c, d.y, (first + j) * channels + c);
+      for (int j = 0; j < span; ++j) {
+        if (j >= count) continue;
+        if (sizeof(T) == 1 && bytes.y)
+          finish(sums[j], f, c, bytes, (first + j) * channels + c);
+        else
+          finish(sums[j], f, c, d.y, (first + j) * channels + c);
+      }
     }
   }
 }

@@ -15,6 +15,23 @@ struct Finish {
   float min = -INFINITY, max = INFINITY;
 };
 
+// Levels, less the zero point: round(clamp(x * inverse_scale, min, max)), half to even. NaN gives `min`.
+struct Rounding {
+  float inverse_scale, min, max;
+};
+
+// Where an integer layer's result goes as i8, laid out as its floats would be. It stands in for the addend and the
+// clamp of a Finish, and gives what round(), dequantize(), add() and quantize() would in turn.
+struct ByteResult {
+  int8_t* y = nullptr;  // Null if floats are stored.
+  Rounding rounding = {};
+  float zero_point = 0;
+  Rounding first = {};  // Unless its scale is 0, the layer's own result is rounded before anything is added.
+  float first_scale = 0;
+  const int8_t* addend = nullptr;  // May be null, but not `y`.
+  float addend_zero_point = 0, addend_scale = 0;
+};
+
 // c [m, n] = a [m, k] by b [k, n]. No result depends on m or n, so a product can be cut into blocks in any way.
 // In gemm(), `a` is f32 and a panel is f32 [k, panel_width]. In integer_gemm(), k and a_stride count pairs: `a` is i16
 // within ±255, a panel is i8 [k, panel_width, 2], and the sums are exact for k up to 2^15.
@@ -31,6 +48,7 @@ struct Gemm {
   Finish finish = {};
   const float* row_scales = nullptr;   // For integers and bytes: one more factor for each row.
   const int32_t* row_zeros = nullptr;  // For byte_gemm(): the byte that stands for 0 in each row.
+  ByteResult bytes = {};               // For integers and bytes, instead of `c`.
 };
 
 // One row of the result of a channels-last depthwise convolution, with at least `lanes` channels.
@@ -41,7 +59,8 @@ struct Depthwise {
   const float* filter;                             // [height, taps, channels]
   float zero_point;                                // For i8 rows.
   float* y;
-  Finish finish = {};  // The addend may not be `y`.
+  Finish finish = {};     // The addend may not be `y`.
+  ByteResult bytes = {};  // For i8 rows, instead of `y`.
 };
 
 // How a weight is held in a panel. An i4 byte has row 2p in its low half and row 2p + 1 in its high one, each plus 8.
@@ -72,10 +91,6 @@ using Map = void (*)(const float* x, int64_t count, float* y);
 using Zip = void (*)(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count, float* y);
 // Combines `taps` pixels, channel by channel.
 using Fold = void (*)(const float* const* pixels, int64_t taps, int64_t channels, float* y);
-// Levels, less the zero point: round(clamp(x * inverse_scale, min, max)), half to even. NaN gives `min`.
-struct Rounding {
-  float inverse_scale, min, max;
-};
 
 // The kernels of one instruction set.
 struct Set {

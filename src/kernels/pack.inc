@@ -32,8 +32,6 @@ inline void pack(const float* b, int64_t stride, bool transposed, int64_t k, int
   }
 }
 
-inline Vector as_floats(Integers x) { return __builtin_convertvector(x, Vector); }
-
 template <Format format>
 inline Vector load_floats(const void* from) {
   if constexpr (format == Format::f16) return load_halves(from);

@@ -1,21 +1,11 @@
 // Between floats and levels.
 
-inline Vector levels(Vector x, Rounding r) {
-  const Vector scaled = x * r.inverse_scale, low = splat(r.min), high = splat(r.max),
-               raised = scaled > low ? scaled : low;
-  return (raised < high ? raised : high) + 0x1.8p23F - 0x1.8p23F;
-}
-
 [[gnu::flatten]] inline void round(const float* x, int64_t count, Rounding r, float scale, float* y) {
   fill_vectors(count, y, [&](int64_t k, int64_t n) { return levels(load(x + k, n), r) * scale; });
 }
 
 [[gnu::flatten]] inline void quantize(const float* x, int64_t count, Rounding r, float zero_point, int8_t* y) {
-  each_vector(count, [&](int64_t k, int64_t n) {
-    int8_t part[lanes];
-    store_bytes(n == lanes ? y + k : part, __builtin_convertvector(levels(load(x + k, n), r) + zero_point, Integers));
-    if (n < lanes) std::memcpy(y + k, part, n);
-  });
+  each_vector(count, [&](int64_t k, int64_t n) { store_levels(y + k, load(x + k, n), r, zero_point, n); });
 }
 
 [[gnu::flatten]] inline void quantize_unsigned(const float* x, int64_t count, Rounding r, uint8_t* y) {
@@ -34,10 +24,8 @@ inline Vector levels(Vector x, Rounding r) {
   });
 }
 
-inline void dequantize(const int8_t* x, int64_t count, float zero_point, float scale, float* y) {
-  int64_t k = 0;
-  for (; k + lanes <= count; k += lanes) store(y + k, (as_floats(load_bytes(x + k)) - zero_point) * scale);
-  for (; k < count; ++k) y[k] = (static_cast<float>(x[k]) - zero_point) * scale;
+[[gnu::flatten]] inline void dequantize(const int8_t* x, int64_t count, float zero_point, float scale, float* y) {
+  each_vector(count, [&](int64_t k, int64_t n) { store(y + k, load_levels(x + k, zero_point, n) * scale, n); });
 }
 
 inline void widen(const int8_t* x, int64_t count, int16_t zero_point, int16_t* y) {

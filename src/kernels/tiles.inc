@@ -10,7 +10,10 @@ constexpr int64_t panel_row_bytes(Operands kind) { return panel_width * (kind ==
                                           int64_t column) {
   for (int64_t i = row; i < row + height; ++i)
     for (int64_t j = column; j < column + vectors * lanes; j += lanes)
-      finish(*sums++, g.finish, j, g.c, i * g.c_stride + j, g.n - j);
+      if (g.bytes.y)
+        finish(*sums++, g.finish, j, g.bytes, i * g.c_stride + j, g.n - j);
+      else
+        finish(*sums++, g.finish, j, g.c, i * g.c_stride + j, g.n - j);
 }
 
 // `height` rows from `row`, and the panel that starts at `column`. At each step it asks for `ahead` more bytes of the
@@ -24,6 +27,11 @@ template <Operands kind, int height, int vectors>
 #pragma GCC unroll 6
   for (int i = 0; i < height; ++i) {
     const int64_t last = (row + i) * g.c_stride + column + vectors * lanes - 1;
+    if (kind != Operands::floats && g.bytes.y) {
+      __builtin_prefetch(g.bytes.y + last);
+      if (g.bytes.addend) __builtin_prefetch(g.bytes.addend + last);
+      continue;
+    }
     __builtin_prefetch(g.c + last);
     if (g.finish.addend) __builtin_prefetch(g.finish.addend + last);
   }
@@ -63,7 +71,7 @@ template <Operands kind, int height, int vectors>
     }
   }
   if constexpr (kind != Operands::floats) {
-    each([](Vector& y, int, int64_t) { y = __builtin_convertvector(reinterpret_cast<Integers>(y), Vector); });
+    each([](Vector& y, int, int64_t) { y = as_floats(reinterpret_cast<Integers>(y)); });
     if (g.row_scales) each([&](Vector& y, int i, int64_t) { y *= g.row_scales[row + i]; });
   }
   const Finish f = g.finish;
@@ -76,6 +84,16 @@ template <Operands kind, int height, int vectors>
   }
   if (f.scales) each([&](Vector& y, int, int64_t j) { y *= load(f.scales + column + j); });
   if (f.bias) each([&](Vector& y, int, int64_t j) { y += load(f.bias + column + j); });
+  if (kind != Operands::floats && g.bytes.y) {
+    const ByteResult r = g.bytes;
+    if (r.first_scale != 0) each([&](Vector& y, int, int64_t) { y = levels(y, r.first) * r.first_scale; });
+    if (r.addend)
+      each([&](Vector& y, int i, int64_t j) {
+        y += load_levels(r.addend + at + i * c_stride + j, r.addend_zero_point) * r.addend_scale;
+      });
+    return each(
+        [&](Vector& y, int i, int64_t j) { store_levels(r.y + at + i * c_stride + j, y, r.rounding, r.zero_point); });
+  }
   if (f.addend) each([&](Vector& y, int i, int64_t j) { y += load(f.addend + at + i * c_stride + j); });
   each([&](Vector& y, int i, int64_t j) { store(c + at + i * c_stride + j, clamped(y, f.min, f.max)); });
 }

@@ -17,6 +17,7 @@ using PairsOfBytes = int8_t __attribute__((vector_size(PTEC_VECTOR_BYTES / 2)));
 
 inline Bits bits_of(Vector x) { return reinterpret_cast<Bits>(x); }
 inline Vector from_bits(Bits x) { return reinterpret_cast<Vector>(x); }
+inline Vector as_floats(Integers x) { return __builtin_convertvector(x, Vector); }
 
 template <class T>
 inline T read(const void* from) {

@@ -163,6 +163,35 @@ TEST_P(FastPaths, QuantizedLayers) {
       2, [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs, 0, 1.01 / 128); });
 }
 
+// Its scales are powers of two, so that the reference's sums are exact too.
+Value exact_conv(Value x, int64_t groups) {
+  const int64_t channels = x.size(3).value();
+  const Tensor levels = random_weight({channels, 3, 3, channels / groups}, 127).load().cast(DType::i8);
+  const Encoding e{-128, 127, {}, {groups == 1 ? 0x1p-10F : 0x1p-8F}, {0}};
+  return conv(x, x.graph().add(dequantized(Constant(levels), e)), 1, groups);
+}
+
+TEST_P(FastPaths, IntegerLayersStoreTheBytesThatTheirEpiloguesWould) {
+  const std::function<Value(Value y, Value x)> epilogues[] = {
+      [](Value y, Value) { return y; },
+      [](Value y, Value) { return relu(rounded(y)); },
+      [](Value y, Value) { return relu(rounded(y, 1.0F / 32)); },
+      [](Value y, Value) { return rounded(clamp(rounded(y), -0.301, 0.4)); },
+      [](Value y, Value x) { return y + x; },
+      [](Value y, Value x) { return relu(x + rounded(relu(y), 1.0F / 64)); },
+      [](Value y, Value x) { return relu(y) + x; },
+      [](Value y, Value x) { return rounded(y) - x; },
+      [](Value y, Value x) { return y + rounded(slice(x, 1, 0, 1)); },
+      [](Value y, Value) { return y + rounded(abs(y)); }};
+  for (const auto& epilogue : epilogues)
+    for (const int64_t groups : {1, 37}) {
+      Graph graph;
+      const Value x = rounded(graph.add_input({DType::f32, {2, 5, 9, 37}}));
+      graph.set_outputs({rounded(exact_conv(rounded(epilogue(exact_conv(x, groups), x)), 1))});
+      compare(graph, random_inputs(graph), 0, 0);
+    }
+}
+
 TEST_P(FastPaths, NarrowWeightsStayNarrow) {
   for (const DType dtype : {DType::f16, DType::bf16}) {
     Graph graph;

@@ -57,6 +57,39 @@ class Layers : public Kernels {
     return guard(all);
   }
 
+  // `run` is an integer kernel that left `floats`, in rows of `columns` that are `stride` apart.
+  template <class Run>
+  void check_byte_results(const Floats& floats, int64_t columns, int64_t stride, Run run) {
+    const int64_t size = std::ssize(floats);
+    const auto addend = guard(integers<int8_t>(size, -128, 127));
+    // Scales that are powers of two keep every step exact, ties included.
+    const auto level = [](double x, Rounding r) { return std::nearbyint(clamped(x * r.inverse_scale, r.min, r.max)); };
+    for (const bool rounds_first : {false, true})
+      for (const bool adds : {false, true}) {
+        std::vector<int8_t> want(size, 77);
+        const auto y = guard(want);
+        const ByteResult r{y,
+                           {0x1p-8F, -100.25F, 130},
+                           -5,
+                           {0x1p-9F, -120, 135},
+                           rounds_first ? 0x1p9F : 0,
+                           adds ? addend.data() : nullptr,
+                           3,
+                           64};
+        for (int64_t at = 0; at < size; ++at) {
+          const double own = rounds_first ? level(floats[at], r.first) * r.first_scale : floats[at];
+          if (at % stride < columns)
+            want[at] = static_cast<int8_t>(level(own + (adds ? (addend[at] - 3) * 64 : 0), r.rounding) - 5);
+        }
+        run(r);
+        ASSERT_EQ(y.values(), want) << columns << " columns, rounds first " << rounds_first << ", adds " << adds;
+      }
+  }
+  void check_byte_results(void (*kernel)(const Gemm&), Gemm g, const Floats& floats) {
+    if (g.finish.addend || std::isfinite(g.finish.max)) return;
+    check_byte_results(floats, g.n, g.c_stride, [&](const ByteResult& r) { g.bytes = r, kernel(g); });
+  }
+
   template <class A, class B>
   void check_product(int64_t m, int64_t n, int64_t k, int parts, bool row_scaled = false) {
     constexpr int64_t group = sizeof(B) == 1 ? 2 : 1;
@@ -72,9 +105,20 @@ class Layers : public Kernels {
         for (int64_t p = 0; p < k * group; ++p) sum += a[i * a_stride * group + p] * b[p * n + j];
         c.expect(i * c_stride + j, j, row_scaled ? sum * row_scales[i] : sum);
       }
-    (group == 2 ? set.integer_gemm : set.gemm)({m, n, k, a.data(), a_stride, weights.data(), step * int64_t{sizeof(B)},
-                                                c.y, c_stride, c.finish, row_scaled ? row_scales.data() : nullptr});
+    const Gemm g{m,
+                 n,
+                 k,
+                 a.data(),
+                 a_stride,
+                 weights.data(),
+                 step * int64_t{sizeof(B)},
+                 c.y,
+                 c_stride,
+                 c.finish,
+                 row_scaled ? row_scales.data() : nullptr};
+    (group == 2 ? set.integer_gemm : set.gemm)(g);
     ASSERT_TRUE(near(c.y.values(), c.want)) << "m " << m << ", n " << n << ", k " << k << ", parts " << parts;
+    if (group == 2 && k >= 3) check_byte_results(set.integer_gemm, g, c.y.values());
   }
   template <class A, class B>
   void check_products() {
@@ -115,6 +159,9 @@ class Layers : public Kernels {
     ASSERT_TRUE(near(y.y.values(), y.want))
         << "taps " << d.taps << ", stride " << d.stride << ", dilation " << d.dilation << ", before " << d.before
         << ", width " << d.width << ", parts " << parts;
+    if (sizeof(T) == 1 && !(parts & (added | bounded)) && (parts || d.width == 8))
+      check_byte_results(y.y.values(), channels, channels,
+                         [&](const ByteResult& r) { d.bytes = r, set.integer_depthwise(d); });
   }
   template <class T>
   void check_depthwises(float zero_point) {
@@ -238,16 +285,19 @@ TEST_P(Layers, ByteGemm) {
           words[first] += b[p * n + j];
           reinterpret_cast<int8_t*>(&words[first + (1 + p / 4) * width])[p % 4] = b[p * n + j];
         }
-      Layer c = layer(m * n, n, m % 2 ? all_parts : 0, 20000);
+      Layer c = layer(m * n, n, m % 2 ? all_parts : m > 2 ? scaled | biased : 0, 20000);
       for (int64_t i = 0; i < m; ++i)
         for (int64_t j = 0; j < n; ++j) {
           double sum = 0;
           for (int64_t p = 0; p < k; ++p) sum += (a[i * k + p] - zeros[i]) * b[p * n + j];
           c.expect(i * n + j, j, sum * row_scales[i]);
         }
-      set.byte_gemm(
-          {m, n, k / 4, a.data(), k / 4, guard(words).data(), step, c.y, n, c.finish, row_scales.data(), zeros.data()});
+      const auto weights = guard(words);
+      const Gemm g{m,   n, k / 4,    a.data(),          k / 4,       weights.data(), step,
+                   c.y, n, c.finish, row_scales.data(), zeros.data()};
+      set.byte_gemm(g);
       ASSERT_TRUE(near(c.y.values(), c.want)) << "m " << m << ", n " << n;
+      check_byte_results(set.byte_gemm, g, c.y.values());
     }
 }
 
