@@ -4,6 +4,7 @@ project(ptec VERSION 0.1.0 LANGUAGES CXX)
 option(PTEC_TESTS "Define the unit tests" ON)
 option(PTEC_PYTHON "Define the Python module, which needs nanobind" OFF)
 option(PTEC_FUZZER "Define the fuzzer, which needs clang" OFF)
+option(PTEC_CHECK_FORMATS "Check format strings against their arguments while compiling, which is slower" OFF)
 option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no library built for the target" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,7 +21,12 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 # Folded constants must be the same bytes on every machine.
 add_compile_options(-ffp-contract=off)
+if(NOT PTEC_CHECK_FORMATS)
+  add_compile_definitions(FMT_CONSTEVAL=)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Most units then end before g++ collects its garbage once.
+  add_compile_options(--param=ggc-min-heapsize=786432)
   # Vectorize plain loops at -O2, as clang does. g++ 12 gives false alarms inside std::string and std::vector.
   add_compile_options(-fvect-cost-model=dynamic -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
                       -Wno-stringop-overread)
@@ -93,8 +99,9 @@ add_dependencies(ptec_core schemas)
 target_link_libraries(ptec_core PUBLIC ptec_kernels fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH}
                       Threads::Threads ${CMAKE_DL_LIBS})
 
-target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <cmath> <deque> <functional> <map> <memory>
-                          <optional> <span> <string> <unordered_map> <variant> <vector>)
+target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <charconv> <chrono> <cmath> <deque> <functional>
+                          <list> <map> <memory> <memory_resource> <mutex> <numbers> <numeric> <optional> <set> <span>
+                          <string> <unordered_map> <variant> <vector>)
 # These run once for each node at most, and build a third quicker this way.
 set(cold ${sources})
 list(FILTER cold INCLUDE REGEX "/src/(api|backends|import)/")

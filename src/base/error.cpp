@@ -4,6 +4,26 @@
 
 namespace ptec {
 
+Error::Error(Unformatted text) : message(fmt::vformat(text.format, text.args)) {}
+Error::Error(const Error&) = default;
+Error::Error(Error&&) noexcept = default;
+Error& Error::operator=(const Error&) = default;
+Error& Error::operator=(Error&&) noexcept = default;
+Error::~Error() = default;
+
+Error Error::with_note(Unformatted text) {
+  notes.push_back(fmt::vformat(text.format, text.args));
+  return std::move(*this);
+}
+
+Error Error::with_remedy(Unformatted text) {
+  remedy = fmt::vformat(text.format, text.args);
+  return std::move(*this);
+}
+
+void Error::raise(Unformatted text) { throw Error(text); }
+void Bug::raise(const char* invariant) { throw Bug("{}", invariant); }
+
 Error Error::within(std::string_view context) const {
   Error wider = *this;
   wider.message = fmt::format("{}: {}", context, message);

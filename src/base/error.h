@@ -15,19 +15,23 @@ class Error : public std::exception {
  public:
   template <class... Args>
   explicit Error(fmt::format_string<const Args&...> format, const Args&... args)
-      : message(fmt::vformat(format, fmt::make_format_args(args...))) {}
+      : Error(Unformatted{format, fmt::make_format_args(args...)}) {}
+  // These and the formatting are out of line, or each of the hundreds of places that throw would compile its own.
+  Error(const Error&);
+  Error(Error&&) noexcept;
+  Error& operator=(const Error&);
+  Error& operator=(Error&&) noexcept;
+  ~Error() override;
 
   // Adds a fact.
   template <class... Args>
   Error note(fmt::format_string<const Args&...> format, const Args&... args) && {
-    notes.push_back(fmt::vformat(format, fmt::make_format_args(args...)));
-    return std::move(*this);
+    return with_note({format, fmt::make_format_args(args...)});
   }
   // Says what to do next.
   template <class... Args>
   Error help(fmt::format_string<const Args&...> format, const Args&... args) && {
-    remedy = fmt::vformat(format, fmt::make_format_args(args...));
-    return std::move(*this);
+    return with_remedy({format, fmt::make_format_args(args...)});
   }
   // The same error, with "`context`: " before its message.
   Error within(std::string_view context) const;
@@ -38,6 +42,18 @@ class Error : public std::exception {
 
   std::string message, remedy;
   std::vector<std::string> notes;
+
+ private:
+  struct Unformatted {
+    fmt::string_view format;
+    fmt::format_args args;
+  };
+  explicit Error(Unformatted text);
+  Error with_note(Unformatted text);
+  Error with_remedy(Unformatted text);
+  [[noreturn]] static void raise(Unformatted text);
+  template <class... Args>
+  friend void require(bool, fmt::format_string<const Args&...>, const Args&...);
 };
 
 // What `action` returns. An Error from it gains the context, such as a file's name.
@@ -56,19 +72,21 @@ class Bug : public std::logic_error {
   template <class... Args>
   explicit Bug(fmt::format_string<const Args&...> format, const Args&... args)
       : std::logic_error(fmt::vformat(format, fmt::make_format_args(args...))) {}
+
+  [[noreturn]] static void raise(const char* invariant);
 };
 
 // Throws an Error unless `condition` holds.
 template <class... Args>
 void require(bool condition, fmt::format_string<const Args&...> format, const Args&... args) {
   if (!condition) [[unlikely]]
-    throw Error(format, args...);
+    Error::raise({format, fmt::make_format_args(args...)});
 }
 
 // Throws a Bug that names `invariant` unless `condition` holds.
 inline void ensure(bool condition, const char* invariant) {
   if (!condition) [[unlikely]]
-    throw Bug("{}", invariant);
+    Bug::raise(invariant);
 }
 
 }  // namespace ptec
