@@ -1,7 +1,8 @@
 # Each target installs what it lacks, and says so first.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ptec
 VENV ?= $(CACHE)/venv
-JOBS ?= $(shell nproc)
+# nproc obeys OMP_NUM_THREADS, which users of PyTorch often set to 1.
+JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
 PRESET ?= release
 # Extra arguments for pytest and the benchmark: make test PYTEST='-k conv', make bench BENCH='resnet18 vit',
 # make bench-kernels BENCH=--benchmark_filter=gemm.
