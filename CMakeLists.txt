@@ -110,6 +110,9 @@ set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Releas
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
   target_compile_options(ptec_kernels PRIVATE -fno-tree-pre -fschedule-insns -fsched-pressure)
+else()
+  # clang passes AVX-512's vectors on the stack, which AddressSanitizer's frames would leave aligned to only 32 bytes.
+  target_compile_options(ptec_kernels PRIVATE "SHELL:-mllvm -asan-realign-stack=64")
 endif()
 
 file(GLOB_RECURSE shell CONFIGURE_DEPENDS src/cli/*.cpp)
