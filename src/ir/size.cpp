@@ -263,7 +263,11 @@ std::string to_string(const Size& size) {
   return size.constant_ == 0 ? text : fmt::format("{}{:+}", text, size.constant_);
 }
 
-bool may_equal(const Size& a, const Size& b) { return a == b || !(a - b).is_static(); }
+bool may_equal(const Size& a, const Size& b) {
+  if (a == b) return true;
+  const Size difference = a - b;
+  return difference.lower() <= 0 && difference.upper() >= 0;
+}
 
 Shape shape_of(const Ints& sizes) { return {sizes.begin(), sizes.end()}; }
 

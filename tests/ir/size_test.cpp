@@ -19,6 +19,14 @@ TEST(Size, EqualExpressionsCompareEqual) {
   EXPECT_NE(n / 2 * 2, n);
 }
 
+TEST(Size, SizesWhoseBoundsAreApartAreNeverEqual) {
+  EXPECT_TRUE(may_equal(n, 12));
+  EXPECT_TRUE(may_equal(n, m));
+  EXPECT_TRUE(may_equal(Size::symbol("s", 1, Size::unbounded), Size::symbol("t", 9, Size::unbounded)));
+  EXPECT_FALSE(may_equal(n, 13));
+  EXPECT_FALSE(may_equal(m, n + 5));
+}
+
 TEST(Size, RandomExpressionsKeepTheirValueAndStayInBounds) {
   std::mt19937 random(7);
   for (int trial = 0; trial < 2000; ++trial) {
