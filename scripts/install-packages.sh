@@ -7,6 +7,10 @@ if ! command -v dpkg-query >/dev/null; then
   exit 0
 fi
 
+# Targets that run side by side take turns, as apt-get update does not wait for its lock.
+exec 9<"$0"
+flock 9
+
 missing=()
 for package in "$@"; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
@@ -19,4 +23,4 @@ echo "Installing Debian packages with ${as_root[*]:+sudo }apt-get: ${missing[*]}
 apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
 # One unreachable source fails the update, though the packages may well come from another.
 "${apt[@]}" update || echo "apt-get update failed; trying with the package lists as they are." >&2
-"${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}" 9<&-
