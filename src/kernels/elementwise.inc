@@ -50,8 +50,10 @@ inline Vector tanh(Vector x) {
 }
 
 // The normal distribution's tail beyond a is exp(-a^2 / 2) times a smooth function of 1 / (a + 3).
+// Both forms fade to 0 near 1e-32, long after PyTorch's do: on Intel's CPUs, subnormal results would make the product
+// that follows ten times slower.
 inline Vector gelu(Vector x) {
-  const Vector limit = splat(14.4F), a = limit < abs(x) ? limit : abs(x), t = 1 / (a + 3);
+  const Vector limit = splat(12), a = limit < abs(x) ? limit : abs(x), t = 1 / (a + 3);
   // exp() would magnify the rounding of a^2, but the square of a's first 12 bits is exact.
   const Vector high = from_bits(bits_of(a) & 0xfffff000U);
   const Vector bell = exp_of_sum(high * high * -0.5F, (high - a) * (high + a) * 0.5F);
@@ -59,10 +61,12 @@ inline Vector gelu(Vector x) {
                       polynomial(a * t, -0.0675265196F, 0.155048933F, -0.00118391996F, -0.116303186F, -0.255394033F,
                                  0.205464044F, 1.06925344F, -2.09049043F, 1.50000008F) *
                       bell;
-  return x * (x < 0 ? tail : 1 - tail);
+  return x * (x < -limit ? Vector{} : x < 0 ? tail : 1 - tail);
 }
 
-inline Vector gelu_tanh(Vector x) { return x * sigmoid(x * polynomial(x * x, 0.0713548163F, 1.59576912F)); }
+inline Vector gelu_tanh(Vector x) {
+  return x * (x < -9.5F ? Vector{} : sigmoid(x * polynomial(x * x, 0.0713548163F, 1.59576912F)));
+}
 inline Vector silu(Vector x) { return x * sigmoid(x); }
 inline Vector hardsigmoid(Vector x) { return clamped(x + 3, 0, 6) * (1.0F / 6); }
 inline Vector hardswish(Vector x) { return x * hardsigmoid(x); }

@@ -86,9 +86,12 @@ TEST_P(Kernels, Maps) {
       {"exp", set.exp, 2, [](double x) { return std::exp(x); }},
       {"sigmoid", set.sigmoid, 3, [](double x) { return 1 / (1 + std::exp(-x)); }},
       {"tanh", set.tanh, 3, [](double x) { return std::tanh(x); }},
-      {"gelu", set.gelu, 8, [](double x) { return x * 0.5 * std::erfc(-x / std::numbers::sqrt2); }},
+      {"gelu", set.gelu, 8, [](double x) { return x * (x < -12 ? 0 : 0.5 * std::erfc(-x / std::numbers::sqrt2)); }},
       {"gelu_tanh", set.gelu_tanh, 200,
-       [](double x) { return x / (1 + std::exp(-std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }},
+       [](double x) {
+         const double u = std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+         return x * (x < -9.5 ? 0 : 1 / (1 + std::exp(-u)));
+       }},
       {"silu", set.silu, 4, [](double x) { return x / (1 + std::exp(-x)); }},
       {"hardswish", set.hardswish, 2, [](double x) { return x * (clamped(x + 3, 0, 6) / 6); }},
       {"hardsigmoid", set.hardsigmoid, 2, [](double x) { return clamped(x + 3, 0, 6) / 6; }}};
@@ -105,6 +108,15 @@ TEST_P(Kernels, Maps) {
       EXPECT_TRUE(near(y.values(), want, tolerance * FLT_EPSILON, floor)) << name;
       EXPECT_TRUE(near(x.values(), mapped(y.values(), [](double same) { return same; }))) << name << " in place";
     }
+}
+
+TEST_P(Kernels, GeluFadesToZeroWithoutSubnormalResults) {
+  const Floats input = reals(2001, -16, -8);
+  for (const Map kernel : {set.gelu, set.gelu_tanh}) {
+    const auto y = output(input.size());
+    kernel(guard(input), input.size(), y);
+    EXPECT_EQ(std::ranges::count_if(y.values(), [](float x) { return std::fpclassify(x) == FP_SUBNORMAL; }), 0);
+  }
 }
 
 TEST_P(Kernels, Clamp) {
