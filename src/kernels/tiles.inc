@@ -1,6 +1,8 @@
-// The products. A tile's 12 sums, a row of its panel and an element of `a` fit in 16 registers.
+// The products. A usual tile's 12 sums, a row of its panel and an element of `a` fit in 16 registers.
 
 constexpr int64_t tile_height = 6, panel_width = 2 * lanes;
+// With AVX-512's 32 registers, twice the rows share each read of a panel, which the second cache is slow to supply.
+constexpr int64_t tall_height = lanes == 16 ? 2 * tile_height : tile_height;
 
 // What four bytes of `a` hold: one float, two shorts or four bytes.
 enum class Operands : uint8_t { floats, pairs, fours };
@@ -24,7 +26,7 @@ template <Operands kind, int height, int vectors>
       {};  // The bits of integers, if those are summed: g++ keeps only this type in registers.
   const int64_t stride = g.a_stride * 4;
   // The lines of the result arrive while the sums are worked out.
-#pragma GCC unroll 6
+#pragma GCC unroll 12
   for (int i = 0; i < height; ++i) {
     const int64_t last = (row + i) * g.c_stride + column + vectors * lanes - 1;
     if (kind != Operands::floats && g.bytes.y) {
@@ -38,7 +40,7 @@ template <Operands kind, int height, int vectors>
   const char *upper = static_cast<const char*>(g.a) + row * stride, *lower = upper + (height > 3 ? 3 * stride : 0);
   constexpr int64_t row_bytes = panel_row_bytes(kind);
   const auto each = [&](auto change) __attribute__((always_inline)) {
-#pragma GCC unroll 12
+#pragma GCC unroll 24
     for (int k = 0; k < height * vectors; ++k) change(sums[k / vectors][k % vectors], k / vectors, k % vectors * lanes);
   };
   if constexpr (kind == Operands::fours) {
@@ -57,9 +59,9 @@ template <Operands kind, int height, int vectors>
         weights[v] = load_pairs(reinterpret_cast<const int8_t*>(b) + v * 2 * lanes);
       else
         weights[v] = read<Vector>(b + v * sizeof(Vector));
-#pragma GCC unroll 6
+#pragma GCC unroll 12
     for (int i = 0; i < height; ++i) {
-      const Vector x = splat(read<float>((i < 3 ? upper : lower) + i % 3 * stride));
+      const Vector x = splat(read<float>((i % 6 < 3 ? upper : lower) + (i % 3 + i / 6 * 6) * stride));
 #pragma GCC unroll 2
       for (int v = 0; v < vectors; ++v)
         if constexpr (kind == Operands::pairs)
@@ -110,6 +112,12 @@ void gemm(const Gemm& g) {
   const char* b = static_cast<const char*>(g.panels);
   for (int64_t column = 0; column < g.n; column += panel_width, b += g.panel_bytes)
     for (int64_t t = 0, row = 0; t < count; ++t) {
+      if constexpr (kind == Operands::floats && tall_height > tile_height)
+        if ((g.m - row == tall_height || g.m - row >= tall_height + 4) && g.n - column > lanes) {
+          tile<kind, tall_height, 2>(g, row, column, b, b + g.panel_bytes + t++ * ahead * g.k, 2 * ahead);
+          row += tall_height;
+          continue;
+        }
       // Low tiles wait on their own sums, so the last two share what is left.
       const int64_t rest = g.m - row, height = rest < 10 && rest > tile_height ? 4 : std::min(rest, tile_height);
       const char* next = count > 1 ? b + g.panel_bytes + t * ahead * g.k : b + 2048;
