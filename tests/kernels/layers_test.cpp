@@ -123,7 +123,7 @@ class Layers : public Kernels {
   template <class A, class B>
   void check_products() {
     for (const int64_t n : counts_and({0})) {
-      for (const int64_t m : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13})
+      for (const int64_t m : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 16, 31})
         for (const int64_t k : {0, 1, 2, 7}) check_product<A, B>(m, n, k, 0);
       for (const int parts : finishes)
         for (const int64_t k : {0, 3}) check_product<A, B>(7, n, k, parts), check_product<A, B>(2, n, k, parts);
