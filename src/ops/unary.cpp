@@ -51,7 +51,8 @@ constexpr UnaryRow unary_rows[] = {
     {"atanh", std::atanh},
     {"erf", std::erf},
     {"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
-    {"gelu", [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }},
+    // PyTorch's is 0 that far out, in f64 too.
+    {"gelu", [](double x) { return x / 2 * (x < -12 ? 0 : std::erfc(-x / std::numbers::sqrt2)); }},
     {"gelu_tanh", [](double x) { return x / 2 * (1 + std::tanh(gelu_slope * (x + gelu_cubic * x * x * x))); }},
     {"silu", [](double x) { return x / (1 + std::exp(-x)); }},
     {"hardswish", [](double x) { return x * hardsigmoid_of(x); }},
