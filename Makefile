@@ -92,6 +92,8 @@ test-sanitized: venv
 	$(call with_clang,sanitize,unit_tests)
 	scripts/run-shards.sh $(JOBS) build/sanitize/unit_tests
 
+# The QNN worker is a fork that starts threads of its own, for which the sanitizer would end it.
+test-threads: export TSAN_OPTIONS := die_after_fork=0
 test-threads: venv
 	$(call with_clang,threads,unit_tests)
 	scripts/run-shards.sh $(JOBS) build/threads/unit_tests
