@@ -105,23 +105,30 @@ constexpr decltype(&tile<kind, 1, 1>) tiles[tile_height] = {tile<kind, 1, vector
                                                             tile<kind, 3, vectors>, tile<kind, 4, vectors>,
                                                             tile<kind, 5, vectors>, tile<kind, 6, vectors>};
 
+// Low tiles wait on their own sums, so the last two share what is left.
+constexpr int64_t next_height(int64_t rows_left, int64_t tallest) {
+  constexpr int64_t low = 4;
+  if (rows_left == tallest || rows_left >= tallest + low) return tallest;
+  return rows_left > tile_height && rows_left < tile_height + low ? low : std::min(rows_left, tile_height);
+}
+
+constexpr int64_t tiles_in(int64_t rows) { return (rows + tile_height - 1) / tile_height; }
+
 template <Operands kind>
 void gemm(const Gemm& g) {
-  const int64_t count = (g.m + tile_height - 1) / tile_height, row_bytes = panel_row_bytes(kind);
-  const int64_t ahead = count > 0 ? (row_bytes + count - 1) / count : 0;
+  constexpr int64_t tallest = kind == Operands::floats ? tall_height : tile_height;
+  // Each usual tile asks for an equal share of the next panel, and a tall one for two.
+  const int64_t count = tiles_in(g.m), share = count > 0 ? (panel_row_bytes(kind) + count - 1) / count : 0;
   const char* b = static_cast<const char*>(g.panels);
-  for (int64_t column = 0; column < g.n; column += panel_width, b += g.panel_bytes)
-    for (int64_t t = 0, row = 0; t < count; ++t) {
-      if constexpr (kind == Operands::floats && tall_height > tile_height)
-        if ((g.m - row == tall_height || g.m - row >= tall_height + 4) && g.n - column > lanes) {
-          tile<kind, tall_height, 2>(g, row, column, b, b + g.panel_bytes + t++ * ahead * g.k, 2 * ahead);
-          row += tall_height;
-          continue;
-        }
-      // Low tiles wait on their own sums, so the last two share what is left.
-      const int64_t rest = g.m - row, height = rest < 10 && rest > tile_height ? 4 : std::min(rest, tile_height);
-      const char* next = count > 1 ? b + g.panel_bytes + t * ahead * g.k : b + 2048;
-      (g.n - column > lanes ? tiles<kind, 2> : tiles<kind, 1>)[height - 1](g, row, column, b, next, ahead);
+  for (int64_t column = 0; column < g.n; column += panel_width, b += g.panel_bytes) {
+    const bool wide = g.n - column > lanes;
+    const auto* usual = wide ? tiles<kind, 2> : tiles<kind, 1>;
+    for (int64_t row = 0; row < g.m;) {
+      const int64_t height = next_height(g.m - row, wide ? tallest : tile_height);
+      const char* next = count > 1 ? b + g.panel_bytes + tiles_in(row) * share * g.k : b + 2048;
+      const auto run = height > tile_height ? tile<kind, tallest, 2> : usual[height - 1];
+      run(g, row, column, b, next, tiles_in(height) * share);
       row += height;
     }
+  }
 }
