@@ -41,11 +41,11 @@ TEST(Sampler, DrawsInProportionAndOnlyWhatTheFiltersKeep) {
   constexpr size_t count = 20000;
   for (const Sampling& settings : std::vector<Sampling>{
            {1}, {0.4}, {50}, {1, 1}, {1, 4}, {1, 30}, {1, 99}, {1, 0, 0.5}, {50, 0, 0.5}, {2, 9, 0.7}, {1, 0, 1e-30}}) {
-    const std::vector<int64_t> tokens = draws(logits, settings, count);
+    std::vector<double> drawn(logits.size());
+    for (const int64_t token : draws(logits, settings, count)) ++drawn.at(token);
     const std::vector<double> expected = probabilities(logits, settings);
     for (size_t k = 0; k < logits.size(); ++k)
-      EXPECT_NEAR(static_cast<double>(std::count(tokens.begin(), tokens.end(), k)), count * expected[k],
-                  4.5 * std::sqrt(count * expected[k] * (1 - expected[k])))
+      EXPECT_NEAR(drawn[k], count * expected[k], 4.5 * std::sqrt(count * expected[k] * (1 - expected[k])))
           << "token " << k << " at " << settings.temperature << ", " << settings.top_k << ", " << settings.top_p;
   }
 }

@@ -130,8 +130,12 @@ TEST_P(FastPaths, LayersTakeInWhatFollowsThem) {
   with_graph(
       {DType::f32, {1, 9, 17, 19}}, [](Value x) { return tanh(conv(x, weight(x.graph(), {19, 5, 5, 1}), 2, 19)); }, 1,
       near);
-  with_graph(
-      {DType::f32, {211, 1100}}, [](Value x) { return relu(linear(x, weight(x.graph(), {1100, 1100})) + x); }, 1, near);
+  // Several blocks of rows, of depth and of columns. The slice is the other step.
+  const auto residual = [](Value x) {
+    const Value skip = slice(x, 1, 0, 139);
+    return relu(linear(x, weight(x.graph(), {139, 1100})) + skip);
+  };
+  with_graph({DType::f32, {211, 1100}}, residual, 2, near);
 }
 
 TEST_P(FastPaths, LongChainsAreCutUp) {
