@@ -31,10 +31,11 @@ kernels::Rounding rounding(const Encoding& e) {
   return {1 / e.scales[0], static_cast<float>(e.min - e.zero_points[0]), static_cast<float>(e.max - e.zero_points[0])};
 }
 
-// An i16 is never loaded or stored, but may lie between two steps.
+// Bytes with several readers are stored: a layer among them would ask for bytes anyway, and what makes them would run
+// twice. An i16 is never loaded or stored, but may lie between two steps.
 bool rounds_in_place(const Node& dequantize) {
   const Value x = dequantize.input();
-  return x.from<Quantize>() && (has_one_use(x) || x.dtype() != DType::i8);
+  return x.from<Quantize>() && ((has_one_use(x) && has_one_use(dequantize.output())) || x.dtype() != DType::i8);
 }
 
 }  // namespace

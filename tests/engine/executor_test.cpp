@@ -196,6 +196,16 @@ TEST_P(FastPaths, IntegerLayersStoreTheBytesThatTheirEpiloguesWould) {
     }
 }
 
+TEST_P(FastPaths, ALayerRunsOnceIfItsResultIsReadAsBytesAndAdded) {
+  const auto blocks = [](Value input) {
+    Value x = rounded(input);
+    for (int k = 0; k < 3; ++k) x = rounded(relu(rounded(exact_conv(x, 1), 1.0F / 64) + x));
+    return x;
+  };
+  with_graph({DType::f32, {1, 5, 9, 37}}, blocks, 4,
+             [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs, 0, 0); });
+}
+
 TEST_P(FastPaths, NarrowWeightsStayNarrow) {
   for (const DType dtype : {DType::f16, DType::bf16}) {
     Graph graph;
