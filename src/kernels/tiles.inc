@@ -116,7 +116,7 @@ constexpr int64_t tiles_in(int64_t rows) { return (rows + tile_height - 1) / til
 
 template <Operands kind>
 void gemm(const Gemm& g) {
-  constexpr int64_t tallest = kind == Operands::floats ? tall_height : tile_height;
+  constexpr int64_t tallest = kind == Operands::pairs ? tile_height : tall_height;
   // Each usual tile asks for an equal share of the next panel, and a tall one for two.
   const int64_t count = tiles_in(g.m), share = count > 0 ? (panel_row_bytes(kind) + count - 1) / count : 0;
   const char* b = static_cast<const char*>(g.panels);

@@ -273,7 +273,7 @@ TEST_P(Layers, IntegerGemm) {
 TEST_P(Layers, ByteGemm) {
   if (!set.byte_gemm) GTEST_SKIP() << "this set has none";
   for (const int64_t n : counts())
-    for (const int64_t m : {1, 2, 3, 4, 5, 6, 13}) {
+    for (const int64_t m : {1, 2, 3, 4, 5, 6, 12, 13, 31}) {
       const int64_t k = 4 * (1 + m % 3), step = (k + 4) * width;
       const auto a = guard(integers<uint8_t>(m * k, 0, 255));
       const auto zeros = guard(integers<int32_t>(m, 0, 255));
