@@ -90,8 +90,11 @@ file(CONFIGURE OUTPUT ${generated}/text_server.inc CONTENT "R\"python(@server@)p
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels|python)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(api(/[^/]*)?|cli(/commands)?|kernels|python)/[^/]*$")
 unite_folders(sources ${sources})
+# Its folders are small, and read the same headers.
+file(GLOB_RECURSE api src/api/*.cpp)
+unite(sources src/api ${api})
 add_library(ptec_core OBJECT ${sources})
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})

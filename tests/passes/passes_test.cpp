@@ -117,17 +117,19 @@ TEST(Optimize, RandomGraphsOfMovesAndArithmeticKeepTheirResults) {
       const int64_t axis = random() % x.rank(), size = x.size(axis).value();
       Ints order = range(0, x.rank());
       std::ranges::shuffle(order, random);
-      const Value choices[] = {permute(x, order),
-                               permute(x, order),
-                               flatten(x, axis),
-                               unflatten(x, axis, {2 - size % 2, size / (2 - size % 2)}),
-                               slice(x, axis, size / 2, size - size / 2),
-                               concat({x, -x}, axis),
-                               x - mean(x, {axis}),
-                               relu(x + 0),
-                               pad(x, axis, 1, 0, 3),
-                               expand(slice(x, axis, 0, 1), x.shape()) * cast(iota(graph, x.size(-1)), DType::f32)};
-      pool.push_back(choices[random() % std::size(choices)]);
+      pool.push_back([&] {
+        switch (random() % 10) {
+          case 0: return flatten(x, axis);
+          case 1: return unflatten(x, axis, {2 - size % 2, size / (2 - size % 2)});
+          case 2: return slice(x, axis, size / 2, size - size / 2);
+          case 3: return concat({x, -x}, axis);
+          case 4: return x - mean(x, {axis});
+          case 5: return relu(x + 0);
+          case 6: return pad(x, axis, 1, 0, 3);
+          case 7: return expand(slice(x, axis, 0, 1), x.shape()) * cast(iota(graph, x.size(-1)), DType::f32);
+          default: return permute(x, order);
+        }
+      }());
     }
     graph.set_outputs({pool.back(), pool[random() % pool.size()]});
     optimized(print(graph));
