@@ -23,6 +23,8 @@ FastStep fast_product(const Node& last, Planner& planner) {
   const auto* moved = last.as<Permute>();
   if (moved && (!has_one_use(last.input()) || moved->order.empty() || moved->order.back() != last.input().rank() - 1))
     return {};
+  // A later step may read the product itself, through a view of the permute.
+  if (moved && planner.needed[last.input().id()]) return {};
   const Node& node = moved ? last.input().producer() : last;
   const auto* attention = node.as<Attention>();
   if (attention ? !(attention->scale > 0) || node.input(1).size(-2) != node.input(2).size(-2) : !node.as<MatMul>())

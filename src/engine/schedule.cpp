@@ -61,10 +61,10 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
   const Values watched = copy_graph(source, graph_, observed);
   lower_for_engine(graph_);
   for (size_t k = 0; k < watched.size(); ++k) observed_.emplace(graph_.outputs()[output_count_ + k].id(), watched[k]);
-  std::vector<bool> needed(graph_.value_limit());
+  Planner planner{kernels, in_parallel, std::vector<bool>(graph_.value_limit())};
+  std::vector<bool>& needed = planner.needed;
   for (const Value y : graph_.outputs()) needed[y.id()] = true;
   std::vector<bool> in_place(graph_.node_limit());
-  Planner planner{kernels, in_parallel};
   const std::vector<Node*> nodes = graph_.nodes();
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
     const Node& node = **at;

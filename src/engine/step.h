@@ -42,6 +42,7 @@ struct Planner {
 
   const kernels::Set& kernels;
   bool in_parallel;
+  std::vector<bool> needed;  // By a value's id: whether it is an output, or a later step reads it.
   uint64_t other_bytes = 0;  // Of the weights that steps hold in forms of their own.
   Values reads;
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.

@@ -99,11 +99,12 @@ int Sweep::add(const Node& node, const Node& last, int waiting) {
   const auto next = [&](Value x) { return operand(x, last, waiting + 1); };
   if (node.as<Dequantize>()) {
     const Encoding& e = *node.input().type().encoding;
-    if (rounds_in_place(node))
-      return push({.kind = Step::round,
-                   .a = next(node.input().producer().input()),
-                   .limits = rounding(e),
-                   .scale = e.scales[0]});
+    if (rounds_in_place(node)) {
+      // If others read the levels too, each of them would work out these floats again.
+      const Value floats = node.input().producer().input();
+      const int a = has_one_use(node.input()) ? next(floats) : input(floats);
+      return push({.kind = Step::round, .a = a, .limits = rounding(e), .scale = e.scales[0]});
+    }
     return push({.kind = Step::dequantize,
                  .a = input(node.input()),
                  .zero_point = static_cast<float>(e.zero_points[0]),

@@ -235,6 +235,28 @@ TEST_P(FastPaths, MovesAreFoldedOrCopiedOnce) {
       {DType::f32, {3, 7, 9}}, [](Value x) { return pad(slice(x, 2, 1, 4, 2), {0, 1, 2}, {1, 0, 3}, 5); }, 1, near);
 }
 
+TEST_P(FastPaths, AProductRunsOnceWhateverReadsIt) {
+  Values (*const builds[])(Value) = {[](Value x) {
+                                       const Value y = permute(matmul(x, x), {1, 0, 2});
+                                       return Values{abs(y), slice(y, 0, 1, 2)};
+                                     },
+                                     [](Value x) {
+                                       const Value y = relu(linear(x, weight(x.graph(), {5, 5})));
+                                       const Value levels = add_op(
+                                           Quantize{encoded(DType::i16, {-32768, 32767, {}, {0x1p-4F}, {0}})}, {y});
+                                       return Values{add_op(Dequantize{}, {levels}), levels};
+                                     }};
+  for (const auto build : builds) {
+    Graph graph;
+    graph.set_outputs(build(graph.add_input({DType::f32, {3, 5, 5}})));
+    Session session;
+    std::vector<StepTime> profile;
+    Executor(graph).run(random_inputs(graph), session, &profile);
+    EXPECT_EQ(std::ranges::count_if(profile, [](const StepTime& step) { return step.operations > 0; }), 1);
+    compare(graph, random_inputs(graph));
+  }
+}
+
 TEST(Executor, GrowsWithItsInputsAndThenStopsGrowing) {
   Graph graph;
   const Value x = graph.add_input({DType::f32, {Size::symbol("n", 0, Size::unbounded), 24}}),
