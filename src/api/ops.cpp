@@ -111,7 +111,8 @@ OpTable op_table() {
     }
   }
   std::set<std::string> names;
-  for (const auto& [name, row] : importers()) names.emplace(split(name, ' ').back());
+  for (const auto& [name, row] : importers())
+    if (!(row.traits & Importer::refused)) names.emplace(split(name, ' ').back());
   table.imported = {names.begin(), names.end()};
   return table;
 }

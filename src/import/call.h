@@ -99,6 +99,7 @@ struct Importer {
     linear = 4,        // A complex result is the op on the real parts and the op on the imaginary parts.
     for_complex = 8,   // This row is for calls with a complex argument or result. Each of those is two values.
     entangles = 16,    // The result aliases the first argument, but not element by element.
+    refused = 32,      // The row is there only to say why not.
   };
   Importer(const char* names, Value (*one)(Call&), unsigned traits = 0) : names(names), one(one), traits(traits) {}
   Importer(const char* names, Values (*many)(Call&), unsigned traits = 0) : names(names), many(many), traits(traits) {}

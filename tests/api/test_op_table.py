@@ -27,5 +27,11 @@ def test_every_core_aten_op_for_inference_imports():
     assert [f"{name}.{overload}" for name, overload in core if not imports(name, overload)] == []
 
 
+def test_ops_that_are_always_refused_are_not_listed():
+    known = set(json.loads(ptec("ops", "--json").stdout)["imported"])
+    assert "linalg_matrix_power" in known
+    assert not known & {"inverse", "linalg_svd", "linalg_solve"}
+
+
 def test_the_docs_hold_the_current_table():
     assert (ROOT / "docs/ops.md").read_text().endswith(ptec("ops").stdout), "run `make docs`"

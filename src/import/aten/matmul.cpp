@@ -110,7 +110,7 @@ const Importers matmul_importers{
      "linalg_eigh _linalg_eigh linalg_eigvalsh linalg_lu linalg_lu_factor linalg_lu_factor_ex linalg_lu_solve "
      "linalg_solve linalg_solve_ex _linalg_solve_ex linalg_solve_triangular triangular_solve linalg_lstsq det "
      "linalg_det _linalg_det logdet slogdet linalg_slogdet _linalg_slogdet linalg_matrix_rank",
-     factorization},
+     factorization, Importer::refused},
 };
 
 }  // namespace
