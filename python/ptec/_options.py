@@ -14,6 +14,7 @@ class LoadOptions(TypedDict, total=False):
     shapes: Shapes
     dtype: str
     custom_ops: str | Iterable[str]
+    drop_checks: bool
     context: int
     chunk: int
     all_logits: bool
@@ -21,6 +22,7 @@ class LoadOptions(TypedDict, total=False):
     weights: StrPath
     qnn_libs: StrPath
     qnn_any_version: bool
+    on: str
 
 
 class EngineOptions(LoadOptions, total=False):
@@ -75,6 +77,7 @@ def load_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "bounds": by_input(given.get("bounds")),
         "shapes": by_input(given.get("shapes")),
         "custom_ops": listed(given.get("custom_ops", ())),
+        "drop_checks": bool(given.get("drop_checks")),
         "all_logits": bool(given.get("all_logits")),
         "weights": path_or_none(given.get("weights")),
         "qnn_libs": qnn_libraries(given.get("qnn_libs")),

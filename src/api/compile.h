@@ -64,6 +64,7 @@ struct CompileOptions {
   bool list_ops = true;             // Fill MethodReport::ops, from which Report::html() draws the model.
   std::string runtime;  // The oldest ExecuTorch to write for: one of runtime_names(), or empty for the newest.
   std::vector<ConstantMethod> constants;
+  std::string state;    // "shared" or "separate", for a buffer that one method writes and another reads.
   std::string weights;  // A .ptd file to hold the weights, if they are to be apart.
   std::string report;   // Where to write Report::json(), or Report::html() if the name ends in .html.
   LoadOptions load;     // With several sources, a bound or shape applies to those that have such an input.

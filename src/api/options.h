@@ -19,6 +19,8 @@ struct LoadOptions {
   std::string dtype;
   // Ops to pass through as kernel calls: each a name such as "mine::scale", or the schema of its out variant.
   std::vector<std::string> custom_ops;
+  // Leaves out the export's guards on sizes and its assertions on data. A call that breaks one may then be wrong.
+  bool drop_checks = false;
 
   // For a checkpoint's folder. 0 is the default.
   int64_t context = 0;      // How many tokens the cache holds.
@@ -30,6 +32,7 @@ struct LoadOptions {
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
   std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
   bool qnn_any_version = false;
+  std::string on;  // What runs it: "ptec", which is the default, or "executorch" for the installed stock runtime.
 };
 
 // For those who work on ptec, or who hunt a fault in it.

@@ -119,6 +119,7 @@ struct Report {
   std::string oldest_runtime;  // The first ExecuTorch release that is known to run the program.
   std::vector<MethodReport> methods;
   std::vector<std::string> kernels;  // Those that the runtime must have.
+  std::vector<std::string> shared_state;  // The buffers for which the app must give every method the same memory.
   std::vector<Layer> debug_handles;  // The layer for each handle in the runtime's logs, from 1.
   uint64_t file_bytes = 0, weights_bytes = 0;
   double seconds = 0;

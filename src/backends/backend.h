@@ -34,14 +34,20 @@ class ProgramBuilder {
 // accelerator refuses it, and it is not reported as a fallback.
 constexpr std::string_view host_work = "masks and positions";
 
+// What runs a partition's body.
+struct EmittedPartition {
+  pte::Delegate delegate;
+  std::vector<Constant> constants;  // Passed to every call, after the body's own inputs.
+};
+
 struct Backend {
   std::string_view name;
   // Builds the node's plan, and throws the reason as an Error if there is none. Emission builds the same plan.
   std::function<void(const Node&)> check;
   // Other forms of a refused node. One is kept if the backend takes enough of it.
   std::vector<Rule> lowerings;
-  // The delegate that runs a partition's body. Null for the backend whose nodes are kernel calls.
-  std::function<pte::Delegate(const Graph& body, ProgramBuilder&)> emit;
+  // Null for the backend whose nodes are kernel calls.
+  std::function<EmittedPartition(const Graph& body, ProgramBuilder&)> emit;
   // Null for a backend that gains nothing from quantization.
   const EncodingRules* encodings = nullptr;
   // If what it takes depends on how a node is quantized: a backend that takes the forms it could, at some precision.

@@ -113,12 +113,7 @@ class GraphEmitter {
       out_.call("aten::_local_scalar_dense", {index(node.input()), number});
       if (item->symbol.is_static()) out_.known.computed.erase(to_string(item->symbol));
     } else if (const auto* part = node.as<Partition>()) {
-      const Backend* backend = *std::ranges::find(emitters_.delegates, part->backend, &Backend::name);
-      if (backend->puts_in_place) share_updated_state(node, *part->body);
-      if (backend->draft)
-        out_.method.notes->results[static_cast<int>(out_.method.delegates.size())] =
-            static_cast<int>(node.outputs().size());
-      out_.call_delegate(backend->emit(*part->body, builder_), indices(node.inputs()), define(node.outputs()));
+      emit_partition(node, *part);
     } else if (const auto* branch = node.as<If>()) {
       emit_if(node, *branch);
     } else if (const auto* loop = node.as<Loop>()) {
@@ -151,6 +146,19 @@ class GraphEmitter {
         if (use.node->as<WriteState>() && use.node->as<WriteState>()->name == state.from<ReadState>()->name)
           indices_[updated.id()] = index(state);
     }
+  }
+
+  void emit_partition(const Node& node, const Partition& op) {
+    const Backend* backend = *std::ranges::find(emitters_.delegates, op.backend, &Backend::name);
+    if (backend->puts_in_place) share_updated_state(node, *op.body);
+    if (backend->draft)
+      out_.method.notes->results[static_cast<int>(out_.method.delegates.size())] =
+          static_cast<int>(node.outputs().size());
+    const std::vector<int> outputs = define(node.outputs());
+    std::vector<int> inputs = indices(node.inputs());
+    EmittedPartition emitted = backend->emit(*op.body, builder_);
+    for (const Constant& constant : emitted.constants) inputs.push_back(out_.constant(constant));
+    out_.call_delegate(std::move(emitted.delegate), inputs, outputs);
   }
 
   void emit_kernel(const Node& node) {

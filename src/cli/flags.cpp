@@ -55,6 +55,7 @@ void add_export_flags(Call& call, LoadOptions& options) {
       .one_of({"f16", "f32"});
   call.add("--custom-op", "SPACE::NAME|SCHEMA",
            "Pass an op through to your app's kernel; its out variant's schema adds defaults", options.custom_ops);
+  call.add("--drop-checks", "Leave out the export's guards on sizes and assertions on data", options.drop_checks);
   call.add("--bound", "[INPUT:AXIS=]N", "An upper bound for a dynamic axis; N alone bounds all that have none",
            take_bound)
       .takes(Flag::repeated);

@@ -87,6 +87,7 @@ LoadOptions load_options(const nb::dict& given) {
   read(given, "shapes", options.shapes);
   read(given, "dtype", options.dtype);
   read(given, "custom_ops", options.custom_ops);
+  read(given, "drop_checks", options.drop_checks);
   read(given, "context", options.context);
   read(given, "chunk", options.chunk);
   read(given, "all_logits", options.all_logits);
@@ -94,6 +95,7 @@ LoadOptions load_options(const nb::dict& given) {
   read(given, "weights", options.weights);
   read(given, "qnn_libs", options.qnn_libraries);
   read(given, "qnn_any_version", options.qnn_any_version);
+  read(given, "on", options.on);
   return options;
 }
 
@@ -108,6 +110,7 @@ CompileOptions compile_options(const nb::dict& given) {
   read(given, "profile", options.profile);
   read(given, "list_ops", options.list_ops);
   read(given, "runtime", options.runtime);
+  read(given, "state", options.state);
   read(given, "report", options.report);
   read(given, "uint8_io", options.uint8_io);
   read(given, "channels_last_io", options.channels_last_io);

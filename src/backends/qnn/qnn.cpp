@@ -33,7 +33,7 @@ Target::Target(Options options)
              .emit =
                  [this](const ptec::Graph& body, ProgramBuilder&) {
                    bodies_.push_back(&body);
-                   return pte::Delegate{std::string(backend_id)};
+                   return EmittedPartition{pte::Delegate{std::string(backend_id)}};
                  },
              .encodings = &rules_,
              .prepare = prepare,

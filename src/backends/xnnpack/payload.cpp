@@ -84,6 +84,6 @@ class Assembly {
 
 }  // namespace
 
-pte::Delegate emit_delegate(const Graph& body, ProgramBuilder& builder) { return Assembly(body, builder).run(); }
+EmittedPartition emit_delegate(const Graph& body, ProgramBuilder& builder) { return {Assembly(body, builder).run()}; }
 
 }  // namespace ptec::xnnpack

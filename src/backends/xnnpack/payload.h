@@ -5,6 +5,6 @@
 namespace ptec::xnnpack {
 
 // Joins the plans of a partition's nodes into one XNNPACK graph.
-pte::Delegate emit_delegate(const Graph& body, ProgramBuilder& builder);
+EmittedPartition emit_delegate(const Graph& body, ProgramBuilder& builder);
 
 }  // namespace ptec::xnnpack
