@@ -143,7 +143,7 @@ endif()
 
 if(PTEC_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
-  list(FILTER tests EXCLUDE REGEX /fuzz/driver.cpp$)
+  list(FILTER tests EXCLUDE REGEX "/(fuzz/driver|stock/runner).cpp$")
   unite(test_units tests ${tests})
   add_executable(unit_tests EXCLUDE_FROM_ALL ${test_units})
   target_include_directories(unit_tests PRIVATE tests)

@@ -62,7 +62,7 @@ struct CompileOptions {
   bool verify = false;              // Run the program as verify() does, and refuse to write one that fails.
   bool profile = false;             // Time the written program on ptec's engine, for the report.
   bool list_ops = true;             // Fill MethodReport::ops, from which Report::html() draws the model.
-  std::string runtime;  // The oldest ExecuTorch to write for: one of runtime_names(), or empty for the newest.
+  std::string runtime;              // The oldest ExecuTorch to write for: one of runtime_names(), or empty for 1.1.
   std::vector<ConstantMethod> constants;
   std::string state;    // "shared" or "separate", for a buffer that one method writes and another reads.
   std::string weights;  // A .ptd file to hold the weights, if they are to be apart.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/loading/known_faults.h"
 #include "api/loading/load.h"
 #include "api/loading/stored_program.h"
 #include "backends/qnn/emulator.h"
@@ -106,6 +107,7 @@ Description describe(const StoredProgram& stored, bool with_graph) {
   about.kernels = pte::kernels_of(stored.program());
   about.backends.assign(backends.begin(), backends.end());
   about.notes.insert(about.notes.end(), chips.begin(), chips.end());
+  for (const std::string& fault : known_faults(stored.program())) about.notes.push_back(fault);
   about.arena_bytes = stored.method().arena_size;
   return about;
 }

@@ -9,9 +9,12 @@
 
 namespace ptec {
 
-// The releases of ExecuTorch whose differences we know.
-enum class Runtime : uint8_t { v1_5, v1_6 };
-inline std::string_view to_string(Runtime runtime) { return runtime == Runtime::v1_5 ? "1.5" : "1.6"; }
+// The releases of ExecuTorch that programs are tested on.
+enum class Runtime : uint8_t { v1_0, v1_1, v1_2, v1_3, v1_4, v1_5, v1_6 };
+constexpr Runtime newest_runtime = Runtime::v1_6;
+// Apps often ship an old release. For 1.0, sines and cosines would have to leave XNNPACK.
+constexpr Runtime default_runtime = Runtime::v1_1;
+inline std::string to_string(Runtime runtime) { return fmt::format("1.{}", static_cast<int>(runtime)); }
 
 // What the methods and delegates of one program share while it is emitted.
 class ProgramBuilder {
@@ -21,9 +24,10 @@ class ProgramBuilder {
   // A number by which the runtime's logs and profiles can name the node's layer.
   uint32_t debug_handle(const Node& node);
 
+  bool weights_apart = false;  // They are to go in a .ptd.
   pte::Program program;
   uint64_t expanded_bytes = 0;  // Of the blobs that are quantized weights, as floats.
-  Runtime oldest_runtime = Runtime::v1_5;
+  Runtime oldest_runtime = Runtime::v1_0;
   std::vector<Origin> layers;  // By debug handle, less one.
 
  private:
@@ -54,6 +58,8 @@ struct Backend {
   const Backend* draft = nullptr;
   // Rewrites that come before legalizing, which sees one node at a time.
   bool (*prepare)(Graph&) = nullptr;
+  // At most how many constants the node adds to the arguments of its partition's call. Null for none.
+  size_t (*constant_arguments)(const Node&) = nullptr;
   // Whether a call may write a table with some rows replaced over the table itself.
   bool puts_in_place = false;
   // Whether it does all float arithmetic in f16, whatever the dtype.

@@ -38,20 +38,23 @@ std::vector<std::vector<Node*>> assign_stages(const Graph& graph, const Backend&
 }
 
 // Cuts a stage into runs that each fit one call.
-std::vector<std::vector<Node*>> cut_into_calls(const std::vector<Node*>& stage) {
+std::vector<std::vector<Node*>> cut_into_calls(const std::vector<Node*>& stage, const Backend& backend) {
   std::vector<std::vector<Node*>> calls;
   std::unordered_map<int, size_t> arguments;  // Of the last call. A result is one until all its uses are inside.
+  size_t constants = 0;
   const auto fits = [&](const Node& node) {
+    if (backend.constant_arguments) constants += backend.constant_arguments(node);
     for (const Value x : node.inputs())
       if (!x.constant() && --arguments.try_emplace(x.id(), SIZE_MAX).first->second == 0) arguments.erase(x.id());
     for (const Value y : node.outputs())
       if (!y.uses().empty()) arguments[y.id()] = y.uses().size();
-    return arguments.size() <= most_delegate_arguments;
+    return arguments.size() + constants <= most_delegate_arguments;
   };
   for (Node* node : stage) {
     if (calls.empty() || !fits(*node)) {
       calls.emplace_back();
       arguments.clear();
+      constants = 0;
       fits(*node);
     }
     calls.back().push_back(node);
@@ -104,7 +107,8 @@ bool partition(Graph& graph, const Backend& backend) {
   bool any = false;
   Values inside;
   for (size_t k = 0; k < stages.size(); ++k)
-    for (const std::vector<Node*>& nodes : k % 2 == 1 ? cut_into_calls(stages[k]) : std::vector(1, stages[k])) {
+    for (const std::vector<Node*>& nodes :
+         k % 2 == 1 ? cut_into_calls(stages[k], backend) : std::vector(1, stages[k])) {
       if (k % 2 == 1 && (pays(nodes) || alone)) {
         outline(graph, nodes, backend, inside);
         any = true;

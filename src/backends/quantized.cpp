@@ -33,7 +33,7 @@ Value split_lookup(const Node& node, const Take& op) {
     const Value pairs = as_floats(rows(pack_nibbles(*table))), high = floor(pairs * (1.0 / 16));
     levels = flatten(stack({pairs - high * 16, high}, -1), -2) - 8;
   } else {
-    levels = as_floats(rows(Constant::derive(Encode{{table->type().dtype}}, {*table})));
+    levels = as_floats(rows(bare_levels(*table)));
   }
   const Ints counts = block_counts(table->type());
   // In the form that XNNPACK's layers have them, so that a table which is also a layer's weight is stored once.
@@ -97,6 +97,8 @@ bool fuse_quantized(Graph& graph, const Backend& backend) {
                    return y && backend.takes(y.producer()) ? Values{y} : Values{};
                  }});
 }
+
+Constant bare_levels(const Constant& integers) { return Constant::derive(Encode{{integers.type().dtype}}, {integers}); }
 
 Constant pack_nibbles(const Constant& matrix) {
   const int64_t rows = matrix.type().size(0).value(), pairs = matrix.type().size(1).value() / 2;

@@ -56,10 +56,8 @@ class MethodChecker {
       } catch (const Bug& bug) {
         throw Bug("value {}: {}", i, bug.what());
       }
-    for (const pte::Delegate& delegate : method_.delegates) {
+    for (const pte::Delegate& delegate : method_.delegates)
       check(!delegate.backend.empty() && delegate.payload.size() > 0, "a delegate has no backend or no payload");
-      for (const int index : delegate.blobs) blob(index);
-    }
     for (const int output : method_.outputs) value(output);
     for (const int input : method_.inputs)
       if (const auto* each = std::get_if<Tensor>(&value(input))) {

@@ -67,8 +67,9 @@ using Instruction = std::variant<KernelCall, DelegateCall, JumpFalse, Move>;
 struct Delegate {
   std::string backend;                               // Such as "XnnpackBackend".
   Bytes payload;                                     // Stored once for all the delegates that share these very bytes.
-  std::vector<int> blobs;                            // Those that the payload asks for, each by blob_key().
   std::vector<std::pair<std::string, Bytes>> specs;  // Compile specs, by key.
+  // Blobs that go into the payload as it is written, by offset. Its own bytes end where the first of them starts.
+  std::map<uint64_t, int> embedded;
 };
 
 // What ptec records about a method for its own tools. It is stored as a last value, which the runtime never uses.
@@ -82,6 +83,9 @@ struct Notes {
     float scale = 0;  // If not 0, it is passed as bytes: real = (byte - zero_point) * scale.
     int zero_point = 0;
   };
+  // Rises with each fix after which programs should be compiled again. Notes that do not give it are of revision 0.
+  static constexpr int current_revision = 1;
+  int revision = current_revision;
   std::string scheme;          // How ptec quantized it, if it did.
   int snr = 0;                 // What the worst output then had, in dB.
   bool channels_last = false;  // Inputs and outputs of rank 4 are passed with their second axis last.
@@ -110,14 +114,14 @@ struct Method {
 struct Program {
   std::vector<Method> methods;
   std::vector<Blob> blobs;           // Shared by all methods. One that nothing refers to is not written.
-  std::map<std::string, int> named;  // The blob for each key. Only read() fills this.
+  std::map<std::string, int> named;  // The blob for each key that a payload asks for. One may have several.
 };
 
 // Reads a program, whoever wrote it, without touching its weights. Every index in it is in range, and several arenas
 // become one. `weights` is its .ptd, if it has one.
 Program read(const Bytes& file, const Bytes& weights = {});
 
-// The key under which a blob is found as named data. It follows the contents, because the runtime's weight cache
+// A key for the blob as named data, or the start of one. It follows the contents, because the runtime's weight cache
 // shares weights by key between all the programs in an app.
 std::string blob_key(const Program& program, int blob);
 

@@ -62,9 +62,9 @@ class HeadWriter {
     std::vector<Offset<fp::ExecutionPlan>> plans;
     for (const Method& method : program_.methods) plans.push_back(write_method(method));
     std::vector<Offset<fp::NamedData>> named;
-    for (int i = 0; i < std::ssize(layout_.blobs); ++i)
-      if (const Placement& blob = layout_.blobs[i]; blob.named && !blob.external)
-        named.push_back(fp::CreateNamedData(out_, out_.CreateString(blob_key(program_, i)), blob.segment));
+    for (const auto& [key, index] : program_.named)
+      if (const Placement& blob = layout_.blobs[index]; !blob.external)
+        named.push_back(fp::CreateNamedData(out_, out_.CreateString(key), blob.segment));
     const auto plan_list = out_.CreateVector(plans);
     const auto segments = write_segments(out_, layout_.program);
     const auto constants = fp::CreateSubsegmentOffsetsDirect(out_, Layout::constant_segment, &layout_.constant_offsets);
@@ -82,11 +82,9 @@ class HeadWriter {
   Bytes weights_head() const {
     Builder out;
     std::vector<Offset<ft::NamedData>> named;
-    for (int i = 0; i < std::ssize(layout_.blobs); ++i) {
-      const Placement& blob = layout_.blobs[i];
-      if (blob.named && !external_keys_.contains(i))
-        named.push_back(ft::CreateNamedData(out, out.CreateString(blob_key(program_, i)), blob.segment));
-    }
+    for (const auto& [key, blob] : program_.named)
+      if (!external_keys_.contains(blob) || key != blob_key(program_, blob))
+        named.push_back(ft::CreateNamedData(out, out.CreateString(key), layout_.blobs[blob].segment));
     for (const auto& [blob, keys] : external_keys_)
       for (const auto& [type, key] : keys) {
         const auto sizes = narrowed<int32_t>(out, std::get<1>(type));

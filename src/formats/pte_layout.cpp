@@ -9,13 +9,11 @@ std::vector<Placement> find_uses(const Program& program) {
     ensure(blob >= 0 && blob < std::ssize(blobs), "a program refers only to blobs that it has");
     return blobs[blob];
   };
-  for (const Method& method : program.methods) {
+  for (const auto& [key, blob] : program.named) at(blob).named = true;
+  for (const Method& method : program.methods)
     for (const Value& value : method.values)
       if (const auto* tensor = std::get_if<Tensor>(&value); tensor && tensor->blob)
         (tensor->offset ? at(*tensor->blob).initial : at(*tensor->blob).constant) = true;
-    for (const Delegate& delegate : method.delegates)
-      for (const int blob : delegate.blobs) at(blob).named = true;
-  }
   return blobs;
 }
 

@@ -15,7 +15,7 @@ const Notes::Layer* layer_at(const std::map<int, Notes::Layer>& layers, int64_t 
 }
 
 std::string to_text(const Notes& notes) {
-  std::string text(heading);
+  std::string text = fmt::format("{}revision\t{}\n", heading, notes.revision);
   if (!notes.scheme.empty()) text += fmt::format("scheme\t{}\t{}\n", notes.scheme, notes.snr);
   if (notes.channels_last) text += "channels-last\n";
   for (const auto& [tag, ports] : {std::pair{"in", &notes.inputs}, {"out", &notes.outputs}})
@@ -35,11 +35,12 @@ std::string to_text(const Notes& notes) {
 
 std::optional<Notes> parse_notes(std::string_view text) {
   if (!text.starts_with(heading)) return std::nullopt;
-  Notes notes;
+  Notes notes{.revision = 0};
   for (const std::string_view line : split(text.substr(heading.size()), '\n')) {
     std::vector<std::string_view> fields = split(line, '\t');
     fields.resize(4);
     const std::string_view tag = fields[0];
+    if (int revision = 0; tag == "revision" && parse_number(fields[1], revision)) notes.revision = revision;
     if (tag == "scheme" && parse_number(fields[2], notes.snr)) notes.scheme = fields[1];
     if (tag == "channels-last") notes.channels_last = true;
     if (Notes::Port port{std::string(fields[1])}; (tag == "in" || tag == "out") &&

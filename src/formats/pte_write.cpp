@@ -48,6 +48,31 @@ uint64_t start_file(OutputFile& file, const Bytes& head, const Area& area) {
   return head.size() + area.size;
 }
 
+struct Destination {
+  int blob;
+  OutputFile* file;
+  uint64_t offset;
+};
+
+void write_blobs(const Program& program, const std::vector<Destination>& destinations) {
+  Budget budget{least_budget};
+  for (const Destination& to : destinations) budget.left = std::max(budget.left, program.blobs.at(to.blob).size);
+  parallel_for(destinations.size(), writer_threads, [&](size_t i) {
+    const Destination& to = destinations[i];
+    const Blob& blob = program.blobs[to.blob];
+    const Loan loan(budget, blob.size);
+    const Bytes bytes = blob.load();
+    if (bytes.size() != blob.size) throw Bug("blob {} has {} bytes, but promised {}", to.blob, bytes.size(), blob.size);
+    for (uint64_t at = 0; at < bytes.size(); at += longest_write) {
+      const Bytes piece = bytes.slice(at, std::min(longest_write, bytes.size() - at));
+      // Otherwise the pages fault in one by one, while the write holds the file's lock.
+      piece.prefetch();
+      to.file->write_at(to.offset + at, piece.span());
+      piece.release();
+    }
+  });
+}
+
 }  // namespace
 
 std::string blob_key(const Program& program, int blob) {
@@ -59,30 +84,20 @@ Written write(const Program& program, OutputFile& file, OutputFile* weights) {
   const Heads heads = write_heads(program, layout, weights != nullptr);
   const Written written{start_file(file, heads.program, layout.program),
                         weights ? start_file(*weights, heads.weights, layout.weights) : 0};
-  std::map<uint32_t, ByteSpan> payloads;
-  for (const auto& [delegate, segment] : layout.payload_segments) payloads[segment] = delegate->payload.span();
-  for (const auto& [segment, payload] : payloads)
-    file.write_at(heads.program.size() + layout.program.segments[segment].offset, payload);
-
-  Budget budget{least_budget};
-  for (size_t i = 0; i < program.blobs.size(); ++i)
-    if (layout.blobs[i].used()) budget.left = std::max(budget.left, program.blobs[i].size);
-  parallel_for(program.blobs.size(), writer_threads, [&](size_t i) {
-    const Blob& blob = program.blobs[i];
-    const Placement& place = layout.blobs[i];
-    if (!place.used()) return;
-    const Loan loan(budget, blob.size);
-    const Bytes bytes = blob.load();
-    if (bytes.size() != blob.size) throw Bug("blob {} has {} bytes, but promised {}", i, bytes.size(), blob.size);
-    const uint64_t base = (place.external ? heads.weights : heads.program).size();
-    for (uint64_t at = 0; at < bytes.size(); at += longest_write) {
-      const Bytes piece = bytes.slice(at, std::min(longest_write, bytes.size() - at));
-      // Otherwise the pages fault in one by one, while the write holds the file's lock.
-      piece.prefetch();
-      (place.external ? *weights : file).write_at(base + place.offset + at, piece.span());
-      piece.release();
-    }
-  });
+  std::vector<Destination> destinations;
+  for (int blob = 0; blob < std::ssize(program.blobs); ++blob)
+    if (const Placement& place = layout.blobs[blob]; place.used())
+      destinations.push_back({blob, place.external ? weights : &file,
+                              (place.external ? heads.weights : heads.program).size() + place.offset});
+  std::map<uint32_t, const Delegate*> payloads;
+  for (const auto& [delegate, segment] : layout.payload_segments) payloads[segment] = delegate;
+  for (const auto& [segment, delegate] : payloads) {
+    const uint64_t start = heads.program.size() + layout.program.segments[segment].offset;
+    const ByteSpan payload = delegate->payload.span();
+    file.write_at(start, delegate->embedded.empty() ? payload : payload.first(delegate->embedded.begin()->first));
+    for (const auto& [offset, blob] : delegate->embedded) destinations.push_back({blob, &file, start + offset});
+  }
+  write_blobs(program, destinations);
   return written;
 }
 

@@ -29,9 +29,10 @@ enum class Datatype : uint8_t {
 };
 
 struct Data {
-  std::string key;  // Of named data. Inline data would dangle once the runtime frees the payload.
+  std::string key;  // Of named data. With none, the data is in the payload itself.
   uint64_t size = 0;
-  Bytes bytes;  // What read() finds in the payload itself, in place of a key.
+  Bytes bytes;          // What read() finds there.
+  uint64_t offset = 0;  // Where write() leaves room for it, from data_start().
 };
 
 struct Value {
@@ -63,6 +64,12 @@ constexpr uint32_t transpose_b = 1, align_corners = 8, keep_dims = 0x40;
 struct Window {
   std::array<int, 2> size{1, 1}, stride{1, 1}, dilation{1, 1}, before{}, after{}, adjustment{};
   int groups = 1, group_inputs = 0, group_outputs = 0;
+
+  // Whether a convolution with it is a linear layer on each pixel.
+  bool is_pointwise() const {
+    constexpr std::array ones{1, 1}, zeros{0, 0};
+    return groups == 1 && size == ones && stride == ones && before == zeros && after == zeros;
+  }
 };
 
 struct Node {
@@ -86,7 +93,9 @@ struct Graph {
   std::vector<int> inputs, outputs;  // Indices of values, in the order of the call's arguments. Unused ones may be -1.
 };
 
+// The room for data is left untouched, so it takes no memory.
 Bytes write(const Graph& graph);
+uint64_t data_start(const Bytes& payload);
 // Reads a payload, whoever wrote it. Refuses a damaged payload.
 Graph read(const Bytes& payload);
 

@@ -8,6 +8,8 @@ namespace {
 
 using flatbuffers::Offset;
 
+constexpr uint64_t over_read = 16;  // How far XNNPACK may read past a tensor.
+
 uint32_t u32(int64_t number) {
   ensure(std::in_range<uint32_t>(number), "every size in an XNNPACK graph fits 32 unsigned bits");
   return number;
@@ -49,6 +51,8 @@ class GraphWriter {
     return std::as_bytes(std::span(out_.GetBufferPointer(), out_.GetSize()));
   }
 
+  uint64_t data_size() const { return data_size_; }
+
  private:
   uint32_t id(int value) const {
     ensure(value >= 0 && value < std::ssize(graph_.values), "an XNNPACK graph refers only to values that it has");
@@ -56,7 +60,12 @@ class GraphWriter {
   }
 
   uint32_t add_constant(const Data& data) {
-    constants_.push_back(fx::CreateConstantDataOffsetDirect(out_, UINT64_MAX, data.size, data.key.c_str()));
+    if (data.key.empty()) {
+      constants_.push_back(fx::CreateConstantDataOffset(out_, data.offset, data.size));
+      data_size_ = std::max(data_size_, data.offset + data.size + over_read);
+    } else {
+      constants_.push_back(fx::CreateConstantDataOffsetDirect(out_, UINT64_MAX, data.size, data.key.c_str()));
+    }
     return constants_.size() - 1;
   }
 
@@ -136,6 +145,7 @@ class GraphWriter {
   const Graph& graph_;
   flatbuffers::FlatBufferBuilder out_;
   std::vector<Offset<fx::ConstantDataOffset>> constants_;
+  uint64_t data_size_ = 0;
 };
 
 }  // namespace
@@ -146,16 +156,20 @@ Bytes write(const Graph& graph) {
   constexpr uint16_t header_length = 30;
   constexpr uint32_t start = 32;
   const uint32_t size = align_up(start + flatbuffer.size(), 16);
-  // The flatbuffer's offset and size, then where inline constants would start. Their size stays 0.
+  // The flatbuffer's offset and size, then where the data starts.
   const uint32_t fields[] = {start, u32(flatbuffer.size()), size};
-  const std::shared_ptr<std::byte> memory = allocate(size);
+  const uint64_t data_size = writer.data_size();
+  const std::shared_ptr<std::byte> memory = allocate(size + data_size);
   std::byte* payload = memory.get();
   std::memset(payload, 0, size);
   std::memcpy(payload + 4, header_magic.data(), 4);
   std::memcpy(payload + 8, &header_length, 2);
   std::memcpy(payload + 10, fields, sizeof fields);
+  std::memcpy(payload + 22, &data_size, sizeof data_size);
   std::memcpy(payload + start, flatbuffer.data(), flatbuffer.size());
-  return {memory, {payload, size}};
+  return {memory, {payload, size + data_size}};
 }
+
+uint64_t data_start(const Bytes& payload) { return payload.read<uint32_t>(18); }
 
 }  // namespace ptec::xnn

@@ -26,9 +26,10 @@ Program sample() {
       .methods = {{.name = "forward",
                    .values = {bytes_tensor({6}, 1), bytes_tensor({2, 3}, 1, 0), bytes_tensor({5}, 3, 16), -0.0},
                    .instructions = {KernelCall{"a", "out"}, KernelCall{"b", ""}, KernelCall{"a", "out"}},
-                   .delegates = {{"Backend", Bytes::copy_of(bytes_of("payload")), {0, 1}}},
+                   .delegates = {{"Backend", Bytes::copy_of(bytes_of("payload"))}},
                    .arena_size = 32}},
       .blobs = {text_blob("filter"), text_blob("shared"), {100}, text_blob("start")},
+      .named = {{"0.0", 0}, {"0.1", 1}},
   };
 }
 
@@ -61,7 +62,7 @@ const fp::Tensor* tensor_at(const fp::Program* root, int index) {
 TEST(PteWriter, MethodsShareAPayloadAndKeepTheirSpecs) {
   const Bytes payload = Bytes::copy_of(bytes_of("context"));
   const auto method = [&](const std::string& name) {
-    return Method{.name = name, .delegates = {{"Backend", payload, {}, {{"key", Bytes::copy_of(bytes_of(name))}}}}};
+    return Method{.name = name, .delegates = {{"Backend", payload, {{"key", Bytes::copy_of(bytes_of(name))}}}}};
   };
   const Bytes file = save({.methods = {method("one"), method("other")}}).program;
   auto checker = verifier(file);

@@ -113,25 +113,31 @@ class Lister {
   }
 
   void add_partition(const Partition& part, const Emitted::Code& code) {
-    const int delegate = std::get<pte::DelegateCall>(method_.instructions[code.end - 1]).delegate;
+    const auto& call = std::get<pte::DelegateCall>(method_.instructions[code.end - 1]);
     const std::vector<Node*> nodes = without_constants(*part.body);
     const bool on_cpu = part.backend == "xnnpack";
     const std::vector<uint64_t> inside =
         live_bytes(on_cpu ? intermediates(*part.body) : std::vector<Lifetime>(), nodes.size());
     for (size_t k = 0; k < nodes.size(); ++k) {
       MethodReport::Op& op = add(*nodes[k], part.backend, code);
-      op.call = delegate + 1;
+      op.call = call.delegate + 1;
       op.workspace_bytes = inside[k];
       if (!on_cpu) op.weight_bytes = npu_weights(*nodes[k]);
     }
-    if (on_cpu) count_xnnpack_weights(method_.delegates[delegate], std::span(ops).last(nodes.size()));
+    if (on_cpu) count_xnnpack_weights(call, std::span(ops).last(nodes.size()));
+  }
+
+  int blob_of(const xnn::Data& data, const pte::Delegate& delegate) const {
+    if (!data.key.empty()) return builder_.program.named.at(data.key);
+    return delegate.embedded.at(data.bytes.data() - delegate.payload.data());
   }
 
   // The payload knows what was stored, packed and with its scales, and its debug handles rise with the ops.
-  void count_xnnpack_weights(const pte::Delegate& delegate, std::span<MethodReport::Op> rest) {
-    std::map<std::string, int> blobs;
-    for (const int blob : delegate.blobs) blobs[pte::blob_key(builder_.program, blob)] = blob;
+  void count_xnnpack_weights(const pte::DelegateCall& call, std::span<MethodReport::Op> rest) {
+    const pte::Delegate& delegate = method_.delegates[call.delegate];
     const xnn::Graph graph = xnn::read(delegate.payload);
+    std::vector<int> arguments(graph.values.size(), -1);
+    for (size_t k = 0; k < graph.inputs.size(); ++k) arguments[graph.inputs[k]] = call.inputs[k];
     uint32_t handle = 0;
     MethodReport::Op* owner = nullptr;
     for (const xnn::Node& node : graph.nodes) {
@@ -142,9 +148,12 @@ class Lister {
         });
         if (found != rest.end()) owner = &*found, rest = {found + 1, rest.end()};
       }
-      for (const int input : node.inputs)
+      if (!owner) continue;
+      for (const int input : node.inputs) {
+        owner->weight_bytes += count_value(arguments[input]);
         for (const auto* data : {&graph.values[input].constant, &graph.values[input].scales})
-          if (*data && owner) owner->weight_bytes += count(blobs.at((*data)->key));
+          if (*data) owner->weight_bytes += count(blob_of(**data, delegate));
+      }
     }
   }
 

@@ -30,7 +30,10 @@ qnn::Target::Options npu_options(const CompileOptions& options) {
 std::vector<std::string> backend_names() { return {"xnnpack", "qnn", "portable"}; }
 
 std::vector<std::string> runtime_names() {
-  return {std::string(to_string(Runtime::v1_5)), std::string(to_string(Runtime::v1_6))};
+  std::vector<std::string> names;
+  for (int minor = 0; minor <= static_cast<int>(newest_runtime); ++minor)
+    names.push_back(to_string(static_cast<Runtime>(minor)));
+  return names;
 }
 
 std::vector<std::string> performance_modes() { return qnn::performance_modes(); }
@@ -54,13 +57,16 @@ Targets::Targets(const CompileOptions& options) {
   place_of(options.backend, backend_names(), "backend");
   const Runtime runtime =
       options.runtime.empty()
-          ? Runtime::v1_6
+          ? default_runtime
           : static_cast<Runtime>(place_of(options.runtime, runtime_names(), "supported release of ExecuTorch"));
   if (const std::string& scheme = options.quantize.scheme;
       !scheme.empty() && scheme != "float" && options.backend != "portable" && backend_for(scheme) != options.backend)
     throw Error("the {} backend has no scheme called {}", options.backend, scheme)
         .help("choose one of {}, or another backend", join(scheme_names(options.backend == "qnn")));
   if (options.backend == "qnn") {
+    if (!options.runtime.empty() && runtime < qnn::oldest_runtime)
+      throw Error("programs for the NPU are not tested on ExecuTorch {}", runtime)
+          .help("use {} or later, or another backend", qnn::oldest_runtime);
     npu_ = std::make_unique<qnn::Target>(npu_options(options));
     chain_.push_back(&npu_->backend());
   }

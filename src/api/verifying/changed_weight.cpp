@@ -51,8 +51,6 @@ pte::Program compile_again(const std::string& model, const pte::Method& like, co
   ProgramBuilder builder;
   prepare(method, options, targets);
   lower(method, like.name, options, targets, builder);
-  for (int blob = 0; blob < std::ssize(builder.program.blobs); ++blob)
-    builder.program.named[pte::blob_key(builder.program, blob)] = blob;
   return std::move(builder.program);
 }
 

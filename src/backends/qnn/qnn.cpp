@@ -31,7 +31,8 @@ Target::Target(Options options)
              .check = [this](const ptec::Node& node) { draft_plan(node); },
              .lowerings = lowerings(),
              .emit =
-                 [this](const ptec::Graph& body, ProgramBuilder&) {
+                 [this](const ptec::Graph& body, ProgramBuilder& builder) {
+                   builder.oldest_runtime = std::max(builder.oldest_runtime, oldest_runtime);
                    bodies_.push_back(&body);
                    return EmittedPartition{pte::Delegate{std::string(backend_id)}};
                  },

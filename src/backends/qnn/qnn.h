@@ -8,6 +8,8 @@
 
 namespace ptec::qnn {
 
+constexpr Runtime oldest_runtime = Runtime::v1_5;
+
 class Plan;
 
 class Target {

@@ -56,13 +56,8 @@ void build(Plan& p, const Node& n, const Conv& op) {
     node.kind = Kind::depthwise_conv;
     filter = derive_weight(Permute{{3, 1, 2, 0}}, filter);
   }
-  // A transposed convolution takes f32 weights only, and narrows them itself.
-  const auto packed = [&](const Constant& data) {
-    const bool widens = op.transposed && data.type().dtype == DType::f16;
-    return p.constant(widens ? Constant::derive(Cast{DType::f32}, {data}) : data, true);
-  };
-  node.inputs.push_back(packed(filter));
-  if (n.inputs().size() == 3) node.inputs.push_back(packed(*n.input(2).constant()));
+  node.inputs.push_back(p.constant(filter, true));
+  if (n.inputs().size() == 3) node.inputs.push_back(p.weight(n.input(2)));
   p.add(node);
 }
 

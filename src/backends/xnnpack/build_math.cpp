@@ -13,8 +13,8 @@ namespace {
 constexpr int64_t longest_average = 1 << 16;
 
 // Adds an elementwise node, and returns a new tensor with its result.
-int chain(Plan& p, Kind kind, const std::vector<int>& inputs, DType dtype = DType::f32) {
-  return p.add({kind, {inputs.begin(), inputs.end()}, p.temporary(p.tensors[inputs[0]].type.with(dtype))});
+int chain(Plan& p, Kind kind, const std::vector<int>& inputs) {
+  return p.add({kind, inputs, p.temporary(Type(p.tensors[inputs[0]].type))});
 }
 
 // XNNPACK's root of infinity is NaN, and its logarithm of infinity or NaN is finite. So they get the nearest finite
@@ -44,17 +44,12 @@ void build(Plan& p, const Node& n, const Unary& op) {
   // It has a reciprocal square root, but that gives NaN for 0.
   require(kinds.contains(op.fn), "XNNPACK has no {}", op.fn);
   const Kind kind = kinds.at(op.fn);
-  const bool half = n.input().dtype() == DType::f16, guarded = kind == Kind::square_root || kind == Kind::log;
-  // In f16, its exp never gets below 3e-5, and its approximate GELU drifts away from 0 for negative numbers.
-  if (!guarded && !(half && (kind == Kind::exp || kind == Kind::approx_gelu))) {
+  if (kind != Kind::square_root && kind != Kind::log) {
     direct(p, n, kind);
     return;
   }
-  int x = p.use(n.input());
-  if (half) x = chain(p, Kind::convert, {x});
-  x = guarded ? with_infinities(p, kind, x) : chain(p, kind, {x});
-  if (half) x = chain(p, Kind::convert, {x}, DType::f16);
-  p.tensors[x].value = n.output();
+  const int result = with_infinities(p, kind, p.use(n.input()));
+  p.tensors[result].value = n.output();
 }
 
 void build(Plan& p, const Node& n, const Binary& op) {
@@ -102,7 +97,6 @@ void build(Plan& p, const Node& n, const Softmax& op) {
 void build(Plan& p, const Node& n, const Reduce& op) {
   const Value x = n.input();
   require(op.fn == Reduce::sum || op.fn == Reduce::mean, "XNNPACK cannot reduce by {}", op.fn);
-  require(x.dtype() == DType::f32, "XNNPACK sums accurately in f32 only, not in {}", x.dtype());
   require(product(picked(x.shape(), op.axes)).upper() <= longest_average,
           "XNNPACK loses accuracy over so many elements");
   const int input = p.use(x), output = p.use(n.output());
@@ -126,7 +120,7 @@ void build(Plan& p, const Node& n, const Reduce& op) {
   // A product with a row of weights is exact for sums, and much the quicker along the last axis.
   require(count.value() <= longest_weighted_row, "XNNPACK has no sum over so many elements");
   const Constant weights =
-      filled(x.dtype(), {1, count.value()}, op.fn == Reduce::mean ? 1.0 / static_cast<double>(count.value()) : 1);
+      filled(DType::f32, {1, count.value()}, op.fn == Reduce::mean ? 1.0 / static_cast<double>(count.value()) : 1);
   if (inner != 1)
     return finish({Kind::batch_matmul, {p.constant(weights), as({outer, count, inner})}}, {outer, 1, inner});
   const Shape rows = first == x.rank() - 1 ? x.shape() : Shape{outer, count};

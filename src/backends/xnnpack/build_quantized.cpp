@@ -12,14 +12,7 @@ namespace {
 using xnn::Datatype;
 
 bool is_any(Kind kind, std::initializer_list<Kind> kinds) { return std::ranges::find(kinds, kind) != kinds.end(); }
-bool has_filter(Kind kind) {
-  return is_any(kind, {Kind::fully_connected, Kind::conv, Kind::depthwise_conv, Kind::conv_transpose});
-}
 double scale_of(const Plan& p, int tensor) { return p.tensors[tensor].type.encoding->scales[0]; }
-
-Constant vector_of(DType dtype, const std::vector<float>& values) {
-  return Constant(Tensor(dtype, {std::ssize(values)}).assign(values));
-}
 
 // Gives the node's filter its integers. Returns the scale of each output channel, or nothing for groups.
 std::vector<float> use_integers(Plan& p, const xnn::Node& node, bool allow_4_bits, bool allow_groups) {
@@ -43,8 +36,9 @@ std::vector<float> use_integers(Plan& p, const xnn::Node& node, bool allow_4_bit
           "XNNPACK takes groups only of 4-bit weights, in multiples of 32, with dynamic activations");
   std::vector<float> scales = e.scales.size() == 1 ? std::vector(channels, e.scales[0]) : e.scales;
   filter.value = {};
-  filter.data = nibbles ? pack_nibbles(integers) : integers;
-  filter.scales = grouped ? Constant(Tensor(DType::bf16, counts).assign(scales)) : vector_of(DType::f32, scales);
+  // These are the forms in which a lookup reads a table, so that one which is tied to a layer is stored once.
+  filter.data = nibbles ? pack_nibbles(integers) : bare_levels(integers);
+  filter.scales = Constant((grouped ? Tensor(DType::bf16, counts) : Tensor(DType::f32, {channels, 1})).assign(scales));
   filter.format = {.datatype = grouped   ? Datatype::qbint4
                                : nibbles ? Datatype::qcint4
                                          : Datatype::qcint8,
@@ -60,16 +54,16 @@ std::vector<double> scaled_bias(const Plan& p, const xnn::Node& node, const std:
   return bias;
 }
 
-void make_static_filter(Plan& p, const xnn::Node& node) {
-  std::vector<float> scales = use_integers(p, node, false, false);
+void make_static_filter(Plan& p, xnn::Node& node) {
+  const std::vector<float> scales = use_integers(p, node, false, false);
   const double input = scale_of(p, node.inputs[0]);
   require(input * std::ranges::max(scales) / scale_of(p, node.output) < 256,
           "its output scale is too small for XNNPACK");
-  if (node.inputs.size() < 3) return;
+  // It costs no time, and the weight cache tells the uses of a filter apart by their biases.
+  if (node.inputs.size() < 3) node.inputs.push_back(p.constant(filled(DType::f32, {std::ssize(scales)}, 0), true));
   std::vector<double> bias = scaled_bias(p, node, scales, input);
   for (double& level : bias)
     require(std::abs(level = std::nearbyint(level)) < 0x1p30, "its bias is too large for 32 bits");
-  for (float& scale : scales) scale *= static_cast<float>(input);
   p.tensors[node.inputs[2]] = {.type = {DType::i32, {std::ssize(bias)}},
                                .data = Constant(Tensor(DType::i32, {std::ssize(bias)}).assign(bias)),
                                .packed = true,
@@ -110,10 +104,17 @@ void make_static(Plan& p, xnn::Node& node) {
 
 void make_dynamic(Plan& p, int64_t axes) {
   xnn::Node node = p.nodes[0];
-  const int input = node.inputs[0], shared = node.kind == Kind::conv ? 3 : 1;
+  const bool pointwise = node.kind == Kind::conv && node.window.is_pointwise();
+  const int input = node.inputs[0], shared = node.kind == Kind::conv && !pointwise ? 3 : 1;
   require(is_any(node.kind, {Kind::fully_connected, Kind::conv}) && axes >= shared,
           "XNNPACK rounds dynamically before linear layers and plain convolutions only");
   use_integers(p, node, true, true);
+  // XNNPACK would do this itself, and give the quantized input a range for each pixel, whatever else reads it.
+  if (pointwise) {
+    Type& filter = p.tensors[node.inputs[1]].type;
+    filter = filter.with(Shape{filter.size(0), filter.size(3)});
+    node.kind = Kind::fully_connected;
+  }
   p.tensors.push_back({.type = p.tensors[input].type,
                        .value = p.tensors[input].value,
                        .format = {.datatype = Datatype::qdint8, .nonbatch_dims = shared}});

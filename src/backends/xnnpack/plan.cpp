@@ -48,7 +48,9 @@ bool can_clamp(Kind kind) {
 }
 
 Runtime Plan::oldest_runtime() const {
-  return std::ranges::find(nodes, Kind::approx_gelu, &xnn::Node::kind) == nodes.end() ? Runtime::v1_5 : Runtime::v1_6;
+  const auto has = [&](Kind kind) { return std::ranges::find(nodes, kind, &xnn::Node::kind) != nodes.end(); };
+  if (has(Kind::approx_gelu)) return Runtime::v1_6;
+  return has(Kind::sin) || has(Kind::cos) ? Runtime::v1_1 : Runtime::v1_0;
 }
 
 Plan plan(const Node& node) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/backend.h"
-#include "formats/xnn.h"
+#include "backends/xnnpack/packing.h"
 
 namespace ptec::xnnpack {
 
@@ -16,7 +16,7 @@ struct Plan {
     Type type;
     Value value;  // Null for a temporary, or for data that the plan made.
     std::optional<Constant> data;
-    bool packed = false;  // XNNPACK copies it at load and frees it, so no other node may share it.
+    bool packed = false;  // XNNPACK copies it at load. Other data is an argument of every call.
     xnn::Value format;    // Its datatype and quantization. With qdint8, it is `value` after dynamic rounding.
     std::optional<Constant> scales;
   };

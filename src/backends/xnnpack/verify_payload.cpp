@@ -1,17 +1,14 @@
 #include "backends/xnnpack/verify_payload.h"
 
 #include <cmath>
-#include <unordered_map>
 
 #include "backends/partition.h"
-#include "formats/xnn.h"
+#include "backends/xnnpack/packing.h"
 
 namespace ptec {
 namespace {
 
 using xnn::Datatype;
-using xnn::Kind;
-using BlobSizes = std::unordered_map<std::string, uint64_t>;  // By key.
 
 bool carries(Datatype datatype, DType dtype) {
   switch (datatype) {
@@ -37,25 +34,27 @@ uint64_t stored_bytes(const xnn::Value& value) {
   }
 }
 
-void check_data(const xnn::Data& data, uint64_t needed, const BlobSizes& blobs) {
-  const auto blob = blobs.find(data.key);
-  require(blob != blobs.end(), "the key \"{}\" is not among the delegate's blobs", data.key);
-  require(data.size == needed && blob->second == needed, "it needs {} bytes of \"{}\", but asks for {} and finds {}",
-          needed, data.key, data.size, blob->second);
+void check_data(const xnn::Data& data, uint64_t needed, const pte::Program& program) {
+  if (data.key.empty()) return require(data.size == needed, "it needs {} bytes, but has {}", needed, data.size);
+  const auto blob = program.named.find(data.key);
+  require(blob != program.named.end(), "the key \"{}\" is not among the program's", data.key);
+  const uint64_t found = program.blobs.at(blob->second).size;
+  require(data.size == needed && found == needed, "it needs {} bytes of \"{}\", but asks for {} and finds {}", needed,
+          data.key, data.size, found);
 }
 
-void check_value(const xnn::Value& value, const BlobSizes& blobs) {
+void check_value(const xnn::Value& value, const pte::Program& program) {
   require(value.dims.size() <= 6, "its rank is {}, and the limit is 6", value.dims.size());
   require(std::isnormal(value.scale) && value.scale > 0, "its scale is {}", value.scale);
   const int lowest = value.datatype == Datatype::qint8 ? -128 : 0;
   require(value.zero_point >= lowest && value.zero_point <= lowest + 255, "its zero point is {}", value.zero_point);
-  if (value.constant) check_data(*value.constant, stored_bytes(value), blobs);
+  if (value.constant) check_data(*value.constant, stored_bytes(value), program);
   if (!value.scales) return;
   require(value.channel_dim >= 0 && value.channel_dim < std::ssize(value.dims), "its channel axis is out of range");
-  if (value.datatype != Datatype::qbint4) return check_data(*value.scales, 4 * value.dims[value.channel_dim], blobs);
+  if (value.datatype != Datatype::qbint4) return check_data(*value.scales, 4 * value.dims[value.channel_dim], program);
   require(value.dims.size() == 2 && value.group_size > 0 && value.dims[1] % value.group_size == 0,
           "it is not a matrix whose rows divide into groups of {}", value.group_size);
-  check_data(*value.scales, 2 * (product(value.dims) / value.group_size), blobs);
+  check_data(*value.scales, 2 * (product(value.dims) / value.group_size), program);
 }
 
 void check_arguments(const char* side, const xnn::Graph& graph, const std::vector<int>& values,
@@ -73,33 +72,22 @@ void check_arguments(const char* side, const xnn::Graph& graph, const std::vecto
   }
 }
 
-// Whether the runtime packs this input of the node when it is a constant, and then frees it.
-bool is_packed(const xnn::Node& node, size_t position) {
-  return position > 0 && (node.kind == Kind::fully_connected || node.kind == Kind::conv ||
-                          node.kind == Kind::depthwise_conv || node.kind == Kind::conv_transpose);
-}
-
 void check_flow(const xnn::Graph& graph) {
-  struct State {
-    bool defined = false, packed = false, read = false;
-  };
-  std::vector<State> states;
-  for (const xnn::Value& value : graph.values) states.push_back({.defined = value.constant.has_value()});
-  for (const int input : graph.inputs) states[input].defined = true;
+  std::vector<bool> defined;
+  for (const xnn::Value& value : graph.values) defined.push_back(value.constant.has_value());
+  for (const int input : graph.inputs) defined[input] = true;
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
     const xnn::Node& node = graph.nodes[n];
     for (size_t position = 0; position < node.inputs.size(); ++position) {
       const int input = node.inputs[position];
-      State& state = states[input];
-      require(state.defined, "node {} reads value {} before it is written", n, input);
-      if (!graph.values[input].constant) continue;
-      (is_packed(node, position) ? state.packed : state.read) = true;
-      require(!(state.packed && state.read), "value {} is a filter or bias, but has another use too", input);
+      require(defined[input], "node {} reads value {} before it is written", n, input);
+      require(!graph.values[input].constant || xnnpack::is_packed(node, position),
+              "node {} reads value {}, a constant, after it is freed", n, input);
     }
-    require(!states[node.output].defined, "node {} writes value {}, which has its contents already", n, node.output);
-    states[node.output].defined = true;
+    require(!defined[node.output], "node {} writes value {}, which has its contents already", n, node.output);
+    defined[node.output] = true;
   }
-  for (const int output : graph.outputs) require(states[output].defined, "no node writes value {}, an output", output);
+  for (const int output : graph.outputs) require(defined[output], "no node writes value {}, an output", output);
 }
 
 }  // namespace
@@ -108,10 +96,8 @@ void check_flow(const xnn::Graph& graph) {
 void check_xnnpack_call(const pte::Program& program, const pte::Method& method, const pte::DelegateCall& call) try {
   const pte::Delegate& delegate = method.delegates.at(call.delegate);
   const xnn::Graph graph = xnn::read(delegate.payload);
-  BlobSizes blobs;
-  for (const int blob : delegate.blobs) blobs[pte::blob_key(program, blob)] = program.blobs.at(blob).size;
   for (size_t i = 0; i < graph.values.size(); ++i) try {
-      check_value(graph.values[i], blobs);
+      check_value(graph.values[i], program);
     } catch (const Error& error) {
       throw error.within(fmt::format("value {}", i));
     }

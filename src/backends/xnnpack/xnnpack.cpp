@@ -38,26 +38,40 @@ Value depthwise_in_bands(const Node& node, const Conv& op) {
   return total;
 }
 
-// It has no bf16 on most CPUs, and sums f16 inexactly.
+// It has no bf16 on most CPUs.
 Values in_f32(Node& node) {
-  if (node.as<Reduce>()) return in_dtype(node, DType::f16, DType::f32);
   return node.as<Conv>() || node.as<Linear>() || node.as<MatMul>() ? in_dtype(node, DType::bf16, DType::f32) : Values{};
 }
 
-template <Runtime runtime>
-void check(const Node& node) {
-  const Runtime needed = plan(node).oldest_runtime();
-  require(needed <= runtime, "XNNPACK takes it from ExecuTorch {} on", needed);
+size_t constant_arguments(const Node& node) {
+  // These two may multiply by a constant of their own.
+  return std::ranges::count_if(node.inputs(), &Value::constant) + (node.as<Reduce>() || node.as<Expand>() ? 1 : 0);
+}
+
+Backend backend_for(Runtime runtime) {
+  const auto check = [runtime](const Node& node) {
+    const Runtime needed = plan(node).oldest_runtime();
+    require(needed <= runtime, "XNNPACK takes it from ExecuTorch {} on", needed);
+  };
+  return {
+      .name = "xnnpack",
+      .check = check,
+      .lowerings = {[](Node& node) { return in_layout(node, true); }, softmax_last, rule(depthwise_in_bands), in_f32},
+      .emit = emit_delegate,
+      .encodings = &encoding_rules,
+      .constant_arguments = constant_arguments};
 }
 
 }  // namespace
 
 const Backend& backend(Runtime runtime) {
-  static const std::vector<Rule> lowerings{[](Node& node) { return in_layout(node, true); }, softmax_last,
-                                           rule(depthwise_in_bands), in_f32};
-  static const Backend older{"xnnpack", check<Runtime::v1_5>, lowerings, emit_delegate, &encoding_rules},
-      newest{"xnnpack", check<Runtime::v1_6>, lowerings, emit_delegate, &encoding_rules};
-  return runtime == Runtime::v1_5 ? older : newest;
+  static const std::vector<Backend> backends = [] {
+    std::vector<Backend> all;
+    for (int minor = 0; minor <= static_cast<int>(newest_runtime); ++minor)
+      all.push_back(backend_for(static_cast<Runtime>(minor)));
+    return all;
+  }();
+  return backends[static_cast<int>(runtime)];
 }
 
 }  // namespace ptec::xnnpack

@@ -4,7 +4,7 @@
 
 namespace ptec::xnnpack {
 
-const Backend& backend(Runtime runtime = Runtime::v1_6);
+const Backend& backend(Runtime runtime = default_runtime);
 extern const EncodingRules encoding_rules;
 
 }  // namespace ptec::xnnpack

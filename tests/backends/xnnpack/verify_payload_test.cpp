@@ -12,9 +12,9 @@ using testing::HasSubstr;
 // A fully-connected node with an int8 filter, whose input is stored transposed.
 struct XnnpackCall : testing::Test {
   std::string fault() const {
-    const pte::Program program{.blobs = {{12}, {16}}};
+    const pte::Program program{.blobs = {{12}, {16}}, .named = named};
     const pte::Method method{.values = {input, pte::Tensor{.sizes = {2, 4}, .dim_order = {0, 1}}},
-                             .delegates = {{"XnnpackBackend", xnn::write(graph), blobs}}};
+                             .delegates = {{"XnnpackBackend", xnn::write(graph)}}};
     try {
       check_xnnpack_call(program, method, {0, {0}, {1}});
     } catch (const Bug& bug) {
@@ -34,7 +34,7 @@ struct XnnpackCall : testing::Test {
                    .inputs = {0},
                    .outputs = {2}};
   pte::Tensor input{.sizes = {3, 2}, .dim_order = {1, 0}};
-  std::vector<int> blobs{0, 1};
+  std::map<std::string, int> named{{"0.0", 0}, {"0.1", 1}};
 };
 
 TEST_F(XnnpackCall, ArgumentsMatchTheirTensors) {
@@ -58,15 +58,15 @@ TEST_F(XnnpackCall, ValuesMatchTheirBlobs) {
   EXPECT_THAT(fault(), HasSubstr("needs 12 bytes of \"0.1\""));
   graph.values[1].datatype = xnn::Datatype::qcint4;
   EXPECT_THAT(fault(), HasSubstr("needs 8 bytes of \"0.0\""));
-  blobs = {1};
+  named.erase("0.0");
   EXPECT_THAT(fault(), HasSubstr("not among"));
 }
 
-TEST_F(XnnpackCall, ValuesAreWrittenOnceAndFiltersHaveNoOtherUse) {
+TEST_F(XnnpackCall, ValuesAreWrittenOnceAndConstantsAreOnlyPacked) {
   graph.nodes.push_back({xnn::Kind::fully_connected, {0, 1}, 3});
   EXPECT_EQ(fault(), "");
   graph.nodes[1] = {xnn::Kind::add, {0, 1}, 3};
-  EXPECT_THAT(fault(), HasSubstr("another use"));
+  EXPECT_THAT(fault(), HasSubstr("after it is freed"));
   graph.nodes[1] = {xnn::Kind::abs, {3}, 3};
   EXPECT_THAT(fault(), HasSubstr("before it is written"));
   graph.nodes[1] = {xnn::Kind::abs, {0}, 2};
