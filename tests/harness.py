@@ -5,16 +5,10 @@ def test_softmax():
 """
 
 import copy
-import ctypes
-import faulthandler
-import importlib.util
 import os
-import pickle
 import re
-import signal
 import subprocess
 import tempfile
-import traceback
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,17 +16,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
-from executorch.runtime import Runtime
 from torch.utils._pytree import tree_leaves
 
-ROOT = Path(__file__).resolve().parents[1]
+from stock import NEWEST, ROOT, RUNTIMES, TIMEOUT_S, Stock, ending
+
 PTEC = os.environ.get("PTEC", ROOT / "build/release/ptec")
 ROUTES = ("xnnpack", "portable", "engine")
 # The least signal-to-noise ratio against PyTorch, in dB. Other dtypes must be equal.
 FLOOR_DB = {torch.float64: 80, torch.float32: 80, torch.float16: 30, torch.bfloat16: 30}
-QNN_LIBS = Path(importlib.util.find_spec("onnxruntime_qnn").origin).parent
-# Only there to end a hang.
-TIMEOUT_S = 300
 
 _unsafe_reset_threadpool(1)
 
@@ -98,10 +89,11 @@ def check(
     decompose=False,
     delegated=None,
     floor_db=None,
+    runtimes=RUNTIMES,
 ):
     """Asserts that every route gives what eager PyTorch gives, with mutated inputs ahead of the outputs.
 
-    A program runs on the stock runtime, and then read back on ptec's engine.
+    A program runs on each of the stock `runtimes`, and then read back on ptec's engine.
 
     `more` holds the inputs of later calls on the same instance, and `kwargs` goes to every call. `dynamic_shapes` has
     one entry for each input, keyword ones last. `flags` go to `ptec compile`. `delegated` says whether the xnnpack
@@ -120,12 +112,14 @@ def check(
         for route in routes:
             try:
                 if route == "engine":
-                    actual = run_on_engine(pt2, flat_calls)
-                else:
-                    _succeed("compile", pt2, "-o", pte := pt2.with_name(f"{route}.pte"), "--backend", route, *flags)
-                    actual = run_on_stock_runtime(pte, flat_calls)
-                _compare_calls(actual, expected, route == "engine", floor_db)
-                if route != "engine" and "--custom-op" not in flags:
+                    _compare_calls(run_on_engine(pt2, flat_calls), expected, True, floor_db)
+                    continue
+                pte = pt2.with_name(f"{route}.pte")
+                summary = _succeed("compile", pt2, "-o", pte, "--backend", route, *flags)
+                for runtime in runtimes_for(pte, promised(summary, runtimes)):
+                    actual = [_tensors(outputs) for outputs in runtime.run(pte, flat_calls)]
+                    _compare_calls(actual, expected, False, floor_db, f"on {runtime}, ")
+                if "--custom-op" not in flags:
                     _compare_calls(run_on_engine(pte, flat_calls), expected, True, floor_db)
                 if route == "xnnpack" and delegated is not None:
                     _check_delegation(census(pte), delegated)
@@ -156,32 +150,27 @@ def run_on_engine(model, calls):
         return [_read_npz(Path(scratch, f"{k}.npz")) for k in range(len(calls))]
 
 
+def promised(summary, runtimes):
+    """Those of the runtimes that a compile's summary names."""
+    oldest = tuple(map(int, re.search(r"for ExecuTorch (\d+)\.(\d+) or later", summary).groups()))
+    return [runtime for runtime in runtimes if runtime.version >= oldest]
+
+
+def runtimes_for(pte, runtimes=RUNTIMES):
+    """Those that the program is meant to run on."""
+    if b"QnnBackend" not in Path(pte).read_bytes():
+        return runtimes
+    # Qualcomm's emulator is for x86, and slow.
+    return [runtime for runtime in runtimes if runtime.kind == "x86_64"][-1:] or [Stock(NEWEST)]
+
+
 def run_on_stock_runtime(pte, calls, name="forward"):
-    """The outputs of each call, from a forked process: the runtime aborts on some bad programs."""
-    with tempfile.TemporaryFile() as results, tempfile.TemporaryFile() as log:
-        if (child := os.fork()) == 0:
-            status = 1
-            try:
-                faulthandler.disable()
-                signal.alarm(TIMEOUT_S)
-                for stream in (1, 2):
-                    os.dup2(log.fileno(), stream)
-                if b"QnnBackend" in Path(pte).read_bytes():
-                    _load_emulator()
-                program = Runtime.get().load_program(Path(pte))
-                method = program.load_method(name)
-                pickle.dump([_tensors(method.execute([_dense_copy(x) for x in call])) for call in calls], results)
-                results.flush()
-                status = 0
-            except BaseException:
-                os.write(2, traceback.format_exc(limit=0).encode())
-            finally:
-                os._exit(status)
-        if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-            log.seek(0)
-            raise AssertionError(f"the stock runtime {_ending(status)}:\n{log.read().decode(errors='replace')}")
-        results.seek(0)
-        return pickle.load(results)
+    """The outputs of each call, as tensors, on the last of the runtimes. The others must give much the same."""
+    *others, last = ([_tensors(outputs) for outputs in each.run(pte, calls, name)] for each in runtimes_for(pte))
+    for other in others:
+        # They may round a quantized value either way.
+        _compare_calls(other, last, False, floor_db=20)
+    return last
 
 
 def mismatch(actual, expected, floor_db=None):
@@ -204,12 +193,6 @@ def mismatch(actual, expected, floor_db=None):
     return None if db >= floor_db else f"has a signal-to-noise ratio of {db:.1f} dB, under {floor_db}"
 
 
-def _load_emulator():
-    """The runtime asks for these by name, and takes those that are loaded already."""
-    for library in ("libQnnHtp.so", "libQnnSystem.so"):
-        ctypes.CDLL(QNN_LIBS / library)
-
-
 def _module(model):
     return (model if isinstance(model, torch.nn.Module) else Fn(model)).eval()
 
@@ -222,14 +205,6 @@ def _tensors(values):
 
 def _widen(tensor):
     return tensor.float() if tensor.dtype == torch.bfloat16 else tensor
-
-
-def _dense_copy(value):
-    """The runtime takes only contiguous and channels-last tensors, and may write to them."""
-    if not isinstance(value, torch.Tensor):
-        return value
-    keep = value.is_contiguous(memory_format=torch.channels_last)
-    return value.detach().clone(memory_format=torch.preserve_format if keep else torch.contiguous_format)
 
 
 def _read_npz(path):
@@ -245,25 +220,22 @@ def _run_eagerly(module, inputs, kwargs):
     return _tensors(([x for x, version in versions if x._version != version], outputs))
 
 
-def _ending(status):
-    return f"died ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
-
-
 def _succeed(*args):
     if (done := ptec(*args)).returncode:
-        raise AssertionError(f"ptec {args[0]} {_ending(done.returncode)}:\n{done.stderr}")
+        raise AssertionError(f"ptec {args[0]} {ending(done.returncode)}:\n{done.stderr}")
+    return done.stdout
 
 
-def _compare_calls(actual_calls, expected_calls, widened, floor_db):
+def _compare_calls(actual_calls, expected_calls, widened, floor_db, where=""):
     for k, (actuals, expecteds) in enumerate(zip(actual_calls, expected_calls, strict=True)):
         if len(actuals) != len(expecteds):
-            raise AssertionError(f"call {k} gave {len(actuals)} outputs, not {len(expecteds)}")
+            raise AssertionError(f"{where}call {k} gave {len(actuals)} outputs, not {len(expecteds)}")
         for i, (actual, expected) in enumerate(zip(actuals, expecteds, strict=True)):
             if fault := mismatch(
                 actual, _widen(expected) if widened else expected, floor_db or FLOOR_DB.get(expected.dtype)
             ):
                 got, wanted = actual.flatten()[:12], expected.flatten()[:12]
-                raise AssertionError(f"call {k}, output {i} {fault}\n  got      {got}\n  expected {wanted}")
+                raise AssertionError(f"{where}call {k}, output {i} {fault}\n  got      {got}\n  expected {wanted}")
 
 
 def _check_delegation(found, delegated):

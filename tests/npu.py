@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from harness import QNN_LIBS, Fn, export_to, mismatch, ptec, run_on_stock_runtime
+from harness import Fn, export_to, mismatch, ptec, run_on_stock_runtime
+from stock import QNN_LIBS
 
 # Against float, in dB. Each is some 10 dB under what one small layer gets; in 16a16w, some convolutions
 # keep 8-bit weights.

@@ -24,7 +24,8 @@ import torch
 from torch import nn
 from torch.export import Dim
 
-from harness import PTEC, QNN_LIBS, ROOT, TIMEOUT_S, check, export_to, ptec
+from harness import PTEC, ROOT, TIMEOUT_S, check, export_to, ptec
+from stock import QNN_LIBS
 from tiny_text import talking_checkpoint
 
 PAGES = [

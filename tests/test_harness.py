@@ -36,5 +36,5 @@ def test_rounding_is_allowed():
 
 def test_a_program_that_does_not_load_is_reported(tmp_path):
     (pte := tmp_path / "bad.pte").write_bytes(bytes(100))
-    with pytest.raises(AssertionError, match=r"(?s)the stock runtime exited.*Error"):
+    with pytest.raises(AssertionError, match=r"(?s)the stock runtime .* exited.*Error"):
         run_on_stock_runtime(pte, [[]])

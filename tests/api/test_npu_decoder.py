@@ -14,7 +14,8 @@ from torch import nn
 from torch.export import Dim
 
 from checkpoints import tiny_checkpoint
-from harness import QNN_LIBS, ROOT, TIMEOUT_S, export_to, mismatch, ptec, run_on_stock_runtime
+from harness import ROOT, TIMEOUT_S, export_to, mismatch, ptec, run_on_stock_runtime
+from stock import QNN_LIBS
 
 EXAMPLE = ROOT / "examples/npu_llm/generate.py"
 CONTEXT, CHUNK, VOCABULARY = 16, 4, 96

@@ -41,14 +41,20 @@ def test_weights_in_a_file_of_their_own(tmp_path, backend):
     assert mismatch(program.load_method("forward").execute([x])[0], net(x).detach()) is None
 
 
-def test_an_older_runtime_gets_no_node_that_it_lacks(tmp_path):
-    gelu, x = Fn(lambda x: F.gelu(x, approximate="tanh")), torch.randn(50) * 3
-    check(gelu, x, flags=["--runtime", "1.5"], delegated=True)
-    model = export_to(tmp_path / "m.pt2", gelu, x)
-    assert "ExecuTorch 1.6 or later" in ptec("compile", model).stdout
-    older = ptec("compile", model, "--runtime", "1.5", "--dump-after", "partition")
-    assert "ExecuTorch 1.5 or later" in older.stdout
-    assert "gelu_tanh" not in older.stderr
+@pytest.mark.parametrize(
+    ("function", "flags", "oldest"),
+    [
+        (lambda x: F.gelu(x, approximate="tanh"), [], "1.0"),
+        (lambda x: F.gelu(x, approximate="tanh"), ["--runtime", "1.5"], "1.0"),
+        (lambda x: F.gelu(x, approximate="tanh"), ["--runtime", "1.6"], "1.6"),
+        (lambda x: x.sin() * x.cos(), [], "1.1"),
+        (lambda x: x.sin() * x.cos(), ["--runtime", "1.0"], "1.0"),
+    ],
+)
+def test_an_older_runtime_gets_no_node_that_it_lacks(tmp_path, function, flags, oldest):
+    x = torch.randn(50) * 3
+    check(function, x, flags=flags, delegated="1.0" not in flags, routes=["xnnpack"])
+    assert f"ExecuTorch {oldest} or later" in ptec("compile", export_to(tmp_path / "m.pt2", function, x), *flags).stdout
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 import torch
 
-from harness import PTEC, QNN_LIBS, ROOT, TIMEOUT_S, export_to, ptec
+from harness import PTEC, ROOT, TIMEOUT_S, export_to, ptec
+from stock import QNN_LIBS
 
 DIGITS = ROOT / "examples/digits/model.pt2"
 COMPILE = ["compile", "m.pt2", "-o", "out/m.pte"]

@@ -12,8 +12,9 @@ import torch
 from executorch.runtime import Runtime
 from torch import nn
 
-from harness import PTEC, QNN_LIBS, TIMEOUT_S, Fn, export_to, ptec, run_on_stock_runtime
+from harness import PTEC, TIMEOUT_S, Fn, export_to, ptec, run_on_stock_runtime
 from npu import compile_for_npu
+from stock import QNN_LIBS
 
 
 def net():

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
-from harness import PTEC, QNN_LIBS, Fn, census, export_to, mismatch, ptec, refused, run_on_stock_runtime
+from harness import PTEC, Fn, census, export_to, mismatch, ptec, refused, run_on_stock_runtime
 from npu import check_npu, compile_for_npu
+from stock import QNN_LIBS
 
 QNN = ("--backend", "qnn", "--qnn-libs", QNN_LIBS)
 

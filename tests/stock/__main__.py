@@ -1,0 +1,4 @@
+from stock import WITH_ARM, install
+
+for runtime in WITH_ARM:
+    install(runtime)
