@@ -118,7 +118,7 @@ docs: build
 	$(BUILD)/ptec ops >> docs/ops.md
 
 fuzz: build venv
-	$(BIN)/python tests/random_graphs.py --minutes $(MINUTES)
+	$(BIN)/python -m random_graphs --minutes $(MINUTES)
 
 fuzz-parsers: build venv
 	$(call with_clang,fuzz,fuzzer)

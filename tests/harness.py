@@ -107,24 +107,30 @@ def check(
     with tempfile.TemporaryDirectory() as scratch:
         pt2 = Path(scratch, "model.pt2")
         export_to(pt2, model, *inputs, kwargs=kwargs, dynamic_shapes=dynamic_shapes, decompose=decompose)
-        expected = [_run_eagerly(_module(model), *call) for call in calls]
-        failures = []
-        for route in routes:
-            try:
-                if route == "engine":
-                    _compare_calls(run_on_engine(pt2, flat_calls), expected, True, floor_db)
-                    continue
-                pte = pt2.with_name(f"{route}.pte")
-                summary = _succeed("compile", pt2, "-o", pte, "--backend", route, *flags)
-                for runtime in runtimes_for(pte, promised(summary, runtimes)):
-                    actual = [_tensors(outputs) for outputs in runtime.run(pte, flat_calls)]
-                    _compare_calls(actual, expected, False, floor_db, f"on {runtime}, ")
-                if "--custom-op" not in flags:
-                    _compare_calls(run_on_engine(pte, flat_calls), expected, True, floor_db)
-                if route == "xnnpack" and delegated is not None:
-                    _check_delegation(census(pte), delegated)
-            except AssertionError as failure:
-                failures.append(f"[{route}] {failure}")
+        expected = [run_eagerly(_module(model), *call) for call in calls]
+        check_export(pt2, flat_calls, expected, flags, routes, delegated, floor_db, runtimes)
+
+
+def check_export(pt2, flat_calls, expected, flags=(), routes=ROUTES, delegated=None, floor_db=None, runtimes=RUNTIMES):
+    """The same for a saved export, and the outputs that each call should give."""
+    __tracebackhide__ = True
+    failures = []
+    for route in routes:
+        try:
+            if route == "engine":
+                _compare_calls(run_on_engine(pt2, flat_calls), expected, True, floor_db)
+                continue
+            pte = pt2.with_name(f"{route}.pte")
+            summary = _succeed("compile", pt2, "-o", pte, "--backend", route, *flags)
+            for runtime in runtimes_for(pte, promised(summary, runtimes)):
+                actual = [_tensors(outputs) for outputs in runtime.run(pte, flat_calls)]
+                _compare_calls(actual, expected, False, floor_db, f"on {runtime}, ")
+            if "--custom-op" not in flags:
+                _compare_calls(run_on_engine(pte, flat_calls), expected, True, floor_db)
+            if route == "xnnpack" and delegated is not None:
+                _check_delegation(census(pte), delegated)
+        except AssertionError as failure:
+            failures.append(f"[{route}] {failure}")
     if failures:
         raise AssertionError("\n".join(failures))
 
@@ -212,7 +218,7 @@ def _read_npz(path):
         return [torch.from_numpy(array) for array in file.values()]
 
 
-def _run_eagerly(module, inputs, kwargs):
+def run_eagerly(module, inputs, kwargs):
     inputs, kwargs = copy.deepcopy((inputs, kwargs))
     versions = [(x, x._version) for x in tree_leaves((inputs, kwargs)) if isinstance(x, torch.Tensor)]
     with torch.no_grad():

@@ -1,8 +1,11 @@
 import pytest
 
-from random_graphs import Program
+from random_graphs.judge import judge
+from random_graphs.program import Program
 
 
-@pytest.mark.parametrize("first", range(0, 60, 10))
+@pytest.mark.parametrize("first", range(0, 100, 10))
 def test_random_graphs(first):
-    assert sum(Program(seed).check() for seed in range(first, first + 10)) >= 5
+    outcomes = [judge(Program(seed)) for seed in range(first, first + 10)]
+    assert outcomes.count("skipped") <= 5
+    assert "quantized" in outcomes
