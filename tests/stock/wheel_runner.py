@@ -13,7 +13,9 @@ from pathlib import Path
 
 import torch
 import wire
-from executorch.extension.pybindings import portable_lib
+
+# The public module around this one would take ten seconds more to import.
+from executorch.extension.pybindings import _portable_lib as portable_lib
 
 CALL_FAILED = 1
 TIMEOUT_S = 300
