@@ -154,6 +154,14 @@ if(PTEC_TESTS)
   target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson GTest::gmock GTest::gtest_main)
 endif()
 
+# scripts/install-runtime.sh builds it for each release. This is only for the linters.
+if(PTEC_TESTS AND EXISTS "${Python_SITELIB}/executorch/include")
+  add_library(stock_runner OBJECT EXCLUDE_FROM_ALL tests/stock/runner.cpp)
+  target_compile_definitions(stock_runner PRIVATE C10_USING_CUSTOM_GENERATED_MACROS)
+  target_include_directories(stock_runner SYSTEM PRIVATE ${Python_SITELIB}/executorch/include
+                             ${Python_SITELIB}/executorch/include/executorch/runtime/core/portable_type/c10)
+endif()
+
 if(PTEC_FUZZER)
   add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/driver.cpp tests/fuzz/files.cpp tests/fuzz/graphs.cpp)
   target_include_directories(fuzzer PRIVATE tests)

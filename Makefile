@@ -11,6 +11,10 @@ BENCH ?=
 # How long `make fuzz` runs, and `make fuzz-parsers` for each parser: make fuzz-parsers PARSERS='zip npz'.
 MINUTES ?= 10
 PARSERS ?=
+# What `make test-runtimes` covers: make test-runtimes RUNTIMES='1.2.0:x86 1.6.0:sme'.
+RELEASES := 1.0.1 1.1.0 1.2.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0
+CORES := a53 a55 a76 a710 sme
+RUNTIMES ?= $(RELEASES:=:x86) $(addprefix 1.5.1:,$(CORES)) $(addprefix 1.6.0:,$(CORES))
 
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
@@ -24,11 +28,12 @@ DIGITS := examples/digits
 INT8 := --quantize int8 --calibrate $(DIGITS)/calibration.npz
 
 export PTEC := $(CURDIR)/$(BUILD)/ptec
+export PTEC_CACHE := $(CACHE)
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo python wheel test test-install test-aarch64 test-sanitized test-threads test-damage lint docs fuzz \
-        fuzz-parsers format bench bench-kernels bench-scale clean configure venv
+.PHONY: build demo python wheel test test-install test-runtimes test-aarch64 test-sanitized test-threads test-damage \
+        lint docs fuzz fuzz-parsers format bench bench-kernels bench-scale clean configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -68,9 +73,17 @@ test test-sanitized test-threads: export VIRTUAL_ENV := $(VENV)
 test: export PYTHONPATH := $(CURDIR)/$(BUILD)/python
 test: build python
 	@scripts/install-packages.sh chromium
+	@cd tests && $(BIN)/python -m stock
 	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_library unit_tests
 	$(BUILD)/unit_tests --gtest_brief=1
 	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST)
+
+# The tests that run programs, on every release and Arm core that the docs name.
+test-runtimes: export PTEC_RUNTIMES := $(RUNTIMES)
+test-runtimes: build venv
+	@cd tests && $(BIN)/python -m stock
+	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 4 tests/import tests/passes tests/quant tests/backends/xnnpack \
+	  tests/backends/test_xnnpack.py tests/test_random_graphs.py $(PYTEST)
 
 # The NEON kernels, on an emulator.
 test-aarch64:
@@ -118,7 +131,7 @@ docs: build
 	$(BUILD)/ptec ops >> docs/ops.md
 
 fuzz: build venv
-	$(BIN)/python -m random_graphs --minutes $(MINUTES)
+	cd tests && $(BIN)/python -m random_graphs --minutes $(MINUTES)
 
 fuzz-parsers: build venv
 	$(call with_clang,fuzz,fuzzer)

@@ -80,7 +80,7 @@ class Program:
 
     def choose_code(self):
         rng = self.random
-        family = rng.choices([STEPS, LAYERS, CONTROL_FLOW], weights=[50, 70 if self.scheme else 8, 0.4])[0]
+        family = rng.choices([STEPS, LAYERS, CONTROL_FLOW], weights=[50, 70 if self.scheme else 8, 0.8])[0]
         # Rounding may flip a comparison, which then says nothing about ptec.
         code = rng.choice([code for code in family if not (self.scheme and ">" in code)])
         return code.format(a=rng.randrange(4), b=rng.randrange(4), k=rng.randint(1, 3), n=rng.choice([6, 32, 32, 64]))
