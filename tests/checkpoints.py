@@ -1,5 +1,8 @@
 """Tiny language models with random weights, saved as transformers saves them."""
 
+from pathlib import Path
+from typing import Any
+
 import torch
 
 SIZES = {
@@ -37,3 +40,19 @@ def tiny_checkpoint(folder, architecture="llama", *, dtype=torch.float32, shard_
             weight.data = weight.data.to(dtype)
     model.save_pretrained(folder, max_shard_size=shard_size)
     return model.float().eval().requires_grad_(False)
+
+
+def tiny_adapter(model: torch.nn.Module, folder: Path, *, pickled: bool = False, **settings: Any) -> torch.nn.Module:
+    """Gives the model a LoRA adapter with random weights, and saves that in `folder`. `settings` are LoraConfig's."""
+    import peft
+
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(1)
+        defaults = {"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 12, "target_modules": "all-linear"}
+        adapted = peft.get_peft_model(model, peft.LoraConfig(**defaults | settings))
+        # As peft starts it, an adapter does nothing.
+        for weight in adapted.parameters():
+            if weight.requires_grad:
+                weight += torch.randn_like(weight) / 16
+    adapted.save_pretrained(folder, safe_serialization=not pickled)
+    return adapted.eval().requires_grad_(False)

@@ -16,6 +16,9 @@ from ._errors import Error
 Messages = Sequence[Mapping[str, Any]]
 ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
 WEIGHTS_INDEX = "model.safetensors.index.json"
+WEIGHTS_FILES = ["model.safetensors", WEIGHTS_INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json"]
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 SETTINGS_FILES = ["config.json", "generation_config.json"]
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.*"]
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"
@@ -46,17 +49,59 @@ def download(name: str, files: list[str], revision: str | None = None) -> Path:
         raise Error(f"{name} is no folder, and cannot be had from the Hugging Face hub", notes, remedy) from None
 
 
-def local(name: str | os.PathLike[str], weights: bool = True) -> str:
-    """The path itself, or for a hub name, the folder in the hub's cache that has the files that ptec reads."""
-    if not isinstance(name, str) or not is_hub_name(name):
-        return os.fspath(name)
-    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, *([WEIGHTS_INDEX] if weights else [])])
-    if weights and (folder / "config.json").exists():
+def download_model(name: str, weights: bool, revision: str | None = None) -> Path:
+    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG], revision)
+    if not weights:
+        return folder
+    if (folder / ADAPTER_CONFIG).exists():
+        # They may have the adapter merged in already, which is why transformers goes to the base that it names.
+        if has_any(folder, WEIGHTS_FILES):
+            remedy = "copy the adapter's files, or else the model's, to a folder of their own, and give that"
+            raise Error(f"{name} has both an adapter and a whole model", [f"they are in {folder}"], remedy)
+        for file in ADAPTER_FILES:
+            if (download(name, [file], revision=folder.name) / file).exists():
+                break
+    elif (folder / "config.json").exists():
         # Many a repository has its weights again in other forms, so only the index says which are wanted.
+        download(name, [WEIGHTS_INDEX], revision=folder.name)
         shards = read_json(folder / WEIGHTS_INDEX).get("weight_map")
         files = sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else ["model.safetensors"]
         download(name, files, revision=folder.name)
-    return str(folder)
+    return folder
+
+
+def has_any(folder: Path, patterns: Sequence[str]) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def base_folder(folder: Path, weights: bool) -> Path:
+    """That of the model which the folder's adapter names, downloaded if need be. Otherwise the folder itself."""
+    if not os.path.isfile(folder / ADAPTER_CONFIG) or has_any(folder, WEIGHTS_FILES):
+        return folder
+    settings = read_json(folder / ADAPTER_CONFIG)
+    base = settings.get("base_model_name_or_path")
+    if not isinstance(base, str):
+        return folder
+    if os.path.isdir(base):
+        return Path(base)
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", base, re.ASCII):
+        return folder
+    try:
+        return download_model(base, weights, settings.get("revision") or None)
+    except Error as error:
+        remedy = f"{error.remedy}; or set base_model_name_or_path in {ADAPTER_CONFIG} to the base's folder"
+        raise Error(f"the base of the adapter {folder}: {error.message}", error.notes, remedy) from None
+
+
+def local(name: str | os.PathLike[str], weights: bool = True) -> str:
+    """The path itself, or for a hub name, the folder in the hub's cache that has the files that ptec reads.
+
+    With `weights`, an adapter's base is brought into that cache too, which is where the compiler looks for it.
+    """
+    path = str(download_model(name, weights)) if isinstance(name, str) and is_hub_name(name) else os.fspath(name)
+    if weights:
+        base_folder(Path(path), weights)
+    return path
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -119,11 +164,16 @@ def template_environment() -> Any:
 
 
 class Tokenizer:
-    """A checkpoint's tokenizer.json and chat template, from its folder or hub name."""
+    """A checkpoint's tokenizer.json and chat template, from its folder or hub name.
+
+    An adapter that has none of a tokenizer's files gets its base's.
+    """
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         library = extra("tokenizers", "text")
         self.folder = Path(local(name, weights=False))
+        if not has_any(self.folder, TOKENIZER_FILES):
+            self.folder = base_folder(self.folder, weights=False)
         if not (self.folder / "tokenizer.json").is_file():
             remedy = (
                 "name a folder that has one, with --tokenizer or tokenizer=; transformers' save_pretrained writes it"

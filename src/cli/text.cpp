@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "api/input_files.h"
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/parse.h"
@@ -68,12 +69,25 @@ void Text::add_tokenizer_flag() {
             tokenizer_);
 }
 
-std::string Text::prepare(const std::string& model, QuantizeOptions& quantize) {
-  model_ = model;
-  if (is_hub_name(model)) {
-    if (!call_.console.quiet) call_.console.tell(fmt::format("fetching {} from the hub, or from its cache\n", model));
-    model_ = ask("folder", model);
+std::string Text::fetch(const std::string& model) {
+  const auto say = [&](const std::string& line) {
+    if (!call_.console.quiet) call_.console.tell(printable(line) + '\n');
+  };
+  const auto download = [&](const std::string& name) {
+    say(fmt::format("fetching {} from the hub, or from its cache", name));
+    return ask("folder", model);
+  };
+  model_ = is_hub_name(model) ? download(model) : model;
+  if (const std::optional<AdapterBase> base = adapter_base(model_); base && !base->name.empty()) {
+    if (base->on_hub && !is_hub_name(model)) download(base->name);
+    say(fmt::format("merging the LoRA adapter {} into {}", model,
+                    base->name == model_ ? "the model beside it" : base->name));
   }
+  return model_;
+}
+
+std::string Text::prepare(const std::string& model, QuantizeOptions& quantize) {
+  fetch(model);
   for (Source& samples : quantize.samples)
     if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
       samples.path = token_file(samples.path);

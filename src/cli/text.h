@@ -16,8 +16,9 @@ class Text {
   ~Text();
 
   void add_tokenizer_flag();
-  // Downloads the model if it is a hub name, and turns the samples that are text into tokens, which last as long as
-  // this does. Returns the model's path.
+  // Downloads the model if it is a hub name, and likewise an adapter's base. Returns the model's path.
+  std::string fetch(const std::string& model);
+  // Does that, and turns the samples that are text into tokens, which last as long as this does.
   std::string prepare(const std::string& model, QuantizeOptions& quantize);
   bool has_tokenizer_flag() const { return !tokenizer_.empty(); }
   // Reads the tokenizer, unless that is done. Returns its stop tokens, for a model that names none.

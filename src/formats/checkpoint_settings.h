@@ -15,6 +15,7 @@ class Settings {
   void set_defaults(std::string_view json);
 
   bool has(std::string_view key) { return find(key).has_value(); }
+  bool is_text(std::string_view key) { return has(key) && find(key)->is_string(); }
   // Each refuses a value of another kind, or none if there is no fallback. Numbers are positive.
   int64_t count(std::string_view key, std::optional<int64_t> fallback = {}, int64_t least = 1);
   double number(std::string_view key, std::optional<double> fallback = {});

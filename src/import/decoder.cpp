@@ -67,7 +67,7 @@ class DecoderBuilder {
   DecoderBuilder(const checkpoint::Checkpoint& checkpoint, const DecoderOptions& options)
       : config_(checkpoint.config),
         options_(with_defaults(options, config_)),
-        weights_(checkpoint.tensors),
+        weights_(checkpoint),
         n_(options_.fixed_chunk || options_.chunk == 1 ? Size(options_.chunk) : Size::symbol("n", 1, options_.chunk)),
         empty_cache_(lazy_zeros({1, config_.kv_heads, options_.context, config_.head_width})) {}
 
@@ -116,9 +116,17 @@ class DecoderBuilder {
   }
 
   Value project(const std::string& module, Value x, int64_t width, bool biased) {
+    return project_part(module, x, width, 0, width, biased);
+  }
+
+  // Of the module's `total` outputs, `width` from `first` on.
+  Value project_part(const std::string& module, Value x, int64_t total, int64_t first, int64_t width, bool biased) {
     enter(module, "aten.linear.default");
-    const Value weight = graph_.add(weights_.get(module + ".weight", {width, x.size(-1).value()}));
-    return linear(x, weight, biased ? graph_.add(weights_.get(module + ".bias", {width})) : Value());
+    const Value weight = graph_.add(weights_.rows(module + ".weight", {total, x.size(-1).value()}, first, width));
+    Value bias = biased ? graph_.add(weights_.rows(module + ".bias", {total}, first, width)) : Value();
+    if (const std::optional<Constant> added = weights_.added_bias(module, first, width))
+      bias = bias ? bias + graph_.add(*added) : graph_.add(*added);
+    return linear(x, weight, bias);
   }
 
   // Several projections of `x`. A weight that holds them all is cut up now, so that no call has to cut its result.
@@ -132,9 +140,7 @@ class DecoderBuilder {
         results.push_back(project(parent + name, x, width, biased));
         continue;
       }
-      enter(parent + fused_name, "aten.linear.default");
-      results.push_back(
-          linear(x, graph_.add(weights_.rows(parent + fused_name + ".weight", {total, config_.width}, first, width))));
+      results.push_back(project_part(parent + fused_name, x, total, first, width, false));
       first += width;
     }
     return results;

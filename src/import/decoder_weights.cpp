@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/threads.h"
+#include "import/decoder_lora.h"
 #include "ops/elementwise.h"
 
 namespace ptec {
@@ -45,7 +46,16 @@ Constant DecoderWeights::rows(const std::string& name, const Ints& sizes, int64_
     if (loaded.data() != bytes.data()) bytes.release();  // It was misaligned, and has been copied.
     return loaded;
   });
+  if (const auto lora = loras_.find(name.substr(0, name.rfind('.'))); lora != loras_.end() && sizes.size() == 2) {
+    within(lora->first, [&] { check_lora(lora->second, sizes); });
+    return merge_lora(stored, lora->second, first);
+  }
   return dtype == DType::f32 ? stored : Constant::derive(Cast{DType::f32}, {stored});
+}
+
+std::optional<Constant> DecoderWeights::added_bias(const std::string& module, int64_t first, int64_t count) const {
+  const auto lora = loras_.find(module);
+  return lora == loras_.end() ? std::nullopt : lora_bias(lora->second, first, count);
 }
 
 void DecoderWeights::refuse_unused() const {

@@ -1,4 +1,5 @@
 // The table of targets, and those whose parsers give no graph.
+#include "formats/checkpoint_adapter_config.h"
 #include "formats/checkpoint_config.h"
 #include "formats/npz.h"
 #include "formats/safetensors.h"
@@ -89,12 +90,19 @@ void read_safetensors(const Bytes& file) {
     touch(tensor);
 }
 
+void read_settings(const Bytes& json) {
+  unless_refused([&] { checkpoint::read_config(json.text()); });
+  const checkpoint::AdapterConfig adapter = checkpoint::read_adapter_config(json.text());
+  const std::string module = "model.layers.0.self_attn.q_proj";
+  if (adapter.targets(module) || adapter.saves(module)) adapter.scale(module);
+}
+
 constexpr Target all_targets[] = {
     {"zip", Target::slots, unzip},
     {"pickle", Target::bytes, unpickle},
     {"npz", Target::bytes, read_numpy},
     {"safetensors", Target::tokens, read_safetensors},
-    {"config", Target::tokens, [](const Bytes& json) { checkpoint::read_config(json.text()); }},
+    {"config", Target::tokens, read_settings},
     {"sizes", Target::tokens, work_out_size},
     {"export", Target::tokens, import_export},
     {"program", Target::slots, import_pte},

@@ -23,7 +23,7 @@ PARSERS = {
     "pickle": ["formats/pickle.cpp", "formats/torch_save.cpp"],
     "npz": ["formats/npz.cpp"],
     "safetensors": ["formats/safetensors.cpp"],
-    "config": ["formats/checkpoint_config.cpp", "formats/checkpoint_settings.cpp"],
+    "config": ["formats/checkpoint*_config.cpp", "formats/checkpoint_settings.cpp"],
     "sizes": ["formats/sympy.cpp", "import/symbols.cpp"],
     "export": [
         *(f"formats/pt2_{name}.cpp" for name in ("graph", "json", "origin")),

@@ -123,7 +123,7 @@ def from_file(path: Path, ptec: str) -> Iterator[tuple[str, bytes]]:
                 json.dumps(header | {"b": {"dtype": "U8", "shape": [], "data_offsets": [32, 33]}}).encode(),
             )
         yield "safetensors", data
-    elif b'"model_type"' in data:
+    elif b'"model_type"' in data or b'"peft_type"' in data:
         yield "config", data
     elif data.startswith(b"PK"):
         yield "npz" if path.suffix == ".npz" else "zip", without_checksums(data)

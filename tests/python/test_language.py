@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 import ptec
+from checkpoints import tiny_adapter
 from ptec._text import TextStream
 from tiny_text import talking_checkpoint, tiny_tokenizer
 
@@ -200,3 +201,11 @@ def test_only_the_files_that_are_read_are_downloaded(tmp_path, monkeypatch, shar
     assert ptec.compile(remote).output == f"{remote}.pte"
     with pytest.raises(ptec.Error, match="cannot open"):
         ptec.load("remote/absent")
+
+
+def test_an_adapter_is_merged_and_has_the_tokenizer_of_its_base(tmp_path):
+    model, tokenizer = talking_checkpoint(tmp_path / "base")
+    model.name_or_path = str(tmp_path / "base")
+    adapted = tiny_adapter(model, tmp_path / "adapter")
+    found = ptec.LanguageModel(tmp_path / "adapter").generate("Hi", max_tokens=8, stop_tokens=[])
+    assert found.tokens == greedy(adapted, tokenizer.encode("Hi").ids, 8)
