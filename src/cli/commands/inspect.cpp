@@ -1,6 +1,7 @@
 #include "api/inspect.h"
 
 #include "cli/flags.h"
+#include "cli/text.h"
 
 namespace ptec::cli {
 namespace {
@@ -13,7 +14,7 @@ Status inspect_command(Call& call) {
   call.add("--graph", "Print the whole graph too", graph);
   add_load_flags(call, options);
   call.parse();
-  call.console.show(inspect(model, graph, options));
+  call.console.show(inspect(Text(call).fetch(model), graph, options));
   return done;
 }
 

@@ -4,6 +4,7 @@
 #include "api/model.h"
 #include "base/file.h"
 #include "cli/flags.h"
+#include "cli/text.h"
 
 namespace ptec::cli {
 namespace {
@@ -23,6 +24,7 @@ Status run_command(Call& call) {
   call.parse();
 
   finish_quantization(call, options);
+  path = Text(call).fetch(path);
   const size_t count = std::max<size_t>(files.size(), 1);
   const auto output_of = [&](size_t k) { return folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k); };
   InputFiles read = model_files(path, options.load.weights);

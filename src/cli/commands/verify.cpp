@@ -1,6 +1,7 @@
 #include "api/verify.h"
 
 #include "cli/flags.h"
+#include "cli/text.h"
 
 namespace ptec::cli {
 namespace {
@@ -20,6 +21,7 @@ Status verify_command(Call& call) {
   add_load_flags(call, options.load);
   call.parse();
 
+  model = Text(call).fetch(model);
   for (const std::string& file : files) options.inputs.push_back(read_arrays(file));
   const Verification result = verify(model, program, options);
   call.console.show(result);
