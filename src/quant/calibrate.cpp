@@ -96,6 +96,13 @@ bool is_layer(const Node& node) {
          !holds_angles(node.output());
 }
 
+std::vector<const Node*> weighing_layers(const Graph& graph) {
+  std::vector<const Node*> layers;
+  for (const Node* node : graph.nodes())
+    if (is_layer(*node) && !node->as<Take>()) layers.push_back(node);
+  return layers;
+}
+
 int64_t input_axis(const Node& layer) {
   return layer.as<Conv>() ? layer.as<Conv>()->window.channel_axis() : layer.input().rank() - 1;
 }
@@ -104,8 +111,9 @@ void bind(Session& session, const Graph& graph, const Tensors& inputs) {
   session.sizes = bind_sizes(types_of(graph.inputs()), inputs, std::vector<std::string>(inputs.size()));
 }
 
-Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) {
-  Statistics all{graph_hash(graph), samples.count};
+Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
+                     const std::function<void(Value, std::span<const float>)>& watch) {
+  Statistics all{samples.count};
   const std::vector<uint32_t> place = places(graph);
   const auto record = [&](const Node& layer, const Tensor& data, std::optional<Tensor>& products) {
     Channels& channels = all.channels[place[layer.output().id()]];
@@ -120,7 +128,9 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted) 
   const auto observe = [&](Value x, const Tensor& data) {
     allow_interrupt();
     if (x.dtype() != DType::f32 || data.count() == 0) return;
-    if (wanted.histograms) all.histograms[place[x.id()]].add({data.data<float>(), static_cast<size_t>(data.count())});
+    const std::span<const float> elements(data.data<float>(), data.count());
+    if (wanted.histograms) all.histograms[place[x.id()]].add(elements);
+    if (watch) watch(x, elements);
     std::optional<Tensor> products, head_products;
     for (const Use& use : x.uses())
       if (use.input == 0 && is_layer(*use.node) && use.node != head.layer) record(*use.node, data, products);

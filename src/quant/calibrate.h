@@ -19,6 +19,8 @@ struct Samples {
 // Whether the node is a convolution, linear layer or table lookup with constant f32 weights; and those weights.
 bool is_layer(const Node& node);
 Value weight_of(const Node& layer);
+// The convolutions and linear layers among those, in order. Calibration keeps the Channels of each one's input.
+std::vector<const Node*> weighing_layers(const Graph& graph);
 // The axis of a convolution's or linear layer's input that its weights run along.
 int64_t input_axis(const Node& layer);
 
@@ -27,7 +29,9 @@ struct Wanted {
   // For a head that is given only the last position of each call: all of them stand for what it may be given.
   bool every_position = false;
 };
-Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted);
+// `watch`, if given, is shown the elements of each f32 value that has any.
+Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
+                     const std::function<void(Value, std::span<const float>)>& watch = {});
 
 // The graph's outputs for each of the first `count` samples.
 std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, size_t count);

@@ -11,16 +11,9 @@
 namespace ptec {
 namespace {
 
-// Sign, exponent and five bits of mantissa: bins are 3% wide at most.
-constexpr int dropped_bits = 18;
-constexpr uint32_t bins = 1U << (32 - dropped_bits);
 constexpr double percentile_tail = 1e-5;
-constexpr std::string_view magic = "ptecstat";
-constexpr uint32_t version = 1;
 
-uint32_t bin_of(float x) { return std::bit_cast<uint32_t>(x) >> dropped_bits; }
-// The end of a bin that is nearer to zero.
-float start_of(uint32_t bin) { return std::bit_cast<float>(bin << dropped_bits); }
+uint32_t bin_of(float x) { return std::bit_cast<uint32_t>(x) >> Histogram::dropped_bits; }
 
 using Points = std::vector<std::pair<double, double>>;  // Value and count, by value.
 
@@ -34,38 +27,9 @@ double squared_error(const Points& points, Range range, int levels) {
   return total;
 }
 
-// The file is a header, then each map as a count and its entries, then a hash of all that. Lists are led by their
-// length, and a histogram's counts are (bin, count) pairs.
-struct Writer {
-  template <class T>
-  void operator()(const T& number) {
-    text.append(reinterpret_cast<const char*>(&number), sizeof(T));
-  }
-  template <class T>
-  void operator()(const std::vector<T>& list) {
-    (*this)(uint64_t{list.size()});
-    for (const T& item : list) (*this)(item);
-  }
-  std::string text;
-};
-
-struct Reader {
-  template <class T>
-  T next() {
-    at += sizeof(T);
-    return file.read<T>(at - sizeof(T));
-  }
-  template <class T>
-  std::vector<T> list() {
-    std::vector<T> items;
-    for (auto left = next<uint64_t>(); left > 0; --left) items.push_back(next<T>());
-    return items;
-  }
-  const Bytes& file;
-  uint64_t at;
-};
-
 }  // namespace
+
+float Histogram::start_of(uint32_t bin) { return std::bit_cast<float>(bin << dropped_bits); }
 
 void Histogram::add(std::span<const float> values) {
   counts.resize(bins);
@@ -167,61 +131,13 @@ void Channels::add(const Tensor& x, int64_t axis) {
   }
 }
 
-void Statistics::write(OutputFile& file) const {
-  Writer out{std::string(magic)};
-  out(version);
-  for (const uint64_t number : {graph_hash, samples, uint64_t{histograms.size()}}) out(number);
-  for (const auto& [place, histogram] : histograms) {
-    std::vector<uint64_t> pairs;
-    for (uint64_t bin = 0; bin < histogram.counts.size(); ++bin)
-      if (histogram.counts[bin] != 0) pairs.insert(pairs.end(), {bin, histogram.counts[bin]});
-    out(place), out(histogram.extremes), out(pairs);
-  }
-  out(uint64_t{channels.size()});
-  for (const auto& [place, each] : channels)
-    out(place), out(each.count), out(each.low), out(each.high), out(each.sums), out(each.products);
-  out(hash_bytes(bytes_of(out.text)));
-  file.write_at(0, bytes_of(out.text));
-}
-
-Statistics Statistics::read(const Bytes& file, const Graph& graph) {
-  const auto refusal = [](std::string_view why) {
-    return Error("{}", why).help("calibrate again, with --calibrate and --save-statistics");
-  };
-  if (!file.text().starts_with(magic) || file.size() < magic.size() + 12)
-    throw refusal("it is not a file of ptec's statistics");
-  Reader in{file, magic.size()};
-  if (const auto found = in.next<uint32_t>(); found != version)
-    throw refusal(fmt::format("it is of version {}, which a newer ptec wrote", found));
-  if (hash_bytes(file.span().first(file.size() - 8)) != file.read<uint64_t>(file.size() - 8))
-    throw refusal("it is damaged");
-  Statistics all{in.next<uint64_t>(), in.next<uint64_t>()};
-  if (all.graph_hash != ptec::graph_hash(graph)) throw refusal("it was recorded on another model, or with other sizes");
-  // A few bytes make a whole histogram, so there must be no more of them than the graph has values.
-  const auto next_place = [&](const auto& earlier) {
-    const auto place = in.next<uint32_t>();
-    if (place >= graph.value_limit() || earlier.contains(place)) throw refusal("it is damaged");
-    return place;
-  };
-  const auto is_sound = [](Range range) {
-    return range.low <= 0 && range.high >= 0 && std::isfinite(range.low + range.high);
-  };
-  for (auto left = in.next<uint64_t>(); left > 0; --left) {
-    Histogram& histogram = all.histograms[next_place(all.histograms)];
-    histogram = {in.next<Range>(), std::vector<uint64_t>(bins)};
-    const std::vector<uint64_t> pairs = in.list<uint64_t>();
-    if (!is_sound(histogram.extremes)) throw refusal("it is damaged");
-    for (size_t k = 0; k + 1 < pairs.size(); k += 2) histogram.counts[pairs[k] % bins] = pairs[k + 1];
-  }
-  for (auto left = in.next<uint64_t>(); left > 0; --left) {
-    Channels& each = all.channels[next_place(all.channels)];
-    each = {in.next<uint64_t>(), in.list<float>(), in.list<float>(), in.list<double>(), in.list<float>()};
-    const size_t size = each.sums.size();
-    if (each.low.size() != size || each.high.size() != size ||
-        (!each.products.empty() && each.products.size() != size * Channels::block))
-      throw refusal("it is damaged");
-  }
-  return all;
+Histogram Statistics::histogram(uint32_t place, Value x) const {
+  if (missing.contains(place))
+    throw Error("the saved statistics have no range for a result of {}", x.producer().origin())
+        .note("they were recorded on another form of the graph, which did not have that value")
+        .help("add --calibrate with some samples to fill the gap, or leave that layer out with --keep-float");
+  const auto found = histograms.find(place);
+  return found == histograms.end() ? Histogram() : found->second;
 }
 
 std::vector<uint32_t> places(const Graph& graph) {
@@ -231,6 +147,13 @@ std::vector<uint32_t> places(const Graph& graph) {
   for (const Node* node : graph.nodes())
     for (const Value x : node->outputs()) numbers[x.id()] = next++;
   return numbers;
+}
+
+Values calibrated_values(const Graph& graph) {
+  Values values = graph.inputs();
+  for (const Node* node : graph.nodes()) values.insert(values.end(), node->outputs().begin(), node->outputs().end());
+  std::erase_if(values, [](Value x) { return x.dtype() != DType::f32 || x.constant() || x.type().count() == 0; });
+  return values;
 }
 
 uint64_t graph_hash(const Graph& graph) { return hash_bytes(bytes_of(print(graph))); }

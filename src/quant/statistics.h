@@ -2,8 +2,8 @@
 #pragma once
 
 #include <map>
+#include <set>
 
-#include "base/file.h"
 #include "quant/rules.h"
 
 namespace ptec {
@@ -12,6 +12,12 @@ enum class RangeMethod : uint8_t { min_max, percentile, least_error };
 
 // Counts by the top bits of each float, so it needs no range in advance and samples may come in any order.
 struct Histogram {
+  // Sign, exponent and five bits of mantissa: bins are 3% wide at most.
+  static constexpr int dropped_bits = 18;
+  static constexpr uint32_t bins = 1U << (32 - dropped_bits);
+  // The end of a bin that is nearer to zero.
+  static float start_of(uint32_t bin);
+
   void add(std::span<const float> values);
   void add(const Histogram& other);
   // The range for `levels` evenly spaced levels.
@@ -39,19 +45,21 @@ struct Channels {
 };
 
 struct Statistics {
-  // Refuses a damaged file, or one that was recorded on another graph.
-  static Statistics read(const Bytes& file, const Graph& graph);
-  void write(OutputFile& file) const;
+  // Of `x`, which is at that place. Refuses one that is missing.
+  Histogram histogram(uint32_t place, Value x) const;
 
-  uint64_t graph_hash = 0, samples = 0;
+  uint64_t samples = 0;
   // By the value's place in the graph; see places().
   std::map<uint32_t, Histogram> histograms;
   std::map<uint32_t, Channels> channels;  // By the place of the layer's result.
   std::vector<Tensors> outputs;           // Of the first few samples, to measure against. They are not saved.
+  std::set<uint32_t> missing;  // The values for which a file from another form of the graph had no histogram.
 };
 
 // For each value's id, its number in the graph's text form.
 std::vector<uint32_t> places(const Graph& graph);
+// Those that calibration keeps a histogram of, in that order.
+Values calibrated_values(const Graph& graph);
 // Of the structure and the weights, but not the names.
 uint64_t graph_hash(const Graph& graph);
 

@@ -17,6 +17,7 @@
 #include "ops/control.h"
 #include "passes/passes.h"
 #include "quant/quantizer.h"
+#include "quant/statistics_file.h"
 
 namespace ptec::fuzz {
 namespace {
@@ -176,14 +177,21 @@ void quantize_with(const Bytes& statistics) {
     const uint64_t hash = hash_bytes(statistics.span().first(file.size() - 8));
     std::memcpy(&file[file.size() - 8], &hash, 8);
   }
-  const Statistics read = Statistics::read(Bytes::copy_of(bytes_of(file)), calibrated_graph());
+  const SavedStatistics saved = SavedStatistics::read(Bytes::copy_of(bytes_of(file)), calibrated_graph());
+  // With any other graph hash, the entries are matched: by the probe, or on one more flipped bit as in version 1.
+  SavedStatistics either = saved;
+  if (saved.weights_hash % 2 == 1) either.version = 1;
+  const Statistics read = restore(either, {calibrated_graph()}, [&] { return saved.weights_hash; }).statistics;
   quantize(calibrated_graph(), read, {}, xnnpack::encoding_rules, {read.samples % 2 ? "int8" : "8da4w"});
 }
 
 Bytes recorded_statistics() {
   const Samples samples{1, [](size_t) { return Tensors{small_numbers(DType::f32, {1, 3, 3, 2})}; }};
   OutputFile file(std::filesystem::temp_directory_path() / "statistics");
-  calibrate(calibrated_graph(), samples, {true, true}).write(file);
+  SavedStatistics saved{.graph_hash = graph_hash(calibrated_graph()),
+                        .statistics = calibrate(calibrated_graph(), samples, {true, true})};
+  saved.fingerprints = take_fingerprints({calibrated_graph()}, samples.load(0), saved.statistics);
+  saved.write(file);
   return Bytes::copy_of(file.contents().span());
 }
 

@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "api/compiling/samples.h"
+#include "api/compiling/saved_statistics.h"
 #include "api/loading/decoder.h"
 #include "api/results.h"
 #include "base/stopwatch.h"
-#include "formats/sniff.h"
 #include "passes/masks.h"
 #include "passes/passes.h"
 #include "quant/quantizer.h"
@@ -57,9 +57,10 @@ QuantizeChoices quantize_choices() {
   return choices;
 }
 
-QuantizationReport quantize_method(Method& method, const std::vector<std::string>& sample_paths,
-                                   const CompileOptions& options, const Targets& targets, OutputFile* statistics_file,
-                                   bool one_of_several_sizes, Measuring measuring, const Samples* made) {
+QuantizationReport quantize_method(Method& method, const std::string& model_path,
+                                   const std::vector<std::string>& sample_paths, const CompileOptions& options,
+                                   const Targets& targets, OutputFile* statistics_file, bool one_of_several_sizes,
+                                   Measuring measuring, const Samples* made) {
   const QuantizeOptions& given = options.quantize;
   const EncodingRules* rules = targets.chosen().encodings;
   if (!rules)
@@ -71,7 +72,7 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
   samples.progress = options.progress;
   const Graph& graph = *method.graph;
-  optimize(*method.graph);
+  optimize(*method.graph, {.skip = options.debug.skip});
   if (rules->throughout) separate_masks(*method.graph);
   const auto is_half_weight = [](const Node* node) {
     return node->as<Constant>() && node->output().rank() > 1 && is_half(node->output().dtype());
@@ -96,22 +97,18 @@ QuantizationReport quantize_method(Method& method, const std::vector<std::string
   const bool calibrates = !can_do_without || (has_example && !method.torch_version.empty() && given.scheme != "8da4w");
   const Stopwatch watch;
   Statistics statistics;
-  if (!given.statistics.empty()) {
-    const Bytes saved = map_file(given.statistics);
-    statistics = within(given.statistics, [&] {
-      if (sniff(saved) != FileKind::unknown)
-        throw wrong_kind(saved, "a file of ptec's statistics", "write one with --calibrate and --save-statistics");
-      return Statistics::read(saved, graph);
-    });
-  } else if (calibrates) {
+  StatisticsUse saved{model_path, {graph, method.example_inputs, wanted.every_position}, samples};
+  if (!given.statistics.empty())
+    statistics = saved.load(given.statistics, !sample_paths.empty());
+  else if (calibrates)
     statistics = calibrate(graph, samples, wanted);
-  }
-  if (statistics_file) statistics.write(*statistics_file);
+  if (statistics_file) saved.save(statistics, *statistics_file);
   const double calibrating = watch.seconds();
   const QuantizerResult result = quantize(graph, statistics, samples, *rules, quantizer);
 
   QuantizationReport report{given.scheme, statistics.samples, result.measured_samples,
                             calibrating + result.measuring_seconds};
+  report.warnings = saved.warnings;
   const std::vector<const Port*> ports = tensor_ports(method.outputs);
   for (size_t k = 0; k < result.output_snr.size(); ++k)
     report.outputs.push_back({ports[k]->name, result.output_snr[k]});
