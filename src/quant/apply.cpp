@@ -68,10 +68,7 @@ const std::vector<float>& Applier::divisors(Value x) {
 }
 
 Histogram Applier::seen(Value x) {
-  if (!x.constant()) {
-    const auto found = statistics_.histograms.find(places_[x.id()]);
-    return found == statistics_.histograms.end() ? Histogram() : found->second;
-  }
+  if (!x.constant()) return statistics_.histogram(places_[x.id()], x);
   if (const auto found = large_constants_.find(x.id()); found != large_constants_.end()) return found->second;
   const Tensor data = x.constant()->load();
   Histogram histogram;

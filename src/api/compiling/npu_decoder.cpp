@@ -135,15 +135,16 @@ class Calls {
   std::vector<Call> calls_;
 };
 
-QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, const std::vector<std::string>& paths,
-                                  const CompileOptions& options, const Targets& targets, OutputFile* statistics) {
+QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, const std::string& model_path,
+                                  const std::vector<std::string>& paths, const CompileOptions& options,
+                                  const Targets& targets, OutputFile* statistics) {
   Calls calls(split, decoder, sample_files(paths));
   legalize_stack(*split.stack.graph, *targets.chosen().draft, {{split.length, decoder.chunk}});
   calls.fill(options);
   const Samples samples{
       .count = calls.size(), .load = [&](size_t k) { return calls.inputs(k); }, .measured = measured_calls};
-  QuantizationReport cost =
-      quantize_method(split.stack, paths, options, targets, statistics, false, Measuring::where_cheap, &samples);
+  QuantizationReport cost = quantize_method(split.stack, model_path, paths, options, targets, statistics, false,
+                                            Measuring::where_cheap, &samples);
   // One line for the worst of the caches says enough.
   const double worst = std::ranges::min(std::span(cost.outputs).subspan(1), {}, &QuantizationReport::Output::snr).snr;
   cost.outputs = {cost.outputs[0], {"caches", worst}};
@@ -197,7 +198,7 @@ NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vect
   SplitDecoder split = split_decoder(method, decoder);
   NpuDecoder made;
   if (quantizes(options.quantize))
-    made.cost = quantize_stack(split, decoder, sample_paths, options, targets, statistics);
+    made.cost = quantize_stack(split, decoder, source.path, sample_paths, options, targets, statistics);
   for (const int64_t length : {decoder.chunk, int64_t{1}})
     prepare(made.methods.emplace_back(join_decoder(split, length, options.load.all_logits)), options, targets);
   made.constants = host_metadata(made.methods[0], decoder, method.stop_tokens);

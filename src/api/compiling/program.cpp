@@ -100,8 +100,8 @@ struct Attempt {
     allow_interrupt();
     QuantizationReport cost;
     if (quantizes(options.quantize))
-      cost = quantize_method(method, samples_for(source, sources, options.quantize), options, targets, statistics,
-                             sources.size() > 1 && is_one_export(sources));
+      cost = quantize_method(method, source.path, samples_for(source, sources, options.quantize), options, targets,
+                             statistics, sources.size() > 1 && is_one_export(sources));
     add_lowered(method, source.method, cost).quantization = cost;
   }
 

@@ -27,7 +27,7 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
   within(path, [&] {
     prepare(method, options, targets);
     if (quantizes(options.quantize))
-      quantize_method(method, samples, options, targets, nullptr, false, Measuring::never);
+      quantize_method(method, path, samples, options, targets, nullptr, false, Measuring::never);
   });
   return method;
 }
