@@ -1,0 +1,74 @@
+"""What users stored with a release opens whole in every later one."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from harness import ROOT, ptec, run_on_engine, run_on_stock_runtime
+from stored_statistics import with_another_graph_hash
+
+RELEASE = ROOT / "tests/fixtures/released/3260eaa"
+MODEL, STATISTICS = RELEASE / "model.pt2", RELEASE / "int8.statistics"
+IMAGES = ROOT / "examples/digits/images.npz"
+CALL = [torch.from_numpy(array) for array in np.load(IMAGES).values()]
+
+
+def snr(program: Path) -> float:
+    exact, got = run_on_engine(MODEL, [CALL])[0][0], run_on_stock_runtime(program, [CALL])[0][0]
+    return 20 * torch.log10(exact.norm() / (got - exact).norm()).item()
+
+
+def compile_with(statistics: Path, program: Path, *flags: object, model: Path = MODEL, status: int = 0) -> str:
+    done = ptec("compile", model, "-o", program, "--quantize", "int8", "--statistics", statistics, *flags)
+    assert done.returncode == status, done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("name, least_snr", [("float.pte", 100), ("int8.pte", 30)])
+def test_programs_open(name: str, least_snr: float) -> None:
+    program = RELEASE / name
+    described = json.loads(ptec("inspect", program, "--json").stdout)
+    assert [entry["type"] for entry in described["inputs"]] == ["f32[360,1,8,8]"]
+    exact, got = (run_on_engine(path, [CALL])[0][0] for path in (MODEL, program))
+    assert 20 * torch.log10(exact.norm() / (got - exact).norm()) > least_snr
+    done = ptec("verify", MODEL, program, IMAGES)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_statistics_give_the_quality_that_they_gave(tmp_path: Path) -> None:
+    compile_with(STATISTICS, tmp_path / "m.pte")
+    assert snr(tmp_path / "m.pte") > snr(RELEASE / "int8.pte") - 0.1
+
+
+def test_statistics_outlast_their_graph_and_migrate(tmp_path: Path) -> None:
+    program, migrated = tmp_path / "m.pte", tmp_path / "migrated"
+    compile_with(STATISTICS, program)
+    expected = program.read_bytes()
+    orphan = with_another_graph_hash(STATISTICS, tmp_path / "orphan")
+    assert "matched by their order" in compile_with(orphan, program, "--save-statistics", migrated)
+    assert program.read_bytes() == expected
+    assert migrated.read_bytes()[8] == 2
+    assert compile_with(with_another_graph_hash(migrated, orphan), program) == ""
+    assert program.read_bytes() == expected
+
+
+def test_statistics_are_not_taken_for_values_that_they_lack(tmp_path: Path) -> None:
+    """Without this pass, each convolution's result is another: it comes before the batch norm."""
+    program, skip = tmp_path / "m.pte", ("--skip-pass", "fold-affine")
+    assert "have no range for a result of aten.conv2d" in compile_with(STATISTICS, program, *skip, status=1)
+    said = compile_with(STATISTICS, program, *skip, "--calibrate", ROOT / "examples/digits/calibration.npz")
+    assert "calibrated on the samples" in said and snr(program) > 25
+
+
+def test_statistics_are_refused_for_the_same_layers_with_other_weights(tmp_path: Path) -> None:
+    exported = torch.export.load(MODEL)
+    torch.manual_seed(0)
+    for weight in exported.state_dict.values():
+        if weight.dim() > 1:
+            weight.data += torch.randn_like(weight) * weight.std() / 2
+    torch.export.save(exported, tmp_path / "other.pt2")
+    said = compile_with(STATISTICS, tmp_path / "m.pte", model=tmp_path / "other.pt2", status=1)
+    assert "recorded on another model" in said
