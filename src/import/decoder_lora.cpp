@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/pages.h"
 #include "base/threads.h"
 #include "formats/checkpoint_adapter.h"
 
@@ -62,7 +63,10 @@ void apply_magnitudes(const Tensor& weight, const std::vector<float>& magnitudes
 Tensor merged_weight(const Tensor& base, const LoraUpdate& update, bool is_table) {
   constexpr int64_t rows_per_task = 256;
   const int64_t rows = base.size(0), columns = base.size(1);
-  const Tensor merged(DType::f32, base.sizes());
+  // On the heap, between the scales that quantizing keeps, each would leave a hole that the next does not fit.
+  const size_t size = base.count() * sizeof(float);
+  const std::shared_ptr<std::byte> memory = zeroed_pages(size);
+  const Tensor merged(DType::f32, base.sizes(), Bytes(memory, {memory.get(), size}));
   parallel_for(ceil_div(rows, rows_per_task), rows > rows_per_task ? available_cpus() : 1, [&](size_t task) {
     const int64_t first = static_cast<int64_t>(task) * rows_per_task;
     for (int64_t row = first; row < std::min(first + rows_per_task, rows); ++row) {

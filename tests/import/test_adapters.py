@@ -111,6 +111,13 @@ def test_a_resized_vocabulary(tmp_path: Path, config: dict[str, Any], settings: 
     assert mismatch(run_on_engine(tmp_path / "adapter", CALLS)[0][0], logits) is None
 
 
+def test_a_tie_that_is_kept_is_stored_once(tmp_path: Path) -> None:
+    adapt(tiny_checkpoint(tmp_path / "base", **TIED), tmp_path, **ADAPTERS["tie_kept"][2])
+    for name in ("base", "adapter"):
+        assert ptec("compile", tmp_path / name).returncode == 0
+    assert (tmp_path / "adapter.pte").stat().st_size == (tmp_path / "base.pte").stat().st_size
+
+
 def test_an_adapter_beside_its_base(original: Path, adapter: Path) -> None:
     shutil.copytree(original / "base", adapter, dirs_exist_ok=True)
     edit_settings(adapter, base_model_name_or_path="someone/absent")
