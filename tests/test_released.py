@@ -17,7 +17,9 @@ CALL = [torch.from_numpy(array) for array in np.load(IMAGES).values()]
 
 
 def snr(program: Path) -> float:
-    exact, got = run_on_engine(MODEL, [CALL])[0][0], run_on_stock_runtime(program, [CALL])[0][0]
+    """The release's own programs run on the engine: its int8 one is wrong on some stock runtimes."""
+    run = run_on_engine if program.parent == RELEASE else run_on_stock_runtime
+    exact, got = run_on_engine(MODEL, [CALL])[0][0], run(program, [CALL])[0][0]
     return 20 * torch.log10(exact.norm() / (got - exact).norm()).item()
 
 
@@ -32,8 +34,7 @@ def test_programs_open(name: str, least_snr: float) -> None:
     program = RELEASE / name
     described = json.loads(ptec("inspect", program, "--json").stdout)
     assert [entry["type"] for entry in described["inputs"]] == ["f32[360,1,8,8]"]
-    exact, got = (run_on_engine(path, [CALL])[0][0] for path in (MODEL, program))
-    assert 20 * torch.log10(exact.norm() / (got - exact).norm()) > least_snr
+    assert snr(program) > least_snr
     done = ptec("verify", MODEL, program, IMAGES)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -72,3 +73,10 @@ def test_statistics_are_refused_for_the_same_layers_with_other_weights(tmp_path:
     torch.export.save(exported, tmp_path / "other.pt2")
     said = compile_with(STATISTICS, tmp_path / "m.pte", model=tmp_path / "other.pt2", status=1)
     assert "recorded on another model" in said
+
+
+def test_statistics_of_version_2_outlast_their_graph(tmp_path: Path) -> None:
+    """The probe's noise, the fingerprints and the hash of the weights must stay what they were."""
+    saved = with_another_graph_hash(ROOT / "tests/fixtures/released/statistics_2/int8.statistics", tmp_path / "saved")
+    assert compile_with(saved, tmp_path / "m.pte") == ""
+    assert snr(tmp_path / "m.pte") > snr(RELEASE / "int8.pte") - 0.1

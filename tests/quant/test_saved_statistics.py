@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from checkpoints import tiny_checkpoint
-from harness import export_to, ptec
+from harness import Fn, export_to, ptec
 from stored_statistics import with_another_graph_hash
 
 
@@ -99,3 +99,13 @@ def test_a_decoder_keeps_its_statistics_across_contexts_and_logits(tmp_path: Pat
     with_another_graph_hash(saved, saved)
     assert compiled(model, *sizes, "--statistics", saved, scheme="8da4w") == (expected, "")
     assert compiled(model, "--all-logits", "--statistics", saved, scheme="8da4w")[1] == ""
+
+
+def test_a_model_that_refuses_noise_is_probed_with_its_example(tmp_path: Path) -> None:
+    def body(ids: torch.Tensor, words: nn.Module, kinds: nn.Module, head: nn.Module) -> torch.Tensor:
+        return head(words(ids[0]) + kinds(ids[1]))
+
+    net = Fn(body, words=nn.Embedding(100, 16), kinds=nn.Embedding(2, 16), head=nn.Linear(16, 8))
+    model, saved = export_to(tmp_path / "m.pt2", net, torch.tensor([[5, 99, 40], [0, 1, 1]])), tmp_path / "stats"
+    expected, _ = compiled(model, "--save-statistics", saved)
+    assert compiled(model, "--statistics", with_another_graph_hash(saved, saved)) == (expected, "")
