@@ -32,7 +32,8 @@ struct LoadOptions {
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
   std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
   bool qnn_any_version = false;
-  std::string on;  // What runs it: "ptec", which is the default, or "executorch" for the installed stock runtime.
+  std::string on;      // What runs it: "ptec", which is the default, or "executorch" for the installed stock runtime.
+  std::string python;  // The interpreter that has that runtime. Empty is PTEC_PYTHON, or else the environment's.
 };
 
 // For those who work on ptec, or who hunt a fault in it.
