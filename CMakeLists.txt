@@ -77,16 +77,20 @@ endforeach()
 string(CONFIGURE "${report_html}" page @ONLY)
 file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 
-# The Python that the command runs for text is one script inside it, so that any Python with the libraries will do.
-# It starts by dropping the current folder from the path, as a checkpoint's files must not be imported.
-set(server "import sys\nsys.path[:] = filter(None, sys.path)\n")
-foreach(name _errors _text _serve)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/ptec/${name}.py)
-  file(READ python/ptec/${name}.py part)
-  string(REGEX REPLACE "\nfrom \\._[^\n]*" "" part "${part}")
-  string(APPEND server "${part}")
-endforeach()
-file(CONFIGURE OUTPUT ${generated}/text_server.inc CONTENT "R\"python(@server@)python\"\n" @ONLY)
+# embed_python(OUT NAME...) joins those modules of the package into one script, as a string literal in <OUT.inc>, so that
+# any Python with the libraries will do. It starts by dropping the current folder from the path, as a model's files must
+# not be imported.
+function(embed_python out)
+  set(script "import sys\nsys.path[:] = filter(None, sys.path)\n")
+  foreach(name IN LISTS ARGN)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/ptec/${name}.py)
+    file(READ python/ptec/${name}.py part)
+    string(REGEX REPLACE "\nfrom \\._[^\n]*" "" part "${part}")
+    string(APPEND script "${part}")
+  endforeach()
+  file(CONFIGURE OUTPUT ${generated}/${out}.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+endfunction()
+embed_python(text_server _errors _channel _text _serve)
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)

@@ -1,24 +1,19 @@
-"""What the command asks of Python. It holds this file, with the two that it imports, and src/cli/text.cpp calls it.
+"""What the command asks of Python. It holds this file, with those that it imports, and src/cli/text.cpp calls it.
 
-A message is its length and its bytes. A request is a method's name, a zero byte and one argument. A reply is "ok" and
-the result, "error" and its message, remedy and notes, or "bug" and its message, with zero bytes between.
+A request is a method's name, a zero byte and one argument. A reply is "ok" and the result, "error" and its message,
+remedy and notes, or "bug" and its message, with zero bytes between.
 """
 
 import json
 import os
-import select
 import shutil
-import socket
-import struct
 import tempfile
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from ._channel import Channel
 from ._errors import Error
 from ._text import TextStream, Tokenizer, local, read_text, save_tokens
-
-CHANNEL = 3
 
 
 def listing(tokens: Sequence[int]) -> str:
@@ -92,22 +87,10 @@ class Server:
 
 def serve() -> None:
     server = Server()
-
-    # Ctrl-C ends the command at once, perhaps in the middle of a download.
-    def end_with_the_command() -> None:
-        hangup = select.poll()
-        hangup.register(CHANNEL, 0)
-        hangup.poll()
-        server.quit("")
-
-    threading.Thread(target=end_with_the_command, daemon=True).start()
     try:
-        channel = socket.socket(fileno=CHANNEL).makefile("rwb")
-        while size := channel.read(8):
-            request = channel.read(struct.unpack("Q", size)[0]).decode(errors="surrogateescape")
-            reply = "\0".join(server.reply(request)).encode(errors="surrogateescape")
-            channel.write(struct.pack("Q", len(reply)) + reply)
-            channel.flush()
+        channel = Channel(on_hangup=lambda: server.quit(""))
+        while True:
+            channel.send_fields(*server.reply(channel.receive().decode(errors="surrogateescape")))
     finally:
         server.quit("")
 

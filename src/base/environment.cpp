@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/file.h"
+
 namespace ptec {
 
 std::string environment_variable(const char* name) {
@@ -19,6 +21,21 @@ std::string executable_path() {
   std::string path(PATH_MAX, '\0');
   path.resize(std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0));
   return path;
+}
+
+std::string absolute_path(const std::string& path) {
+  std::string folder(PATH_MAX, '\0');
+  if (path.starts_with('/') || !getcwd(folder.data(), folder.size())) return path;
+  return folder.substr(0, folder.find('\0')) + '/' + path;
+}
+
+std::string find_python() {
+  if (std::string named = environment_variable("PTEC_PYTHON"); !named.empty()) return named;
+  const std::string command = executable_path(), beside = command.substr(0, command.rfind('/') + 1);
+  const std::string active = environment_variable("VIRTUAL_ENV");
+  if (file_exists(beside + "python3") && (active.empty() || file_exists(beside + "../pyvenv.cfg")))
+    return beside + "python3";
+  return active.empty() ? "python3" : active + "/bin/python3";
 }
 
 std::vector<std::string> glob_under(const std::string& folder, const std::string& pattern) {

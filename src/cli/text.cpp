@@ -16,16 +16,6 @@ constexpr const char* server_source =
 #include <text_server.inc>
     ;
 
-// That of the environment that the command is installed in, or else the active one's.
-std::string find_python() {
-  if (std::string named = environment_variable("PTEC_PYTHON"); !named.empty()) return named;
-  const std::string command = executable_path(), beside = command.substr(0, command.rfind('/') + 1);
-  const std::string active = environment_variable("VIRTUAL_ENV");
-  if (file_exists(beside + "python3") && (active.empty() || file_exists(beside + "../pyvenv.cfg")))
-    return beside + "python3";
-  return active.empty() ? "python3" : active + "/bin/python3";
-}
-
 bool holds_arrays(const std::string& path) {
   return path.ends_with(".npy") || path.ends_with(".npz") || path.ends_with(".safetensors");
 }
