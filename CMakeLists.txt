@@ -91,6 +91,7 @@ function(embed_python out)
   file(CONFIGURE OUTPUT ${generated}/${out}.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
 endfunction()
 embed_python(text_server _errors _channel _text _serve)
+embed_python(stock_server _channel _stock_runtime)
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)

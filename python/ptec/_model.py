@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from . import _arrays, _native
 from ._errors import Error
 from ._exports import batches_of, engine_options, saved, scratch_folder
 from ._options import EngineOptions, LoadOptions, StrPath, load_options
-from ._results import Benchmark, Description, Verification
+from ._results import Benchmark, Description, RanOn, Verification
 from ._signature import Signature
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A model on ptec's engine, from `load`. Call it as you would the module.
+    """A model from `load`. Call it as you would the module.
 
     State carries over from one call to the next. Calls from several threads take turns.
     """
@@ -35,6 +36,11 @@ class Model:
         """Another, which shares this one's weights, starts from the initial state, and can run at the same time."""
         return Model(self._native.instance(threads))
 
+    @property
+    def ran_on(self) -> RanOn:
+        """What runs it."""
+        return RanOn(**json.loads(self._native.ran_on()))
+
     def __repr__(self) -> str:
         return f"<ptec.Model that takes {str(self._signature)!r}>"
 
@@ -44,6 +50,7 @@ def load(model: StrPath | Any, *, threads: int = 0, **options: Unpack[LoadOption
 
     0 threads means every CPU; results do not depend on it.
     For a .pte, `method` chooses a method other than forward, and `weights` names its .ptd.
+    `on="executorch"` runs it on the installed stock runtime, in a process of its own. So do `verify` and `bench`.
     """
     with scratch_folder() as folder:
         return Model(_native.load(saved(model, folder / "model.pt2"), load_options(options), threads))
@@ -74,7 +81,7 @@ def verify(
     given = load_options(options)
     with scratch_folder() as folder:
         path = saved(model, folder / "model.pt2")
-        calls = [] if inputs is None else _calls(path, batches_of(inputs), given)
+        calls = [] if inputs is None else _calls(path, batches_of(inputs), given | {"on": "ptec"})
         if inputs is not None and not calls:
             raise Error("there are no inputs to verify on", remedy="give some; an iterator that has been used is empty")
         return Verification(*_native.verify(path, os.fspath(program), calls, given, min_snr, threads))

@@ -1,6 +1,7 @@
 """Keywords, in the forms that the binding reads."""
 
 import os
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, TypedDict
@@ -82,4 +83,5 @@ def load_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "weights": path_or_none(given.get("weights")),
         "qnn_libs": qnn_libraries(given.get("qnn_libs")),
         "qnn_any_version": bool(given.get("qnn_any_version")),
+        "python": os.environ.get("PTEC_PYTHON") or sys.executable,
     }

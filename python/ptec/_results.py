@@ -69,12 +69,23 @@ class Quantization(Record):
     warnings: list[str]
 
 
+class RanOn(Record):
+    """What ran a model."""
+
+    name: str  # "ptec" for its own engine, or "executorch".
+    release: str | None  # These two are ExecuTorch's.
+    weight_cache: bool | None
+    emulator: bool  # Whether a part ran on Qualcomm's emulator of the NPU.
+
+
 class Verification(Result):
     """How a program compares with its export. It is true if the program passed."""
 
     method: str
     passed: bool
     min_snr_db: float
+    ran_on: RanOn
+    weights: str  # "equal", "different", or "not_compared", for which a note gives the reason.
     calls: list[Record]
     departs: Layer | None  # The first layer that differs, in a program of ptec's that failed.
     notes: list[str]
@@ -198,8 +209,9 @@ class Quality(Result):
 
 
 class Benchmark(Result):
-    """How a model runs on ptec's engine."""
+    """How a model runs on this machine."""
 
+    ran_on: RanOn
     median_ms: float
     least_ms: float
     p90_ms: float

@@ -38,7 +38,25 @@ Steps summed(const std::vector<std::vector<StepTime>>& calls, int64_t count) {
   return steps;
 }
 
-void note_engine(const Executor& executor, Benchmark& result) {
+// The stock runtime times itself, so that neither Python's start nor the way to its process and back is counted.
+double seconds_in(const Runner& runner, const std::function<void()>& calls) {
+  const StockRuntime* stock = runner.stock();
+  const double before = stock ? stock->busy_seconds() : 0;
+  const Stopwatch watch;
+  calls();
+  return stock ? stock->busy_seconds() - before : watch.seconds();
+}
+
+void note_runner(const Runner& runner, Benchmark& result) {
+  result.ran_on = runner.ran_on();
+  if (StockRuntime* stock = runner.stock()) {
+    result.threads = stock->threads();
+    result.load_seconds = stock->load_seconds();
+    result.peak_bytes = stock->peak_bytes();
+    return;
+  }
+  const Executor& executor = runner.executor();
+  result.instruction_set = instruction_set();
   result.threads = executor.threads();
   result.weight_bytes = executor.weight_bytes();
   result.working_bytes = executor.working_bytes();
@@ -48,16 +66,12 @@ void note_engine(const Executor& executor, Benchmark& result) {
 void time_calls(Runner& runner, const Arrays& inputs, const BenchOptions& options, Benchmark& result) {
   const Stopwatch loading;
   const Tensors tensors = inputs.empty() ? stand_in_inputs(runner.method()) : graph_inputs(runner.method(), inputs);
-  const Executor& executor = runner.prepare(tensors).executor();
+  if (!runner.stock()) runner.prepare(tensors);
   result.load_seconds += loading.seconds();
-  const auto call = [&] {
-    const Stopwatch watch;
-    runner.run(tensors);
-    return watch.seconds();
-  };
+  const auto call = [&] { return seconds_in(runner, [&] { runner.run(tensors); }); };
   result.first_call_seconds = call();
   for (const Stopwatch all; result.calls.size() < 3 || all.seconds() < options.seconds;) result.calls.push_back(call());
-  note_engine(executor, result);
+  note_runner(runner, result);
   if (!options.profile) return;
   std::vector<std::vector<StepTime>> profile(std::min<size_t>(result.calls.size(), 20));
   for (std::vector<StepTime>& times : profile) runner.run(tensors, &times);
@@ -71,9 +85,8 @@ void time_phase(TokenRunner& runner, std::span<const int64_t> text, int64_t stri
     if (runner.keep_common(text.first(phase.depth + 1)) < phase.depth) runner.logits_after(text.first(phase.depth));
     double seconds = 0;
     for (int64_t fed = stride; fed <= tokens; fed += stride) {
-      const Stopwatch watch;
-      runner.logits_after(text.first(phase.depth + fed), profile);
-      seconds += result.calls.emplace_back(watch.seconds());
+      const auto feed = [&] { runner.logits_after(text.first(phase.depth + fed), profile); };
+      seconds += result.calls.emplace_back(seconds_in(runner.runner(), feed));
     }
     return seconds;
   };
@@ -83,7 +96,7 @@ void time_phase(TokenRunner& runner, std::span<const int64_t> text, int64_t stri
   for (const Stopwatch all; phase.runs.size() < 3 || all.seconds() < options.seconds;)
     phase.runs.push_back(run(phase.tokens, nullptr));
   std::ranges::sort(phase.runs);
-  note_engine(runner.executor(), result);
+  note_runner(runner.runner(), result);
   if (!options.profile) return;
   const size_t timed = result.calls.size();
   std::vector<std::vector<StepTime>> profile;
@@ -162,13 +175,15 @@ std::string phase_line(const Benchmark::Phase& phase) {
 }  // namespace
 
 Benchmark bench(const std::string& model, const Arrays& inputs, const BenchOptions& options) {
+  if (options.profile && wants_stock_runtime(options.load))
+    throw Error("only ptec's engine gives a profile").help("leave --profile and --trace out, or --on");
   const Stopwatch loading;
   const std::string& scheme = options.quantize.scheme;
   CompileOptions how{.load = options.load, .quantize = options.quantize};
   if (!scheme.empty()) how.backend = backend_for(scheme);
   OpenedModel opened = inputs.empty() || !scheme.empty() ? open_model(model, how, options.threads)
                                                          : OpenedModel{Runner(model, options.load, options.threads)};
-  Benchmark result{instruction_set(), 0, loading.seconds()};
+  Benchmark result{.load_seconds = loading.seconds()};
   const bool counts_tokens = options.prompt || options.generate || options.depth != 0;
   if (counts_tokens && !inputs.empty())
     throw Error("a model is timed either on inputs or on a number of tokens").help("leave one of them out");
@@ -197,13 +212,18 @@ double Benchmark::percentile(double percent) const {
 std::string Benchmark::summary() const {
   std::string text;
   for (const Phase& phase : phases) text += phase_line(phase);
-  text += fmt::format(
-      "median    {:.3f} ms over {}, with {} on {}\nspread    least {:.3f}, 90% {:.3f}, 99% {:.3f}, most {:.3f}\n"
-      "start     {:.1f} ms to load, {:.1f} ms for the first call\nmemory    {} at the peak: {} of weights, {} to work "
-      "in\n",
-      percentile(50), counted(std::ssize(calls), "call"), instruction_set, counted(threads, "thread"), percentile(0),
-      percentile(90), percentile(99), percentile(100), load_seconds * 1000, first_call_seconds * 1000,
-      human_bytes(peak_bytes), human_bytes(weight_bytes), human_bytes(working_bytes));
+  const bool stock = ran_on.name != "ptec";
+  text += fmt::format("median    {:.3f} ms over {}, {}on {}\n", percentile(50), counted(std::ssize(calls), "call"),
+                      stock ? "" : fmt::format("with {} ", instruction_set), counted(threads, "thread"));
+  text += fmt::format("spread    least {:.3f}, 90% {:.3f}, 99% {:.3f}, most {:.3f}\n", percentile(0), percentile(90),
+                      percentile(99), percentile(100));
+  text += fmt::format("start     {:.1f} ms to load, {:.1f} ms for the first call\n", load_seconds * 1000,
+                      first_call_seconds * 1000);
+  text += fmt::format("memory    {} at the peak", human_bytes(peak_bytes));
+  text += stock
+              ? ", besides Python and the runtime's libraries\n"
+              : fmt::format(": {} of weights, {} to work in\n", human_bytes(weight_bytes), human_bytes(working_bytes));
+  text += fmt::format("ran on    {}\n", ran_on.text());
   if (steps.empty()) return text;
   text += fmt::format("peak      {:.1f} GFLOP/s in f32; Winograd and integer layers can pass that\n",
                       peak_operations / 1e9);
@@ -224,11 +244,12 @@ std::string Benchmark::json() const {
         json_list(p.steps, step));
   return fmt::format(
       R"({{"median_ms": {}, "least_ms": {}, "p90_ms": {}, "p99_ms": {}, "most_ms": {}, "calls": {}, "threads": {}, "instruction_set": "{}", )"
-      R"("load_ms": {}, "first_call_ms": {}, "weight_bytes": {}, "working_bytes": {}, "peak_bytes": {}, "peak_gflops": {}, "profile": {}{}}})"
+      R"("load_ms": {}, "first_call_ms": {}, "weight_bytes": {}, "working_bytes": {}, "peak_bytes": {}, "peak_gflops": {}, )"
+      R"("ran_on": {}, "profile": {}{}}})"
       "\n",
       percentile(50), percentile(0), percentile(90), percentile(99), percentile(100), calls.size(), threads,
       instruction_set, load_seconds * 1000, first_call_seconds * 1000, weight_bytes, working_bytes, peak_bytes,
-      peak_operations / 1e9, json_list(steps, step), by_phase);
+      peak_operations / 1e9, ran_on.json(), json_list(steps, step), by_phase);
 }
 
 std::string Benchmark::trace() const {

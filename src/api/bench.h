@@ -16,7 +16,7 @@ struct BenchOptions {
   int64_t depth = 0;
 };
 
-// How a model runs on ptec's engine.
+// How a model runs on this machine. Of the stock runtime there is no profile, instruction set, or memory but the peak.
 struct Benchmark {
   // The mean over the profiled calls. The elementwise ops that follow a layer are part of its step.
   struct Step {
@@ -37,11 +37,13 @@ struct Benchmark {
   std::string instruction_set;
   int threads = 0;
   double load_seconds = 0, first_call_seconds = 0;
-  std::vector<double> calls;                                     // In seconds, quickest first.
-  uint64_t weight_bytes = 0, working_bytes = 0, peak_bytes = 0;  // The last is the whole process's.
+  std::vector<double> calls;  // In seconds, quickest first.
+  uint64_t weight_bytes = 0, working_bytes = 0;
+  uint64_t peak_bytes = 0;  // Of the whole process, or what the program adds to the stock runtime's.
   std::vector<Step> steps;
   double peak_operations = 0;  // A second, as measured on these threads. Only with a profile.
   std::vector<Phase> phases;   // If there are any, `calls` and `steps` are those of the last.
+  RanOn ran_on;
 
   // Of the calls, in milliseconds.
   double percentile(double percent) const;

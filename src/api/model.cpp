@@ -49,4 +49,19 @@ Signature Model::signature() const {
   return {ports(method.inputs), ports(method.outputs), method.in_spec, method.out_spec};
 }
 
+RanOn Model::ran_on() const { return instance_->runner.ran_on(); }
+
+std::string RanOn::text() const {
+  const char* npu = emulator ? ", and Qualcomm's emulator of the NPU" : "";
+  if (name == "ptec") return fmt::format("ptec's engine{}", npu);
+  return fmt::format("ExecuTorch {} with XNNPACK's weight cache {}{}", printable(release), weight_cache ? "on" : "off",
+                     npu);
+}
+
+std::string RanOn::json() const {
+  const bool stock = name != "ptec";
+  return fmt::format(R"({{"name": {}, "release": {}, "weight_cache": {}, "emulator": {}}})", json_string(name),
+                     stock ? json_string(release) : "null", stock ? fmt::format("{}", weight_cache) : "null", emulator);
+}
+
 }  // namespace ptec

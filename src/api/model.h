@@ -40,7 +40,8 @@ struct Signature {
   std::string in_spec, out_spec;  // How they nest, in PyTorch's pytree form. A .pte need not have them.
 };
 
-// An export or a .pte, loaded on ptec's own engine. State carries over from one call to the next.
+// An export or a .pte, loaded on ptec's own engine or where LoadOptions::on says. State carries over from one call to
+// the next.
 class Model {
  public:
   // 0 threads means every CPU. The results do not depend on it.
@@ -48,7 +49,7 @@ class Model {
   // The model as compile() would quantize it. The engine rounds where the program does.
   static Model quantized(const std::string& path, const CompileOptions& options, int threads = 0);
   // Another instance, which shares this one's packed weights and starts from the initial state. An instance serves one
-  // caller at a time, and different ones may run at once.
+  // caller at a time, and different ones may run at once. On the stock runtime, each has its own process and weights.
   Model instance(int threads = 0) const;
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
@@ -60,6 +61,7 @@ class Model {
   // Those stored in the export. Refuses if there are none.
   Arrays example_inputs() const;
   Signature signature() const;
+  RanOn ran_on() const;
 
  private:
   struct Instance;

@@ -32,6 +32,17 @@ struct QuantizationReport {
   std::vector<std::string> warnings;
 };
 
+// What ran a model.
+struct RanOn {
+  std::string name = "ptec";  // Its own engine, or "executorch" for the stock runtime.
+  std::string release;        // Of ExecuTorch.
+  bool weight_cache = false;  // Whether XNNPACK's was on in ExecuTorch, as it is on phones.
+  bool emulator = false;      // Whether a part ran on Qualcomm's emulator of the NPU.
+
+  std::string text() const;
+  std::string json() const;
+};
+
 // How a program's method compares with the export that it was made from.
 struct Verification {
   struct Output {
@@ -40,7 +51,9 @@ struct Verification {
     double largest_error = 0;  // Of any element.
     std::string mismatch;      // Why they cannot be compared, such as another shape.
     bool passed = false;
+    int64_t differing = 0;  // How many integers or bools are not the export's. If it passed, they are near ties.
   };
+  enum class Weights : uint8_t { not_compared, equal, different };
   struct Call {
     std::string inputs;  // Their types and where they came from, in words.
     std::vector<Output> outputs;
@@ -48,6 +61,8 @@ struct Verification {
   std::string method;
   bool passed = false;
   double min_snr = 0;  // What a float output had to reach.
+  RanOn ran_on;
+  Weights weights = Weights::not_compared;  // If they were not, a note says why.
   std::vector<Call> calls;
   std::optional<Layer> departs;  // The first layer that differs, if the program failed and is ptec's own.
   std::vector<std::string> notes;
@@ -118,9 +133,9 @@ struct Report {
   std::string output, weights, backend;
   std::string oldest_runtime;  // The first ExecuTorch release that is known to run the program.
   std::vector<MethodReport> methods;
-  std::vector<std::string> kernels;  // Those that the runtime must have.
+  std::vector<std::string> kernels;       // Those that the runtime must have.
   std::vector<std::string> shared_state;  // The buffers for which the app must give every method the same memory.
-  std::vector<Layer> debug_handles;  // The layer for each handle in the runtime's logs, from 1.
+  std::vector<Layer> debug_handles;       // The layer for each handle in the runtime's logs, from 1.
   uint64_t file_bytes = 0, weights_bytes = 0;
   double seconds = 0;
 

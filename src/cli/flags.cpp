@@ -39,6 +39,12 @@ void add_threads(Call& call, int& threads) {
   call.add("--threads", "N", "The most to use; the default, 0, is one for each CPU", integer(threads, 0, 4096));
 }
 
+void add_on(Call& call, LoadOptions& options) {
+  call.add("--on", "RUNTIME", "What runs a program: ptec's engine, the default, or your Python's ExecuTorch",
+           options.on)
+      .one_of({"ptec", "executorch"});
+}
+
 void add_export_flags(Call& call, LoadOptions& options) {
   const auto take_bound = [&](const std::string& text) {
     const auto [name, sizes] = named_sizes(text, "tokens:1=256");

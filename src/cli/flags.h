@@ -14,6 +14,7 @@ Source source_of(const std::string& text);
 // The positional MODEL.pt2|.pte.
 void add_model(Call& call, std::string& path);
 void add_threads(Call& call, int& threads);
+void add_on(Call& call, LoadOptions& options);
 // How an export is read, but for --shape.
 void add_export_flags(Call& call, LoadOptions& options);
 // Those, --shape, and how a program is read.

@@ -96,6 +96,7 @@ LoadOptions load_options(const nb::dict& given) {
   read(given, "qnn_libs", options.qnn_libraries);
   read(given, "qnn_any_version", options.qnn_any_version);
   read(given, "on", options.on);
+  read(given, "python", options.python);
   return options;
 }
 

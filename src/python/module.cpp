@@ -62,6 +62,8 @@ nb::tuple signature(const SharedModel& shared) {
   return nb::make_tuple(ports(about.inputs), ports(about.outputs), text(about.in_spec), text(about.out_spec));
 }
 
+nb::str ran_on(const SharedModel& shared) { return text(shared.model->ran_on().json()); }
+
 Report compile_sources(nb::handle list, const std::string& output, const nb::dict& given) {
   const std::vector<Source> sources = sources_of(list);
   const CompileOptions options = compile_options(given);
@@ -153,7 +155,11 @@ void define(nb::module_& module) {
   // Objects that a program still holds as it exits are no leak.
   nb::set_leak_warnings(false);
   module.attr("version") = PTEC_VERSION;
-  nb::class_<SharedModel>(module, "Model").def("run", run).def("signature", signature).def("instance", instance);
+  nb::class_<SharedModel>(module, "Model")
+      .def("run", run)
+      .def("signature", signature)
+      .def("instance", instance)
+      .def("ran_on", ran_on);
   nb::class_<Report>(module, "Report")
       .def("json", report_text<&Report::json>)
       .def("summary", report_text<&Report::summary>)

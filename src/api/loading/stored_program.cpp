@@ -4,9 +4,11 @@
 
 #include "backends/qnn/emulator.h"
 #include "backends/qnn/qnn.h"
+#include "base/environment.h"
 #include "base/file.h"
 #include "formats/checkpoint.h"
 #include "formats/sniff.h"
+#include "formats/xnn.h"
 #include "import/pte/program.h"
 
 namespace ptec {
@@ -41,6 +43,57 @@ StoredProgram open(const std::string& path, const LoadOptions& options) {
   return within(path, [&] { return StoredProgram(file, weights, options); });
 }
 
+void require_keys(const pte::Program& program, const pte::Method& method) {
+  // This reads nothing, but refuses a kernel's constant that is in another file.
+  for (const pte::Value& value : method.values)
+    if (const auto* tensor = std::get_if<pte::Tensor>(&value); tensor && tensor->blob)
+      program.blobs[*tensor->blob].load();
+  for (const pte::Delegate& delegate : method.delegates) {
+    if (delegate.backend != "XnnpackBackend") continue;
+    const xnn::Graph graph = xnn::read(delegate.payload);
+    for (const xnn::Value& value : graph.values)
+      for (const std::optional<xnn::Data>& data : {value.constant, value.scales})
+        if (data && !data->key.empty() && !program.named.contains(data->key)) throw pte::missing_key(data->key);
+  }
+}
+
+// The runtime refuses a key that is in both files, so a .ptd that an earlier compile left beside it must stay out.
+bool needs_weights_beside(const std::string& path, const LoadOptions& options) {
+  if (!file_exists(weights_beside(path))) return false;
+  try {
+    StoredProgram(map_file(path), {}, options).require_weights();
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+std::optional<Literal> as_literal(const pte::Value& value) {
+  if (std::holds_alternative<pte::Null>(value)) return Literal();
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag;
+  if (const auto* integer = std::get_if<int64_t>(&value)) return *integer;
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  require(std::holds_alternative<pte::Tensor>(value), "one of its inputs or outputs is a list");
+  return std::nullopt;
+}
+
+// A complex number is a pair of real ones.
+Type real_type(const pte::Tensor& tensor) {
+  Type type{tensor.dtype, shape_of(tensor.sizes)};
+  if (!is_complex(type.dtype)) return type;
+  type.dtype = type.dtype == DType::c64 ? DType::f32 : DType::f64;
+  type.shape.emplace_back(2);
+  return type;
+}
+
+bool is_kernel_result(const pte::Method& method, int index) {
+  return std::ranges::any_of(method.instructions, [&](const pte::Instruction& instruction) {
+    const auto* call = std::get_if<pte::KernelCall>(&instruction);
+    return call && !call->args.empty() && call->args.back() == index;
+  });
+}
+
 }  // namespace
 
 std::string weights_beside(const std::string& path) {
@@ -51,13 +104,24 @@ bool is_program(const std::string& path) {
   return !checkpoint::is_checkpoint(path) && sniff(map_file(path)) == FileKind::pte;
 }
 
-StoredProgram::StoredProgram(const std::string& path, const LoadOptions& options)
-    : StoredProgram(open(path, options)) {}
+StoredProgram::StoredProgram(const std::string& path, const LoadOptions& options) : StoredProgram(open(path, options)) {
+  path_ = absolute_path(path);
+  if (!options.weights.empty())
+    weights_path_ = absolute_path(options.weights);
+  else if (needs_weights_beside(path, options))
+    weights_path_ = weights_beside(path_);
+}
 
 StoredProgram::StoredProgram(const Bytes& file, const Bytes& weights, const LoadOptions& options)
     : program_(std::make_shared<pte::Program>(pte::read(file, weights))),
       method_(&choose_method(*program_, options.method)),
       options_(options) {}
+
+bool StoredProgram::uses_npu() const {
+  return std::ranges::any_of(method_->delegates, [](const pte::Delegate& d) { return d.backend == qnn::backend_id; });
+}
+
+void StoredProgram::require_weights() const { require_keys(*program_, *method_); }
 
 std::vector<const pte::Tensor*> StoredProgram::inputs() const {
   std::vector<const pte::Tensor*> tensors;
@@ -69,7 +133,8 @@ std::vector<const pte::Tensor*> StoredProgram::inputs() const {
 Method StoredProgram::import(const std::vector<Shape>& shapes) const {
   return import_method(*program_, *method_, shapes, [&](const pte::Delegate& delegate, const DelegateArguments& call) {
     if (delegate.backend != qnn::backend_id)
-      throw Error("ptec has no such backend").help("run the program on an ExecuTorch runtime that has it");
+      throw Error("ptec has no such backend")
+          .help("run the program on an ExecuTorch runtime that has it, as --on executorch may");
     Values inputs;
     Types outputs;
     for (size_t k = 0; k < call.count; ++k)
@@ -77,6 +142,33 @@ Method StoredProgram::import(const std::vector<Shape>& shapes) const {
     return qnn::import_call(delegate, method_->name, call.graph, inputs, outputs, options_.qnn_libraries,
                             options_.qnn_any_version);
   });
+}
+
+Method StoredProgram::declaration() const {
+  const std::optional<pte::Notes>& notes = method_->notes;
+  Method declared{.in_spec = method_->in_spec, .out_spec = method_->out_spec};
+  std::map<int, int> places;  // Among the graph's inputs, by value.
+  for (const int index : method_->inputs) {
+    const size_t k = declared.inputs.size();
+    const pte::Value& value = method_->values[index];
+    declared.inputs.push_back({notes ? notes->inputs[k].name : fmt::format("arr_{}", k), as_literal(value)});
+    if (const auto* tensor = std::get_if<pte::Tensor>(&value)) {
+      places[index] = static_cast<int>(declared.graph->inputs().size());
+      declared.graph->add_input(real_type(*tensor));
+    }
+  }
+  for (const int index : method_->outputs) {
+    const size_t k = declared.outputs.size();
+    Port& port = declared.outputs.emplace_back(Port{notes ? notes->outputs[k].name : fmt::format("output_{}", k)});
+    const std::optional<Literal> stored = as_literal(method_->values[index]);
+    if (!is_kernel_result(*method_, index))
+      port.literal = stored;
+    else if (places.contains(index))
+      port.updates = places[index];
+    else
+      port.scalar = stored.has_value();
+  }
+  return declared;
 }
 
 }  // namespace ptec

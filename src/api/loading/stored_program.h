@@ -20,15 +20,25 @@ class StoredProgram {
 
   const pte::Program& program() const { return *program_; }
   const pte::Method& method() const { return *method_; }
+  const LoadOptions& options() const { return options_; }
+  // The absolute paths that it was read from, if it was. The second is empty unless it has weights apart.
+  const std::string& path() const { return path_; }
+  const std::string& weights_path() const { return weights_path_; }
+  bool uses_npu() const;
+  // Refuses a program that names a weight which is in neither file.
+  void require_weights() const;
   // Those of its inputs that are tensors.
   std::vector<const pte::Tensor*> inputs() const;
   // For inputs of these shapes, or of the largest.
   Method import(const std::vector<Shape>& shapes = {}) const;
+  // Only how it is called: the graph has its inputs, at their largest, and nothing else. It needs no kernel or backend.
+  Method declaration() const;
 
  private:
   std::shared_ptr<const pte::Program> program_;
   const pte::Method* method_;
   LoadOptions options_;
+  std::string path_, weights_path_;
 };
 
 }  // namespace ptec

@@ -8,14 +8,6 @@
 namespace ptec {
 namespace {
 
-// Nothing for None and for strings.
-std::optional<Tensor> number_of(const Literal& literal) {
-  if (const auto* flag = std::get_if<bool>(&literal)) return Tensor::of(DType::boolean, {}, Ints{*flag});
-  if (const auto* integer = std::get_if<int64_t>(&literal)) return Tensor::of(DType::i64, {}, Ints{*integer});
-  if (const auto* real = std::get_if<double>(&literal)) return Tensor::of(DType::f64, {}, std::vector{*real});
-  return std::nullopt;
-}
-
 // Floats may be rounded to a narrower float, but no other change of value is silent.
 Tensor converted(const Tensor& x, DType dtype, const std::string& name) {
   if (x.dtype() == dtype) return x;
@@ -72,6 +64,13 @@ std::vector<const Array*> match(const std::vector<Port>& ports, const Arrays& ar
 }
 
 }  // namespace
+
+std::optional<Tensor> number_of(const Literal& literal) {
+  if (const auto* flag = std::get_if<bool>(&literal)) return Tensor::of(DType::boolean, {}, Ints{*flag});
+  if (const auto* integer = std::get_if<int64_t>(&literal)) return Tensor::of(DType::i64, {}, Ints{*integer});
+  if (const auto* real = std::get_if<double>(&literal)) return Tensor::of(DType::f64, {}, std::vector{*real});
+  return std::nullopt;
+}
 
 Tensor tensor_of(const Array& array) {
   require(!is_complex(array.dtype), "the array {} is complex", array.name);

@@ -6,6 +6,8 @@
 
 namespace ptec {
 
+// Nothing for None and for strings.
+std::optional<Tensor> number_of(const Literal& literal);
 Tensor tensor_of(const Array& array);
 Array array_of(std::string name, const Tensor& tensor);
 

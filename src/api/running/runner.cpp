@@ -13,9 +13,25 @@ namespace {
 // Each has its own packed weights.
 constexpr size_t most_engines = 3;
 
+void require_engine(const std::string& path, const LoadOptions& options) {
+  if (wants_stock_runtime(options))
+    throw Error("{}: ExecuTorch runs only a program (.pte), as it was compiled", path)
+        .help("give it what ptec compile writes, with no --quantize here, or leave --on out");
+}
+
+// The graph shows whether it has state or is a decoder, but the stock runtime may have kernels that ptec lacks.
+Method imported_or_declared(const StoredProgram& program) {
+  try {
+    return program.import();
+  } catch (const Error&) {
+    return program.declaration();
+  }
+}
+
 }  // namespace
 
 Method load_quantized(const std::string& path, const CompileOptions& options) {
+  require_engine(path, options.load);
   Method method = load_method(path, options.load);
   std::vector<std::string> samples;
   for (const Source& source : options.quantize.samples) samples.push_back(source.path);
@@ -44,12 +60,16 @@ StoredProgram open_settled(const std::string& path, const LoadOptions& options) 
 
 Runner::Runner(const std::string& path, const LoadOptions& options, int threads) : threads_(threads) {
   if (!is_program(path)) {
+    require_engine(path, options);
     method_ = load_method(path, options);
     within(path, [&] { engines_.emplace_back(method_, threads); });
     return;
   }
   const StoredProgram program = open_settled(path, options);
-  within(path, [&] { start(program); });
+  within(path, [&] {
+    start(program);
+    if (stock_) stock_->load();
+  });
 }
 
 Runner::Runner(const Method& method, int threads) : method_(method), threads_(threads) {
@@ -58,17 +78,30 @@ Runner::Runner(const Method& method, int threads) : method_(method), threads_(th
 
 Runner::Runner(const StoredProgram& program, int threads) : threads_(threads) { start(program); }
 
-Runner::Runner(const Runner& other, int threads) : method_(other.method_), threads_(threads), varying_(other.varying_) {
+Runner::Runner(const Runner& other, int threads)
+    : method_(other.method_), threads_(threads), varying_(other.varying_), uses_npu_(other.uses_npu_) {
+  if (other.stock_) stock_ = std::make_unique<StockRuntime>(other.stock_->program(), threads);
   // The other's engines for a program that varies may be changing on another thread.
-  if (!varying_) engines_.emplace_back(other.engines_.front(), threads);
+  if (!stock_ && !varying_) engines_.emplace_back(other.engines_.front(), threads);
 }
 
 void Runner::start(const StoredProgram& program) {
+  uses_npu_ = program.uses_npu();
+  if (wants_stock_runtime(program.options())) {
+    stock_ = std::make_unique<StockRuntime>(program, threads_);
+    method_ = imported_or_declared(program);
+    return;
+  }
   method_ = program.import();
   if (std::ranges::any_of(program.inputs(), &pte::Tensor::dynamic))
     varying_ = program;
   else
     engines_.emplace_back(method_, threads_);
+}
+
+void Runner::clear_state() {
+  if (stock_) stock_->clear_state();
+  if (!engines_.empty()) engines_.front().state().clear();
 }
 
 Engine& Runner::prepare(const Tensors& inputs) {

@@ -4,6 +4,7 @@
 
 #include "api/compile.h"
 #include "api/loading/stored_program.h"
+#include "api/running/stock_runtime.h"
 #include "engine/engine.h"
 
 namespace ptec {
@@ -13,7 +14,8 @@ Method load_quantized(const std::string& path, const CompileOptions& options);
 // Refuses the options that only an export can follow.
 StoredProgram open_settled(const std::string& path, const LoadOptions& options);
 
-// One instance of an export or of a program. A program whose sizes vary gets an engine for each size that it meets.
+// One instance of an export or of a program. A program whose sizes vary gets an engine for each size that it meets,
+// unless its options put it on the stock runtime.
 class Runner {
  public:
   // Errors name the file.
@@ -23,13 +25,19 @@ class Runner {
   // Shares the other's packed weights, and starts from the initial state.
   Runner(const Runner& other, int threads);
 
-  // Of a program, at its largest sizes.
+  // Of a program, at its largest sizes. Of one that only the stock runtime can run, just its declaration.
   const Method& method() const { return method_; }
-  // The engine for these inputs, which now holds the state.
+  RanOn ran_on() const { return stock_ ? stock_->ran_on() : RanOn{.emulator = uses_npu_}; }
+  // Null on ptec's engine.
+  StockRuntime* stock() const { return stock_.get(); }
+  // The engine for these inputs, which now holds the state. This and executor() are not for the stock runtime.
   Engine& prepare(const Tensors& inputs);
+  // That of the last call.
+  const Executor& executor() const { return engines_.front().executor(); }
   Tensors run(const Tensors& inputs, std::vector<StepTime>* profile = nullptr) {
-    return prepare(inputs).run(inputs, profile);
+    return stock_ ? stock_->run(method_, inputs) : prepare(inputs).run(inputs, profile);
   }
+  void clear_state();
 
  private:
   void start(const StoredProgram& program);
@@ -38,6 +46,8 @@ class Runner {
   int threads_;
   std::optional<StoredProgram> varying_;
   std::list<Engine> engines_;  // The last to be used is first.
+  std::unique_ptr<StockRuntime> stock_;
+  bool uses_npu_ = false;
 };
 
 }  // namespace ptec

@@ -43,7 +43,8 @@ std::optional<Runner> for_all_lengths(const StoredProgram& program, int threads)
 
 OpenedModel open_program(const StoredProgram& program, int threads) {
   const bool varies = takes_varying_tokens(program.inputs());
-  std::optional<Runner> single = varies ? for_all_lengths(program, threads) : std::nullopt;
+  std::optional<Runner> single =
+      varies && !wants_stock_runtime(program.options()) ? for_all_lengths(program, threads) : std::nullopt;
   OpenedModel model{single ? std::move(*single) : Runner(program, threads), {}, stop_tokens_of(program.program())};
   if (varies && !single) optimize(*model.runner.method().graph);
   model.decoder = as_decoder(model.runner.method());
@@ -90,7 +91,7 @@ TokenRunner::TokenRunner(OpenedModel model)
 
 void TokenRunner::clear() {
   held_.clear();
-  if (engine_) engine_->state().clear();
+  runner_.clear_state();
 }
 
 int64_t TokenRunner::keep_common(std::span<const int64_t> text) {
@@ -117,10 +118,9 @@ std::span<const float> TokenRunner::logits_after(std::span<const int64_t> text,
     Ints tokens(text.begin() + start, text.begin() + end);
     tokens.resize(std::max(end - start, fewest_));
     const Tensors inputs = decoder_inputs(decoder_, tokens, {0, std::ssize(tokens), start});
-    engine_ = &runner_.prepare(inputs);
     logits_ = {};
     try {
-      logits_ = engine_->run(inputs, profile ? &profile->emplace_back() : nullptr)[0];
+      logits_ = runner_.run(inputs, profile ? &profile->emplace_back() : nullptr)[0];
     } catch (...) {
       clear();  // The cache may be half written.
       throw;

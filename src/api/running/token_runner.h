@@ -22,8 +22,7 @@ class TokenRunner {
 
   const Decoder& decoder() const { return decoder_; }
   const Ints& stop_tokens() const { return stop_tokens_; }
-  // That of the last call.
-  const Executor& executor() const { return engine_->executor(); }
+  const Runner& runner() const { return runner_; }
 
   // Forgets all but a beginning of `text`, short of its last token. Returns how many tokens are left.
   int64_t keep_common(std::span<const int64_t> text);
@@ -40,7 +39,6 @@ class TokenRunner {
   Ints stop_tokens_, held_;
   int64_t fewest_;  // Tokens in one call.
   bool rewinds_;    // Whether a position can be written again.
-  Engine* engine_ = nullptr;
   Tensor logits_;
 };
 

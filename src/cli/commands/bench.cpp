@@ -13,6 +13,7 @@ Status bench_command(Call& call) {
   BenchOptions options;
   add_model(call, model);
   call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file; the default is the export's example", inputs);
+  add_on(call, options.load);
   add_threads(call, options.threads);
   call.add("--seconds", "S", "How long to keep calling it; the default is 1", real(options.seconds, 0));
   call.add("--profile", "List the time by op and by module", options.profile);
@@ -51,10 +52,11 @@ Status bench_command(Call& call) {
 
 const Command bench_entry{4,
                           "bench",
-                          "Time an export or a program on ptec's own engine",
+                          "Time an export or a program on ptec's engine or on ExecuTorch",
                           bench_command,
                           {{"model.pt2 --threads 1", "Time it on one CPU"},
                            {"model.pte first.npz --profile", "Find the layers that take the time"},
+                           {"model.pte --on executorch", "Time it on the installed stock runtime"},
                            {"Llama-3.2-1B --quantize 8da4w", "Measure a language model's tokens per second"}}};
 
 }  // namespace

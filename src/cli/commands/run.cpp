@@ -18,6 +18,7 @@ Status run_command(Call& call) {
   call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file for each call; the default is the export's example",
            files);
   call.add("-o,--output", "DIR", "Write the outputs of call K to DIR/K.npz", folder);
+  add_on(call, options.load);
   add_threads(call, threads);
   add_load_flags(call, options.load);
   add_quantization(call, options.quantize);
@@ -34,6 +35,8 @@ Status run_command(Call& call) {
   options.backend = backend_for(options.quantize.scheme);
   Model model =
       options.quantize.scheme.empty() ? Model(path, options.load, threads) : Model::quantized(path, options, threads);
+  if (options.load.on == "executorch" && !call.console.quiet)
+    call.console.tell(fmt::format("running on {}\n", model.ran_on().text()));
   std::vector<std::string> calls;
   for (size_t k = 0; k < count; ++k) {
     const Arrays inputs = files.empty() ? model.example_inputs() : read_arrays(files[k]);
@@ -48,16 +51,18 @@ Status run_command(Call& call) {
     make_folder(folder);
     write_npz(saved, outputs);
   }
-  if (call.console.json) call.console.print(fmt::format("{{\"calls\": [{}]}}\n", join(calls)));
+  if (call.console.json)
+    call.console.print(fmt::format("{{\"calls\": [{}], \"ran_on\": {}}}\n", join(calls), model.ran_on().json()));
   return done;
 }
 
 const Command run_entry{3,
                         "run",
-                        "Run an export or a program on ptec's own engine",
+                        "Run an export or a program on ptec's engine or on ExecuTorch",
                         run_command,
                         {{"model.pt2", "Print the outputs for the export's own example"},
-                         {"model.pte first.npz second.npy -o results", "Make two calls, and keep their outputs"}}};
+                         {"model.pte first.npz second.npy -o results", "Make two calls, and keep their outputs"},
+                         {"model.pte first.npz --on executorch", "Use the installed stock runtime"}}};
 
 }  // namespace
 }  // namespace ptec::cli
