@@ -5,7 +5,7 @@
 namespace ptec {
 
 struct VerifyOptions {
-  LoadOptions load;  // As the program was compiled, and which of its methods is meant.
+  LoadOptions load;  // As the program was compiled, which of its methods is meant, and what is to run it.
   // One for each call, on one instance. With none, it takes the export's example and makes more: at other sizes if the
   // model is dynamic, and over several calls if it has state.
   std::vector<Arrays> inputs;

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import numpy as np
 import pytest
@@ -104,7 +105,9 @@ def test_executorchs_program_fails_if_it_drops_a_buffers_initial_value(tmp_path)
     model = Fn(lambda x, total: total.add_(x) * 2, total=torch.full((3,), 5.0))
     pt2 = export_to(tmp_path / "m.pt2", model, torch.randn(3))
     assert verify(pt2, compiled(pt2))["passed"]
-    assert not verify(pt2, lower_with_executorch(pt2))["passed"]
+    result = verify(pt2, lower_with_executorch(pt2))
+    assert not result["passed"]
+    assert "the weights were not compared: another compiler" in " ".join(result["notes"])
 
 
 def test_compile_writes_nothing_that_fails(tmp_path):
@@ -167,5 +170,22 @@ def test_a_changed_weight_that_no_input_reaches_is_found(tmp_path):
 def test_the_layer_is_found_by_its_results_alone(net, tmp_path, layer):
     changed = copy.deepcopy(net[0])
     getattr(changed, layer).weight.data *= -1
-    pte = compiled(export_to(tmp_path / "changed.pt2", changed, *INPUTS), "--dtype", "f16")
+    pte = compiled(export_to(tmp_path / "changed.pt2", changed, *INPUTS), "--quantize", "int8-weights")
     assert verify(net[1], pte)["departs"]["module"] == layer
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [(("--quantize", "int8-weights"), "quantized as int8-weights"), (("--skip-pass", "fold-affine"), "other options")],
+)
+def test_weights_in_another_form_pass_and_it_says_why_they_were_not_compared(net, flags, reason):
+    pte = compiled(net[1], *flags)
+    result = verify(net[1], pte)
+    assert (result["passed"], result["weights"]) == (True, "not_compared")
+    assert re.search(f"the weights were not compared: .*{reason}", ptec("verify", net[1], pte).stdout)
+
+
+@pytest.mark.parametrize("flags", [(), ("--dtype", "f16"), ("--backend", "portable")])
+def test_it_says_when_the_weights_were_compared(net, flags):
+    assert "the weights were not compared" in ptec("compile", net[1], *flags, "--verify").stdout
+    assert verify(net[1], net[1].with_suffix(".pte"))["weights"] == "equal"

@@ -30,10 +30,11 @@ class Comparison {
         options_(options),
         runner_(program, options.threads),
         executor_(*reference.graph, options.threads),
-        judge_(reference, program.method(), *runner_.method().graph, options.min_snr) {
+        judge_(reference, program.method(), *runner_.method().graph, options) {
     result_.method = program.method().name;
     result_.min_snr = judge_.mark;
     result_.passed = true;
+    result_.ran_on = runner_.ran_on();
     if (inputs().size() != program.inputs().size())
       throw Error("the model takes {}, and the program {}", counted(std::ssize(inputs()), "tensor"),
                   program.inputs().size())
@@ -45,6 +46,9 @@ class Comparison {
     if (options_.inputs.empty()) make_calls();
     if (any_node(*reference_.graph, [](const Node& node) { return node.op().info().name == "random"; }))
       result_.notes.emplace_back("the model draws random numbers, which differ from one runtime to another");
+    if (runner_.stock() && !result_.ran_on.weight_cache && !program_.method().delegates.empty())
+      result_.notes.emplace_back(
+          "phones have the weight cache on, but this release's Python binding cannot turn it on");
     result_.notes.insert(result_.notes.end(), judge_.notes.begin(), judge_.notes.end());
     return result_;
   }
@@ -172,19 +176,22 @@ class Comparison {
     std::map<std::string, Tensor> state;
     Tensors results;
     try {
-      state = runner_.prepare(given).state();
+      if (!runner_.stock()) state = runner_.prepare(given).state();
       results = runner_.run(given);
     } catch (const Error& error) {
       outputs.push_back(
           {"all", -INFINITY, 0,
            "the program does not run: " + error.message + (error.remedy.empty() ? "" : "; " + error.remedy)});
+      for (const std::string& fact : error.notes)
+        if (std::ranges::find(result_.notes, fact) == result_.notes.end()) result_.notes.push_back(fact);
       result_.passed = false;
       return true;
     }
     for (size_t k = 0; k < results.size(); ++k) results[k] = program_output(results[k], k);
-    outputs = judge_(output_arrays(runner_.method(), results), expected);
+    outputs = judge_(output_arrays(runner_.method(), results), expected, before);
     if (std::ranges::all_of(outputs, &Verification::Output::passed)) return true;
-    if (std::exchange(result_.passed, false) && program_.method().notes) locate(before, given, state);
+    if (std::exchange(result_.passed, false) && program_.method().notes && !runner_.stock())
+      locate(before, given, state);
     return true;
   }
 

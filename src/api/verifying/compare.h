@@ -12,7 +12,7 @@ Verification compare(const Method& reference, const StoredProgram& program, cons
 // A layer that a program names, with the source line that only the export has.
 Layer in_export(const Origin& layer, const Graph& reference);
 
-// One side of a call that went wrong.
+// One side of a call, with the state from before it.
 struct Replay {
   const Graph& graph;
   Tensors inputs;

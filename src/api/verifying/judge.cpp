@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "api/running/ports.h"
+#include "api/verifying/near_ties.h"
 #include "ops/quantize.h"
 #include "ops/scaling.h"
 
@@ -15,8 +15,8 @@ namespace {
 constexpr double float_mark = 80, half_mark = 25, quantized_mark = 10;
 // Of what was measured at compile time. Other inputs than the samples may be clipped.
 constexpr double quantized_share = 0.6;
-// From here on, a number that both sides have exactly is a mask's filling, which would drown every error beside it.
-constexpr double least_filling = 1e4;
+// Float outputs that measured this well, in dB, say nothing of the quantized layers behind the integers beside them.
+constexpr int untouched_snr = 60;
 
 bool rounds(const Node& node) {
   return node.as<Dequantize>() || node.as<DequantizeBy>() || node.as<RoundDynamic>() ||
@@ -66,8 +66,8 @@ Distance distance(std::span<const double> actual, std::span<const double> expect
   return {noise == 0 ? INFINITY : 10 * std::log10(std::max(signal, 1e-12) / noise), largest};
 }
 
-Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, std::optional<double> min_snr)
-    : mark(mark_of(*reference.graph)) {
+Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, const VerifyOptions& options)
+    : mark(mark_of(*reference.graph)), threads_(options.threads) {
   if (const std::optional<pte::Notes>& known = program.notes) {
     if (!known->scheme.empty() || is_sealed(program))
       mark = std::min(mark, known->scheme.empty() || known->scheme == "fp16"
@@ -75,69 +75,69 @@ Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, 
                                 : std::max(quantized_mark, std::floor(known->snr * quantized_share)));
   } else if (const double own = is_sealed(program) ? quantized_mark : mark_of(graph); own < mark) {
     mark = own;
-    if (!min_snr)
+    if (!options.min_snr)
       note(fmt::format("the program {} a lower precision than the export, so choose --min-snr to suit",
                        is_sealed(program) ? "may have" : "has"));
   }
   exact_ = mark >= float_mark;
-  mark = min_snr.value_or(mark);
+  const bool unmeasured = program.notes && program.notes->snr >= untouched_snr;
+  tie_mark_ = options.min_snr.value_or(unmeasured ? quantized_mark : mark);
+  mark = options.min_snr.value_or(mark);
 
-  std::vector<bool> follows(reference.graph->value_limit());
-  for (const Node* node : reference.graph->nodes())
-    for (const Value y : node->outputs())
-      follows[y.id()] = !node->op().bodies().empty() || std::ranges::any_of(node->inputs(), [&](Value x) {
-        return is_float(x.dtype()) || follows[x.id()];
-      });
-  Tensors flags;
-  for (const Value y : reference.graph->outputs())
-    flags.push_back(Tensor::of(DType::boolean, {1}, Ints{follows[y.id()]}));
-  for (const Array& flag : output_arrays(reference, flags))
-    follows_floats_.push_back(!flag.sizes.empty() && values_of(flag)[0] != 0);
+  auto next = reference.graph->outputs().begin();
+  for (const Port& port : reference.outputs)
+    if (!port.literal)
+      sources_.push_back(*next++);
+    else if (number_of(*port.literal))
+      sources_.emplace_back();
 }
 
 void Judge::note(const std::string& text) {
   if (std::ranges::find(notes, text) == notes.end()) notes.push_back(text);
 }
 
-Verification::Output Judge::judge(const Array& actual, const Array& expected, bool follows_floats, double scale) {
-  Verification::Output output{expected.name, -INFINITY};
-  if (actual.sizes != expected.sizes ||
-      (actual.dtype != expected.dtype && !(is_float(actual.dtype) && is_float(expected.dtype)))) {
-    output.mismatch = fmt::format("it is {}[{}], not {}[{}]", actual.dtype, join(actual.sizes, ","), expected.dtype,
-                                  join(expected.sizes, ","));
-    return output;
-  }
-  const std::vector<double> got = values_of(actual), wanted = values_of(expected);
-  if (!wanted.empty() && std::ranges::all_of(wanted, [](double x) { return std::isnan(x); })) {
-    output.mismatch = "the model gives only NaNs for these inputs, so pass others";
-    return output;
-  }
-  const auto [snr, largest] = distance(got, wanted);
-  output = {expected.name, snr, largest, "",
-            is_float(expected.dtype) ? snr >= mark : actual.data.text() == expected.data.text()};
-  if (output.passed) return output;
-  if (is_float(expected.dtype) && largest <= 0.01 * scale * std::pow(10, -mark / 20)) {
+Verification::Output Judge::judge_floats(const Array& actual, const Array& expected, double scale) {
+  const std::vector<double> wanted = values_of(expected);
+  if (!wanted.empty() && std::ranges::all_of(wanted, [](double x) { return std::isnan(x); }))
+    return {expected.name, -INFINITY, 0, "the model gives only NaNs for these inputs, so pass others"};
+  const auto [snr, largest] = distance(values_of(actual), wanted);
+  Verification::Output output{expected.name, snr, largest, "", snr >= mark};
+  if (!output.passed && largest <= 0.01 * scale * std::pow(10, -mark / 20)) {
     note(fmt::format("{} is so near zero that its error was held against the other outputs", expected.name));
     output.passed = true;
-  } else if (!is_float(expected.dtype) && follows_floats && !exact_) {
-    const size_t same =
-        std::inner_product(got.begin(), got.end(), wanted.begin(), size_t{0}, std::plus(), std::equal_to());
-    note(fmt::format("{} follows from rounded floats, and {} of its {} elements agree", expected.name, same,
-                     got.size()));
-    // Float outputs are the better judges, if there are any.
-    output.passed = scale > 0 || 2 * same >= got.size();
   }
   return output;
 }
 
-std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const Arrays& expected) {
+Verification::Output Judge::judge_integers(const Array& actual, const Array& expected, Value source,
+                                           const Replay& call) {
+  const Tensor got = tensor_of(actual), wanted = tensor_of(expected);
+  const int64_t differing = count_differing(got, wanted);
+  const auto [snr, largest] = distance(values_of(actual), values_of(expected));
+  const bool passed =
+      differing == 0 || (source && near_ties_explain(call, source, got, wanted, {tie_mark_, exact_}, threads_));
+  if (passed && differing > 0)
+    note(fmt::format("{} follows from rounded floats, and differs at near ties: {} of its {} elements agree",
+                     expected.name, wanted.count() - differing, wanted.count()));
+  return {expected.name, snr, largest, "", passed, differing};
+}
+
+std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const Arrays& expected, const Replay& call) {
   if (actual.size() != expected.size())
     return {{"all", -INFINITY, 0,
              fmt::format("the program gives {}, not {}", counted(std::ssize(actual), "output"), expected.size())}};
   std::vector<Verification::Output> outputs;
   const double scale = scale_of(expected);
-  for (size_t k = 0; k < expected.size(); ++k)
-    outputs.push_back(judge(actual[k], expected[k], follows_floats_[k], scale));
+  for (size_t k = 0; k < expected.size(); ++k) {
+    const Array &got = actual[k], &wanted = expected[k];
+    const bool floats = is_float(got.dtype) && is_float(wanted.dtype);
+    if (got.sizes != wanted.sizes || (got.dtype != wanted.dtype && !floats))
+      outputs.push_back({wanted.name, -INFINITY, 0,
+                         fmt::format("it is {}[{}], not {}[{}]", got.dtype, join(got.sizes, ","), wanted.dtype,
+                                     join(wanted.sizes, ","))});
+    else
+      outputs.push_back(floats ? judge_floats(got, wanted, scale) : judge_integers(got, wanted, sources_[k], call));
+  }
   return outputs;
 }
 

@@ -1,11 +1,12 @@
 // How near a program's results must be to the export's.
 #pragma once
 
-#include "api/model.h"
-#include "formats/pte.h"
-#include "ir/method.h"
+#include "api/verifying/compare.h"
 
 namespace ptec {
+
+// From here on, a number that both sides have exactly is a mask's filling, which would drown every error beside it.
+constexpr double least_filling = 1e4;
 
 // How near `actual` is, which has as many elements: in dB, and the largest difference.
 struct Distance {
@@ -16,19 +17,22 @@ Distance distance(std::span<const double> actual, std::span<const double> expect
 class Judge {
  public:
   // `graph` is the program's. Without `min_snr`, the mark follows the precision that the program was meant to have.
-  Judge(const Method& reference, const pte::Method& program, Graph& graph, std::optional<double> min_snr);
-  // The outputs of one call.
-  std::vector<Verification::Output> operator()(const Arrays& actual, const Arrays& expected);
+  Judge(const Method& reference, const pte::Method& program, Graph& graph, const VerifyOptions& options);
+  // The outputs of one call, which is `call` on the reference's side.
+  std::vector<Verification::Output> operator()(const Arrays& actual, const Arrays& expected, const Replay& call);
 
   double mark;
   std::vector<std::string> notes;
 
  private:
-  Verification::Output judge(const Array& actual, const Array& expected, bool follows_floats, double scale);
+  Verification::Output judge_floats(const Array& actual, const Array& expected, double scale);
+  Verification::Output judge_integers(const Array& actual, const Array& expected, Value source, const Replay& call);
   void note(const std::string& text);
 
-  std::vector<bool> follows_floats_;  // For each output: whether rounding a float could change it.
-  bool exact_;                        // Whether the program computes as the export does.
+  Values sources_;   // The reference's value for each output, or null for a number that the export fixed.
+  bool exact_;       // Whether the program computes as the export does.
+  double tie_mark_;  // For the floats that integers follow from.
+  int threads_;
 };
 
 bool any_node(Graph& top, bool (*test)(const Node&));

@@ -17,6 +17,7 @@ Status verify_command(Call& call) {
            files);
   call.add("--min-snr", "DB", "What each float output must reach; the default follows the program's precision",
            real(options.min_snr));
+  add_on(call, options.load);
   add_threads(call, options.threads);
   add_load_flags(call, options.load);
   call.parse();
@@ -35,6 +36,7 @@ const Command verify_entry{
     "Check that a program gives what its export gives",
     verify_command,
     {{"model.pt2 model.pte", "Exit with status 1 if they differ, and name the first layer that does"},
+     {"model.pt2 model.pte --on executorch", "Run the program on the installed stock runtime"},
      {"model.pt2 model.pte first.npz --min-snr 60", "Use your own inputs and limit"}}};
 
 }  // namespace
