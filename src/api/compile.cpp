@@ -45,8 +45,9 @@ void verify_written(const std::vector<Source>& sources, const CompileOptions& op
     const VerifyOptions own{{.method = sources[k].method,
                              .qnn_libraries = options.npu.libraries,
                              .qnn_any_version = options.npu.any_version}};
-    const Verification& result = report.methods[k].verification.emplace(within(
+    Verification& result = report.methods[k].verification.emplace(within(
         sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));
+    result.notes.emplace_back("the weights were not compared: they have just been written from the export");
     if (result.passed) continue;
     Error error("{}: the program does not give the model's results, so it was not written", sources[k].path);
     const std::string text = result.summary();

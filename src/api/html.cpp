@@ -70,9 +70,9 @@ class PageData {
     const auto call = [&](const Verification::Call& c) {
       return fmt::format(R"({{"inputs": {}, "outputs": {}}})", json_string(c.inputs), json_list(c.outputs, output));
     };
-    return fmt::format(R"({{"passed": {}, "minSnr": {}, "calls": {}, "departs": {}, "notes": {}}})", v.passed,
-                       number(v.min_snr), json_list(v.calls, call), v.departs ? row(*v.departs, {}) : "null",
-                       json_list(v.notes, json_string));
+    return fmt::format(R"({{"passed": {}, "minSnr": {}, "ranOn": {}, "calls": {}, "departs": {}, "notes": {}}})",
+                       v.passed, number(v.min_snr), json_string(v.ran_on.text()), json_list(v.calls, call),
+                       v.departs ? row(*v.departs, {}) : "null", json_list(v.notes, json_string));
   }
 
   std::string profile(const Profile& p) {

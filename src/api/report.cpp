@@ -66,12 +66,18 @@ std::string port_lines(const MethodReport& method) {
 
 std::string verification_lines(const Verification& v) {
   double worst = INFINITY;
+  bool ties = false;
   for (const Verification::Call& call : v.calls)
-    for (const Verification::Output& output : call.outputs) worst = std::min(worst, output.snr);
+    for (const Verification::Output& output : call.outputs)
+      if (output.differing > 0)
+        ties = true;
+      else
+        worst = std::min(worst, output.snr);
   std::string text = fmt::format(
       "  verify    {} on {}: {}\n", v.passed ? "passed" : "failed", counted(std::ssize(v.calls), "call"),
-      worst == INFINITY ? "every output is equal"
+      worst == INFINITY ? (ties ? "the outputs differ only at near ties" : "every output is equal")
                         : fmt::format("the worst output has {:.1f} dB, and needs {:.0f}", worst, v.min_snr));
+  text += fmt::format("    it ran on {}\n", v.ran_on.text());
   for (const std::string& note : v.notes) text += "    " + printable(note) + '\n';
   return text;
 }

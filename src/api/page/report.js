@@ -96,7 +96,7 @@ function verificationTab({ verification: v }) {
   const verdict = (row) => h(row.passed ? "b.passed" : "b.failed", {}, row.mismatch || (row.passed ? "passed" : "failed"));
   return {
     title: "Verification",
-    note: [`The written bytes, run beside the export. A float output must reach ${decibels(Number(v.minSnr))}.`,
+    note: [`The written bytes, run on ${v.ranOn} beside the export. A float output must reach ${decibels(Number(v.minSnr))}.`,
       first ? `The first layer that departs is ${layerName(first)}: ${first.op} (${first.source}).` : "", ...v.notes].join(" "),
     make: () => listTable(rows, {
       columns: [
