@@ -1,6 +1,7 @@
 #include "api/compiling/program.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "api/compiling/lower.h"
 #include "api/compiling/npu_decoder.h"
@@ -47,12 +48,19 @@ pte::Method constant_method(const ConstantMethod& constant) {
   return method;
 }
 
-void note_precision(const CompileOptions& options, const QuantizationReport& cost, pte::Notes& notes) {
+// The figure for an integer output counts its changed elements, which says little of how the floats were rounded.
+std::optional<double> worst_float_snr(const Method& method, const QuantizationReport& cost) {
+  const Values& outputs = method.graph->outputs();
+  std::optional<double> worst;
+  for (size_t k = 0; k < std::min(outputs.size(), cost.outputs.size()); ++k)
+    if (is_float(outputs[k].dtype())) worst = std::min(worst.value_or(INFINITY), cost.outputs[k].snr);
+  return worst;
+}
+
+void note_precision(const CompileOptions& options, double worst, pte::Notes& notes) {
   notes.scheme = options.quantize.scheme.empty() && options.load.dtype == "f16" ? "fp16" : options.quantize.scheme;
   notes.channels_last = options.channels_last_io;
-  if (cost.outputs.empty()) return;
   // Coarse, so that the rounding of one CPU or another seldom shows in the file.
-  const double worst = std::ranges::min(cost.outputs, {}, &QuantizationReport::Output::snr).snr;
   notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
 }
 
@@ -114,8 +122,9 @@ struct Attempt {
   }
 
   MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {
+    const double worst = worst_float_snr(method, cost).value_or(0);
     report.methods.push_back(lower(method, name, options, targets, builder));
-    note_precision(options, cost, *builder.program.methods.back().notes);
+    note_precision(options, worst, *builder.program.methods.back().notes);
     return report.methods.back();
   }
 
