@@ -21,6 +21,16 @@ bool needs_llm_kernels(const pte::Program& program) {
                              [](const std::string& name) { return name.starts_with("llama::"); });
 }
 
+// This is a limit of the binding and no fault of the program, so it must not fail a verification.
+void require_passable_inputs(const pte::Method& method, const std::string& release) {
+  const bool passes_floats =
+      !release.starts_with("1.0.") && !release.starts_with("1.1.") && !release.starts_with("1.2.");
+  for (const int index : method.inputs)
+    if (!passes_floats && std::holds_alternative<double>(method.values[index]))
+      throw Error("it takes a Python float, which the Python binding of ExecuTorch {} cannot pass", release)
+          .help("use release 1.3 or later, or export the model without that input");
+}
+
 // In the JSON that Python reads, which has words for the numbers that are not finite.
 std::string literal_json(const Literal& literal) {
   if (const auto* flag = std::get_if<bool>(&literal)) return *flag ? "true" : "false";
@@ -100,6 +110,7 @@ StockRuntime::StockRuntime(const StoredProgram& program, int threads)
   } catch (Error& error) {
     throw std::move(error).help("pip install executorch, or set PTEC_PYTHON to a Python that has it");
   }
+  require_passable_inputs(program.method(), ran_on_.release);
 }
 
 void StockRuntime::load() {
