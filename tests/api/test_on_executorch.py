@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from checkpoints import tiny_checkpoint
-from harness import QNN_LIBS, Fn, export_to, ptec
+from harness import Fn, export_to, ptec
+from stock import QNN_LIBS
 
 ON = ("--on", "executorch")
 STOCK = {"name": "executorch", "release": metadata.version("executorch"), "weight_cache": True, "emulator": False}

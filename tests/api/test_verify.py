@@ -113,7 +113,7 @@ def test_executorchs_program_fails_if_it_drops_a_buffers_initial_value(tmp_path)
 def test_compile_writes_nothing_that_fails(tmp_path):
     # Half precision overflows here.
     pt2 = export_to(tmp_path / "m.pt2", torch.nn.Linear(4, 4), torch.randn(2, 4))
-    loud = export_to(tmp_path / "loud.pt2", lambda x: (x + 300).square().sqrt() - 300, torch.rand(2, 4))
+    loud = export_to(tmp_path / "loud.pt2", lambda x: (x + 300).square(), torch.rand(2, 4))
     assert "passed" in ptec("compile", pt2, "--dtype", "f16", "--verify").stdout
     done = ptec("compile", loud, "--dtype", "f16", "--verify")
     assert (done.returncode, loud.with_suffix(".pte").exists()) == (1, False)
@@ -154,6 +154,15 @@ def test_a_program_cannot_excuse_itself(tmp_path):
     narrow = export_to(tmp_path / "narrow.pt2", lambda x: (x * 3).half().float(), x)
     adding = export_to(tmp_path / "adding.pt2", Fn(lambda x, total: total.add_(x) * 3, total=torch.zeros(3)), x)
     assert [verify(plain, compiled(other))["passed"] for other in (narrow, adding)] == [False, False]
+
+
+def test_a_changed_half_precision_weight_is_found(tmp_path):
+    model = torch.nn.Linear(32, 32)
+    pt2 = export_to(tmp_path / "m.pt2", model, torch.randn(2, 32))
+    model.weight.data[3, 3] += 0.001
+    pte = compiled(export_to(tmp_path / "changed.pt2", model, torch.randn(2, 32)), "--dtype", "f16")
+    result = verify(pt2, pte)
+    assert (result["calls"][0]["outputs"][0]["passed"], result["weights"]) == (True, "different")
 
 
 def test_a_changed_weight_that_no_input_reaches_is_found(tmp_path):

@@ -12,7 +12,7 @@ namespace ptec {
 namespace {
 
 struct WeightUse {
-  const pte::Blob* blob;
+  pte::Blob blob;
   int64_t count;  // Of its elements.
   Origin layer;
 };
@@ -43,12 +43,23 @@ class Layout {
   void add_argument(int index, const Origin& layer) {
     const auto* tensor = std::get_if<pte::Tensor>(&method_.values[index]);
     if (!tensor || !tensor->blob || tensor->offset) return;
-    uses.push_back({&program_.blobs[*tensor->blob], product(tensor->sizes), layer});
+    uses.push_back({program_.blobs[*tensor->blob], product(tensor->sizes), layer});
     outline.push_back(fmt::format("argument {}[{}] of {}", tensor->dtype, join(tensor->sizes), layer.module));
   }
 
+  pte::Blob blob_of(const xnn::Data& data, const pte::Delegate& delegate) const {
+    if (!data.key.empty()) {
+      if (!program_.named.contains(data.key)) throw pte::missing_key(data.key);
+      return program_.blobs[program_.named.at(data.key)];
+    }
+    if (delegate.embedded.empty()) return {data.size, [bytes = data.bytes] { return bytes; }};
+    // Until it is written, a payload has only the room for these.
+    return program_.blobs[delegate.embedded.at(data.bytes.data() - delegate.payload.data())];
+  }
+
   void add_payload(const pte::DelegateCall& call) {
-    const xnn::Graph graph = xnn::read(method_.delegates[call.delegate].payload);
+    const pte::Delegate& delegate = method_.delegates[call.delegate];
+    const xnn::Graph graph = xnn::read(delegate.payload);
     std::map<int, int> arguments;  // The method's value for each of the payload's inputs.
     for (size_t k = 0; k < std::min(graph.inputs.size(), call.inputs.size()); ++k)
       arguments[graph.inputs[k]] = call.inputs[k];
@@ -60,12 +71,8 @@ class Layout {
         outline.push_back(
             fmt::format("value {}[{}] of {}", static_cast<int>(value.datatype), join(value.dims), layer.module));
         if (arguments.contains(input)) add_argument(arguments[input], layer);
-        for (const std::optional<xnn::Data>& data : {value.constant, value.scales}) {
-          if (!data) continue;
-          const auto named = program_.named.find(data->key);
-          if (named == program_.named.end()) throw pte::missing_key(data->key);
-          uses.push_back({&program_.blobs[named->second], product(value.dims), layer});
-        }
+        for (const std::optional<xnn::Data>& data : {value.constant, value.scales})
+          if (data) uses.push_back({blob_of(*data, delegate), product(value.dims), layer});
       }
     }
   }
@@ -74,11 +81,13 @@ class Layout {
   const pte::Method& method_;
 };
 
-pte::Program compile_again(const std::string& model, const pte::Method& like, LoadOptions load) {
+pte::Program compile_again(const std::string& model, const StoredProgram& stored, LoadOptions load) {
+  const pte::Method& like = stored.method();
   if (like.notes->scheme == "fp16") load.dtype = "f16";
-  const CompileOptions options{.backend = like.delegates.empty() ? "portable" : "xnnpack",
-                               .load = load,
-                               .channels_last_io = like.notes->channels_last};
+  CompileOptions options{.backend = like.delegates.empty() ? "portable" : "xnnpack",
+                         .load = load,
+                         .channels_last_io = like.notes->channels_last};
+  options.weights = stored.weights_path();  // Nothing is written there, but it decides the form of f16 weights.
   const Targets targets(options);
   Method method = load_method(model, load);
   ProgramBuilder builder;
@@ -90,10 +99,10 @@ pte::Program compile_again(const std::string& model, const pte::Method& like, Lo
 // Those of `wanted` whose bytes the same module does not use in `stored`.
 std::vector<WeightUse> missing_from(const Layout& stored, const Layout& wanted) {
   std::multimap<std::pair<std::string, int64_t>, const pte::Blob*> unmatched;
-  for (const WeightUse& use : stored.uses) unmatched.emplace(std::pair(use.layer.module, use.count), use.blob);
+  for (const WeightUse& use : stored.uses) unmatched.emplace(std::pair(use.layer.module, use.count), &use.blob);
   std::vector<WeightUse> missing;
   for (const WeightUse& use : wanted.uses) {
-    const Bytes right = use.blob->load();
+    const Bytes right = use.blob.load();
     const auto [first, last] = unmatched.equal_range({use.layer.module, use.count});
     const auto found = std::find_if(first, last, [&](const auto& entry) {
       const Bytes bytes = entry.second->load();
@@ -119,7 +128,7 @@ WeightComparison compare_weights(const std::string& model, const StoredProgram& 
   if (quantizes({.scheme = method.notes->scheme}))
     return {.reason = fmt::format("the program was quantized as {}", method.notes->scheme)};
   try {
-    const pte::Program twin = compile_again(model, method, options);
+    const pte::Program twin = compile_again(model, program, options);
     const Layout wanted(twin, twin.methods[0]), stored(program.program(), method);
     const std::vector<WeightUse> missing = missing_from(stored, wanted);
     if (missing.empty()) return {Verification::Weights::equal};
