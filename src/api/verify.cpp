@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/loading/known_faults.h"
 #include "api/loading/load.h"
 #include "api/results.h"
 #include "api/running/stock_runtime.h"
@@ -61,6 +62,7 @@ Verification verify(const std::string& model, const std::string& program, const 
     Verification result = compare(reference, stored, options);
     if (!result.passed && wants_stock_runtime(options.load)) add_second_opinion(result, reference, program, options);
     add_weights(result, compare_weights(model, stored, options.load), reference);
+    for (const std::string& fault : known_faults(stored.program())) result.notes.push_back(fault);
     return result;
   });
 }

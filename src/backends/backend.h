@@ -24,11 +24,12 @@ class ProgramBuilder {
   // A number by which the runtime's logs and profiles can name the node's layer.
   uint32_t debug_handle(const Node& node);
 
-  bool weights_apart = false;  // They are to go in a .ptd.
+  Runtime runtime = default_runtime;  // The oldest that it is to run on.
+  bool weights_apart = false;         // They are to go in a .ptd.
   pte::Program program;
-  uint64_t expanded_bytes = 0;  // Of the blobs that are quantized weights, as floats.
-  Runtime oldest_runtime = Runtime::v1_0;
-  std::vector<Origin> layers;  // By debug handle, less one.
+  uint64_t expanded_bytes = 0;             // Of the blobs that are quantized weights, as floats.
+  Runtime oldest_runtime = Runtime::v1_0;  // That has all that it uses.
+  std::vector<Origin> layers;              // By debug handle, less one.
 
  private:
   std::unordered_multimap<uint64_t, std::pair<Constant, int>> blobs_;

@@ -166,6 +166,10 @@ class GraphEmitter {
     const bool in_place = plan.in_place && is_last_read(node.input());
     if (in_place) indices_[node.output().id()] = index(node.input());
     const Kernel& kernel = in_place ? *plan.in_place : plan.kernel;
+    const Runtime needed = oldest_runtime_with(kernel.name);
+    if (needed > builder_.runtime)
+      throw Error("ExecuTorch {} has no kernel for it", builder_.runtime).help("use --runtime {}", needed);
+    builder_.oldest_runtime = std::max(builder_.oldest_runtime, needed);
     const Overloads value_of{
         [&](Kernel::None) { return out_.add(pte::Null{}); },
         [&](const Size& size) { return out_.size(size); },

@@ -71,4 +71,8 @@ std::string_view kernel_signature(std::string_view name) {
   return found == signatures.end() ? std::string_view() : found->second;
 }
 
+Runtime oldest_runtime_with(std::string_view kernel) {
+  return kernel.find("_shift.") == std::string_view::npos ? Runtime::v1_0 : Runtime::v1_1;
+}
+
 }  // namespace ptec

@@ -4,7 +4,7 @@
 #include <optional>
 #include <variant>
 
-#include "ir/graph.h"
+#include "backends/backend.h"
 
 namespace ptec {
 
@@ -33,5 +33,8 @@ struct KernelPlan {
 
 // The kinds of a kernel's arguments, in the letters of ProgramRules. Empty for a kernel that the stock runtime lacks.
 std::string_view kernel_signature(std::string_view name);
+
+// The first release that has the kernel.
+Runtime oldest_runtime_with(std::string_view kernel);
 
 }  // namespace ptec

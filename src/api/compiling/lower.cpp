@@ -115,6 +115,7 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
     throw summarize(as_refusals(report.fallbacks), fmt::format("{} does not take", backend.name))
         .help("drop --require-full to let {} run them", targets.npu() ? "the CPU" : "the runtime's own kernels");
   builder.expanded_bytes = 0;
+  builder.runtime = targets.runtime();
   builder.weights_apart = !options.weights.empty();
   const size_t earlier_blobs = builder.program.blobs.size();
   const Emitted emitted = emit(method, name, {portable::plan, targets.chain()}, builder);

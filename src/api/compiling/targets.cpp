@@ -55,22 +55,21 @@ Targets::Targets(const CompileOptions& options) {
     throw Error("XNNPACK has no groups of {} weights", options.quantize.group_size)
         .help("make --group-size a multiple of 32");
   place_of(options.backend, backend_names(), "backend");
-  const Runtime runtime =
-      options.runtime.empty()
-          ? default_runtime
-          : static_cast<Runtime>(place_of(options.runtime, runtime_names(), "supported release of ExecuTorch"));
+  runtime_ = options.runtime.empty()
+                 ? default_runtime
+                 : static_cast<Runtime>(place_of(options.runtime, runtime_names(), "supported release of ExecuTorch"));
   if (const std::string& scheme = options.quantize.scheme;
       !scheme.empty() && scheme != "float" && options.backend != "portable" && backend_for(scheme) != options.backend)
     throw Error("the {} backend has no scheme called {}", options.backend, scheme)
         .help("choose one of {}, or another backend", join(scheme_names(options.backend == "qnn")));
   if (options.backend == "qnn") {
-    if (!options.runtime.empty() && runtime < qnn::oldest_runtime)
-      throw Error("programs for the NPU are not tested on ExecuTorch {}", runtime)
+    if (!options.runtime.empty() && runtime_ < qnn::oldest_runtime)
+      throw Error("programs for the NPU are not tested on ExecuTorch {}", runtime_)
           .help("use {} or later, or another backend", qnn::oldest_runtime);
     npu_ = std::make_unique<qnn::Target>(npu_options(options));
     chain_.push_back(&npu_->backend());
   }
-  if (options.backend != "portable") chain_.push_back(&xnnpack::backend(runtime));
+  if (options.backend != "portable") chain_.push_back(&xnnpack::backend(runtime_));
   chain_.push_back(&portable::backend());
 }
 

@@ -15,8 +15,10 @@ class Targets {
   const Backend& chosen() const { return *chain_[0]; }
   // Null for another backend.
   qnn::Target* npu() const { return npu_.get(); }
+  Runtime runtime() const { return runtime_; }
 
  private:
+  Runtime runtime_;
   std::unique_ptr<qnn::Target> npu_;
   std::vector<const Backend*> chain_;
 };

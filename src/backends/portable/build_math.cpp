@@ -93,6 +93,7 @@ Kernel build(const Node& n, const Reduce& op) {
     return {op.fn == Reduce::sum ? "aten::sum.IntList_out" : "aten::mean.out",
             {x, shape_of(op.axes), true, None(), out}};
   require(op.axes.size() == 1, "its kernel takes one axis");
+  require(count != 0, "its kernel crashes on an empty axis in ExecuTorch 1.0");
   require(is_float(x.dtype()) || x.dtype() == DType::i64, "its kernel widens integers to i64");
   return {"aten::prod.int_out", {x, Size(op.axes[0]), true, None(), out}};
 }

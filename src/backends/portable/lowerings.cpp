@@ -40,6 +40,11 @@ Value plain_batches(const Node& node, const MatMul& op) {
   return reshape(matmul(batched(a), batched(b)), shape);
 }
 
+Value empty_product(const Node& node, const Reduce& op) {
+  if (op.fn != Reduce::prod || product(picked(node.input().shape(), op.axes)) != 0) return {};
+  return full(node.graph(), node.output().type(), 1);
+}
+
 Value even_padding(const Node& node, const Conv& op) {
   if (op.transposed || op.window.before == op.window.after) return {};
   // By concatenation, as simplifying would move a pad back inside.
@@ -86,6 +91,7 @@ Values wider(Node& node) {
 std::vector<Rule> lowerings() {
   return {rule(flat_positions),
           rule(plain_batches),
+          rule(empty_product),
           rule(largest_of_taps),
           [](Node& node) { return in_layout(node, false); },
           rule(even_padding),

@@ -13,8 +13,13 @@ std::string format_of(const xnn::Value& value) {
   return fmt::format("{} {} {};", static_cast<int>(value.datatype), value.scale, value.zero_point);
 }
 
-const xnn::Value* bias_of(const xnn::Graph& graph, const xnn::Node& node) {
-  return node.inputs.size() > 2 ? &graph.values[node.inputs[2]] : nullptr;
+std::string bias_key(const xnn::Graph& graph, const xnn::Node& node) {
+  return node.inputs.size() > 2 ? key_of(graph.values[node.inputs[2]].constant) : "";
+}
+
+// XNNPACK packs the bias of a dynamically quantized layer too, but does not show it to the cache.
+bool cache_sees_bias(const xnn::Graph& graph, const xnn::Node& node) {
+  return graph.values[node.inputs[0]].datatype != Datatype::qdint8;
 }
 
 }  // namespace
@@ -30,7 +35,6 @@ bool is_packed(const xnn::Node& node, size_t position) {
 
 uint64_t packing_hash(const xnn::Graph& graph, const xnn::Node& node) {
   const xnn::Value &input = graph.values[node.inputs[0]], &filter = graph.values[node.inputs[1]];
-  const xnn::Value* bias = bias_of(graph, node);
   const xnn::Window& w = node.window;
   // The window chooses the kernel, and each kernel has its own layout.
   std::string text = fmt::format("{} {} {};", static_cast<int>(node.kind), node.flags, w.groups);
@@ -38,14 +42,12 @@ uint64_t packing_hash(const xnn::Graph& graph, const xnn::Node& node) {
     text += fmt::format("{} {};", height, width);
   text += format_of(input) + format_of(filter) + format_of(graph.values[node.output]);
   text += fmt::format("{} {} {} {}", join(filter.dims), filter.group_size, key_of(filter.scales),
-                      bias ? key_of(bias->constant) : "");
+                      cache_sees_bias(graph, node) ? "" : bias_key(graph, node));
   return hash_bytes(bytes_of(text));
 }
 
 std::string cache_name(const xnn::Graph& graph, const xnn::Node& node) {
-  const xnn::Value* bias = bias_of(graph, node);
-  const bool counts_bias = bias && graph.values[node.inputs[0]].datatype != Datatype::qdint8;
-  return key_of(graph.values[node.inputs[1]].constant) + (counts_bias ? key_of(bias->constant) : "");
+  return key_of(graph.values[node.inputs[1]].constant) + (cache_sees_bias(graph, node) ? bias_key(graph, node) : "");
 }
 
 }  // namespace ptec::xnnpack

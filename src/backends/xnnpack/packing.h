@@ -8,7 +8,7 @@ namespace ptec::xnnpack {
 bool has_filter(xnn::Kind kind);
 // Whether the runtime copies this input of the node, if it is a constant. It frees every constant once it has loaded.
 bool is_packed(const xnn::Node& node, size_t position);
-// A hash of all that goes into the node's packed weights, besides the filter's own bytes.
+// A hash of all that goes into the node's packed weights, besides the data that the cache sees.
 uint64_t packing_hash(const xnn::Graph& graph, const xnn::Node& node);
 // The name under which the cache keeps them, for all the programs in an app.
 std::string cache_name(const xnn::Graph& graph, const xnn::Node& node);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/xnnpack/packing.h"
+#include "backends/xnnpack/share_filters.h"
 #include "backends/xnnpack/widen_halves.h"
 
 namespace ptec::xnnpack {
@@ -79,11 +80,9 @@ class PayloadWriter {
     const Constant* bias = planned.inputs.size() > 2 ? &*subgraph_.tensors[planned.inputs[2]].data : nullptr;
     // A static int8 layer is packed anew for every use, so there the bias is that data, and the filter is stored once.
     const bool is_static = graph_.values[node.inputs[0]].datatype == xnn::Datatype::qint8 && bias;
-    if (bias) {
-      const Constant stored = is_static ? salted(*bias, packing_hash(graph_, node)) : *bias;
-      graph_.values[node.inputs[2]].constant = named(builder_.blob(stored));
-    }
+    if (bias && !is_static) graph_.values[node.inputs[2]].constant = named(builder_.blob(*bias));
     const uint64_t packing = packing_hash(graph_, node), claim = is_static ? 0 : packing;
+    if (is_static) graph_.values[node.inputs[2]].constant = named(builder_.blob(salted(*bias, packing)));
     int blob = builder_.blob(filter);
     if (claims_.try_emplace(blob, claim).first->second != claim) blob = builder_.blob(salted(filter, claim));
     graph_.values[node.inputs[1]].constant = named(blob, fmt::format(":{:x}", packing));
@@ -106,6 +105,7 @@ class PayloadWriter {
 
 EmittedPartition emit_delegate(const Graph& body, ProgramBuilder& builder) {
   Subgraph subgraph = assemble(body, builder);
+  share_filters(subgraph);
   // f16 filters could not be kept apart from the program.
   widen_halves(subgraph, builder.weights_apart ? Filters::widened : Filters::kept);
   builder.oldest_runtime = std::max(builder.oldest_runtime, subgraph.oldest_runtime());

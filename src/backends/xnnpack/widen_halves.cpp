@@ -36,14 +36,20 @@ class Widener {
  private:
   bool is_half(int tensor) const { return subgraph_.tensors[tensor].format.datatype == Datatype::f16; }
 
+  // Before 1.5, a depthwise filter must be f32, and a convolution's bias is read as its filter's type.
+  bool stays_half(Kind kind, size_t position) const {
+    if (filters_ == Filters::widened) return false;
+    if (kind == Kind::fully_connected) return position == 1;
+    return (kind == Kind::conv || kind == Kind::conv_transpose) && position > 0;
+  }
+
   void add(xnn::Node node) {
     const bool has_wide_input = std::ranges::any_of(node.inputs, [&](int input) { return only_wide_[input]; });
     if (node.kind == Kind::convert) {
       node.inputs[0] = narrow(node.inputs[0]);
     } else if (has_wide_input || !only_moves_data(node.kind)) {
-      const bool keeps_filter = has_filter(node.kind) && filters_ == Filters::kept;
       for (size_t k = 0; k < node.inputs.size(); ++k)
-        if (k != 1 || !keeps_filter) node.inputs[k] = wide(node.inputs[k]);
+        if (!stays_half(node.kind, k)) node.inputs[k] = wide(node.inputs[k]);
       if (is_half(node.output)) {
         only_wide_[node.output] = true;
         node.output = make_twin(node.output);
