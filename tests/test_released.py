@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from harness import ROOT, ptec, run_on_engine, run_on_stock_runtime
+from harness import ROOT, export_to, ptec, run_on_engine, run_on_stock_runtime
 from stored_statistics import with_another_graph_hash
 
 RELEASE = ROOT / "tests/fixtures/released/3260eaa"
@@ -37,6 +37,30 @@ def test_programs_open(name: str, least_snr: float) -> None:
     assert snr(program) > least_snr
     done = ptec("verify", MODEL, program, IMAGES)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "faults"),
+    [
+        ("constant", ["free after loading"]),
+        ("cache", ["same weights from the weight cache"]),
+        ("pointwise", ["1x1 convolution"]),
+        ("f16", ["sums in f16", "no f16 arithmetic"]),
+        ("sizes", ["does not check its sizes"]),
+        ("state", ["state that another writes"]),
+    ],
+)
+def test_inspect_says_which_programs_to_compile_again(name, faults):
+    notes = json.loads(ptec("inspect", RELEASE / f"faulty/{name}.pte", "--json").stdout)["notes"]
+    for note, fault in zip(notes, faults, strict=True):
+        assert note.startswith("compile it again") and fault in note
+
+
+def test_verify_says_so_too_and_not_of_a_new_program(tmp_path):
+    model = export_to(tmp_path / "m.pt2", lambda x: x * 3, torch.randn(4, 8))
+    assert "compile it again" in ptec("verify", model, RELEASE / "faulty/constant.pte").stdout
+    assert ptec("compile", model).returncode == 0
+    assert "compile it again" not in ptec("verify", model, tmp_path / "m.pte").stdout
 
 
 def test_statistics_give_the_quality_that_they_gave(tmp_path: Path) -> None:
