@@ -57,6 +57,12 @@ def test_an_older_runtime_gets_no_node_that_it_lacks(tmp_path, function, flags, 
     assert f"ExecuTorch {oldest} or later" in ptec("compile", export_to(tmp_path / "m.pt2", function, x), *flags).stdout
 
 
+def test_a_kernel_that_an_older_runtime_lacks_is_refused(tmp_path):
+    shift, x = lambda x: x << x, torch.arange(4)
+    refused(shift, x, flags=["--runtime", "1.0"], match="(?s)1.0 has no kernel.*--runtime 1.1")
+    assert "ExecuTorch 1.1 or later" in ptec("compile", export_to(tmp_path / "m.pt2", shift, x)).stdout
+
+
 @pytest.mark.parametrize(
     ("saved", "name", "wanted"), [(torch.float32, "f16", torch.float16), (torch.bfloat16, "f32", torch.float32)]
 )

@@ -5,8 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
+from executorch.runtime import Runtime
 
 from harness import Fn, export_to, mismatch, ptec, run_on_engine, run_on_stock_runtime
+from stock import NEWEST, Stock
 from upstream import lower_with_executorch
 
 
@@ -44,7 +46,7 @@ BATCH = {0: torch.export.Dim("batch", max=4)}
 def test_the_engine_agrees_with_the_stock_runtime(tmp_path, model, shapes, calls):
     pte = lower_with_executorch(tmp_path / "m.pt2", torch.export.export(model, (calls[0],), dynamic_shapes=shapes))
     calls = [[x] for x in calls]
-    for ours, stock in zip(run_on_engine(pte, calls), run_on_stock_runtime(pte, calls), strict=True):
+    for ours, stock in zip(run_on_engine(pte, calls), Stock(NEWEST).run(pte, calls), strict=True):
         assert [mismatch(*pair) for pair in zip(ours, stock, strict=True)] == [None] * len(stock)
 
 
@@ -115,5 +117,8 @@ def test_executorchs_attention_and_cache_kernels_run(tmp_path):
     calls = [[torch.randn(1, 2, 4, 8), torch.randn(1, 2, 2, 8), torch.tensor([start])] for start in (0, 2, 4)]
     exported = torch.export.export(Fn(model, cache=torch.zeros(1, 6, 2, 8)), tuple(calls[0]))
     pte = lower_with_executorch(tmp_path / "m.pt2", exported)
-    for ours, stock in zip(run_on_engine(pte, calls), run_on_stock_runtime(pte, calls), strict=True):
-        assert mismatch(ours[0], stock[0]) is None
+    # Those kernels need PyTorch, so only the wheel's Python runtime has them.
+    program = Runtime.get().load_program(pte)
+    forward = program.load_method("forward")
+    for ours, call in zip(run_on_engine(pte, calls), calls, strict=True):
+        assert mismatch(ours[0], forward.execute(call)[0]) is None

@@ -70,12 +70,16 @@ def one_filter_twice(kind):
     if kind == "other biases":
         net = Fn(lambda x, w, a, b: (F.linear(x, w, a), F.linear(x, w, b)), w=w, a=torch.randn(32), b=torch.randn(32))
         return net, torch.randn(16, 32), "int8-dynamic"
+    if kind == "other biases, in float":
+        return *one_filter_twice("other biases")[:2], None
     up = lambda x, w: (F.conv_transpose2d(x, w), F.conv_transpose2d(x, w, stride=2))
     return Fn(up, w=square), torch.randn(1, 8, 5, 5), None
 
 
 @on_each_runtime
-@pytest.mark.parametrize("kind", ["other scales", "other scales, convolved", "other biases", "other strides"])
+@pytest.mark.parametrize(
+    "kind", ["other scales", "other scales, convolved", "other biases", "other biases, in float", "other strides"]
+)
 def test_each_packing_of_a_filter_has_its_own_place_in_the_cache(tmp_path, kind, runtime):
     net, x, scheme = one_filter_twice(kind)
     pte = compiled(tmp_path, net, x, *(["--quantize", scheme] if scheme else []))
@@ -84,15 +88,16 @@ def test_each_packing_of_a_filter_has_its_own_place_in_the_cache(tmp_path, kind,
     assert "compile it again" not in ptec("inspect", pte).stdout
 
 
-def test_a_static_int8_filter_is_stored_once_however_often_it_is_used(tmp_path):
-    def unrolled(x, w):
-        for _ in range(6):
-            x = F.linear(x, w).relu() * 2
+@pytest.mark.parametrize("scheme", ["int8-static", "int8-dynamic", "int8-weights"])
+def test_a_filter_is_stored_once_however_often_it_is_used(tmp_path, scheme):
+    def unrolled(x, w, biases):
+        for bias in (None, *biases):
+            x = F.linear(x, w, bias).relu()
         return x
 
-    pte = compiled(
-        tmp_path, Fn(unrolled, w=torch.randn(512, 512) / 23), torch.randn(4, 512), "--quantize", "int8-static"
-    )
+    net, x = Fn(unrolled, w=torch.randn(512, 512) / 23, biases=torch.randn(5, 512)), torch.randn(4, 512)
+    pte = compiled(tmp_path, net, x, "--quantize", scheme)
+    assert_close(WITH_ARM[0].run(pte, [[x]], source="buffer")[0], net, x, 25)
     assert pte.stat().st_size < 1.2 * 512 * 512
 
 
