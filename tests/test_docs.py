@@ -30,7 +30,7 @@ from tiny_text import talking_checkpoint
 
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for pattern in ("README.md", "docs/**/*.md", "examples/**/*.md")
+    for pattern in ("README.md", "CHANGELOG.md", "docs/**/*.md", "examples/**/*.md")
     for path in sorted(ROOT.glob(pattern))
 ]
 FENCE = re.compile(r"^( *)(`{3,}|~{3,})(.*)\n((?:.*\n)*?)\1\2 *$", re.MULTILINE)
