@@ -32,6 +32,7 @@ struct Tensor {
   // The planner's id for the memory at `offset`, which aliases share, or -1 for memory that is this tensor's alone.
   // It is for the verifier, and is not written to the file.
   int buffer = -1;
+  bool zeroed = false;  // State that has no blob, as the host clears its arena. This too is only for the verifier.
 };
 struct Null {};
 struct IntList {
@@ -93,6 +94,8 @@ struct Notes {
   // Each entry holds from that instruction or debug handle up to the next.
   std::map<int, Layer> instructions, handles;
   std::map<int, int> results;  // How many of a delegate's arguments are outputs, where its payload does not show that.
+  std::map<int, std::string> checks;  // What is wrong if that instruction, a view of one element, fails.
+  std::map<int, Ints> allowed_sizes;  // For each input whose largest sizes would fail a check, sizes that pass.
 };
 // The entry that holds at `key`, or null.
 const Notes::Layer* layer_at(const std::map<int, Notes::Layer>& layers, int64_t key);
@@ -109,6 +112,7 @@ struct Method {
   uint64_t arena_size = 0;
   std::string in_spec, out_spec;
   std::optional<Notes> notes;
+  std::vector<uint64_t> arena_starts;  // Where the file's second arena and those after it begin in this one.
 };
 
 struct Program {

@@ -3,6 +3,7 @@
 #include <schemas/flat_tensor_generated.h>
 #include <schemas/program_generated.h>
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
@@ -110,7 +111,12 @@ class HeadWriter {
     const auto sizes = narrowed<int32_t>(out_, tensor.sizes);
     const auto order = narrowed<uint8_t>(out_, tensor.dim_order);
     Offset<fp::AllocationDetails> allocation;
-    if (tensor.offset) allocation = fp::CreateAllocationDetails(out_, 1, *tensor.offset, *tensor.offset >> 32);
+    if (tensor.offset) {
+      // Arenas count from 1.
+      const auto arena = std::ranges::upper_bound(arena_starts_, *tensor.offset) - arena_starts_.begin();
+      const uint64_t offset = *tensor.offset - arena_starts_[arena - 1];
+      allocation = fp::CreateAllocationDetails(out_, arena, offset, offset >> 32);
+    }
     Offset<fp::ExtraTensorInfo> extra;
     uint32_t data = 0;
     if (tensor.blob) {
@@ -169,6 +175,8 @@ class HeadWriter {
   Offset<fp::ExecutionPlan> write_method(const Method& method) {
     operators_.clear();
     operator_indices_.clear();
+    arena_starts_ = method.arena_starts;
+    arena_starts_.insert(arena_starts_.begin(), 0);
     std::vector<Offset<fp::EValue>> values;
     bool has_arena = false;
     for (const Value& value : method.values) {
@@ -196,7 +204,10 @@ class HeadWriter {
     const std::vector chains{fp::CreateChainDirect(out_, &none, &none, &steps)};
     const auto specs = fp::CreateContainerMetadataDirect(out_, method.in_spec.c_str(), method.out_spec.c_str());
     Ints arenas{0};
-    if (has_arena) arenas.push_back(method.arena_size + Layout::over_read);
+    for (size_t k = 0; has_arena && k < arena_starts_.size(); ++k) {
+      const uint64_t end = k + 1 < arena_starts_.size() ? arena_starts_[k + 1] : method.arena_size;
+      arenas.push_back(end - arena_starts_[k] + Layout::over_read);
+    }
     return fp::CreateExecutionPlanDirect(out_, method.name.c_str(), specs, &values, &method.inputs, &method.outputs,
                                          &chains, &operators_, &delegates, &arenas);
   }
@@ -206,6 +217,7 @@ class HeadWriter {
   Builder out_;
   std::map<int, std::map<std::tuple<DType, Ints, Ints>, std::string>> external_keys_;
   // Of the method that is being written.
+  std::vector<uint64_t> arena_starts_;
   std::vector<Offset<fp::Operator>> operators_;
   std::map<std::pair<std::string_view, std::string_view>, int> operator_indices_;
 };

@@ -30,6 +30,9 @@ std::string to_text(const Notes& notes) {
     }
   }
   for (const auto& [delegate, count] : notes.results) text += fmt::format("results\t{}\t{}\n", delegate, count);
+  for (const auto& [at, failure] : notes.checks) text += fmt::format("check\t{}\t{}\n", at, printable(failure));
+  for (const auto& [input, sizes] : notes.allowed_sizes)
+    text += fmt::format("allowed\t{}\t{}\n", input, join(sizes, ","));
   return text;
 }
 
@@ -50,6 +53,10 @@ std::optional<Notes> parse_notes(std::string_view text) {
     if (int delegate = 0, count = 0;
         tag == "results" && parse_number(fields[1], delegate) && parse_number(fields[2], count))
       notes.results[delegate] = count;
+    if (int at = 0; tag == "check" && parse_number(fields[1], at)) notes.checks[at] = fields[2];
+    if (int input = 0; tag == "allowed" && parse_number(fields[1], input))
+      for (const std::string_view field : split(fields[2], ','))
+        if (int64_t size = 0; parse_number(field, size)) notes.allowed_sizes[input].push_back(size);
     if (int first = 0; (tag == "i" || tag == "h") && parse_number(fields[1], first))
       (tag == "i" ? notes.instructions : notes.handles)[first] = {std::string(fields[2]), std::string(fields[3])};
   }

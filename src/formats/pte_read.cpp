@@ -208,6 +208,7 @@ class Reader : FlatCopier {
     Ints arenas = items<int64_t>(plan.non_const_buffer_sizes());
     for (size_t k = 0; k < arenas.size(); ++k) {
       require(k == 0 || arenas[k] >= 0, "it is damaged: an arena has a negative size");
+      if (k > 1) made.arena_starts.push_back(made.arena_size);
       made.arena_size = arenas[k] = k == 0 ? 0 : checked_add(arenas[k - 1], arenas[k]);
     }
     value_count_ = plan.values() ? plan.values()->size() : 0;
