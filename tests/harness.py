@@ -49,7 +49,7 @@ class Census:
     """What a program's first method asks of the runtime."""
 
     delegate_calls: int
-    kernels: Counter  # Calls by name, such as "aten::add".
+    kernels: Counter  # Calls by name, such as "aten::add". The checks on the inputs' sizes are left out.
     arena_bytes: int
 
 
@@ -74,7 +74,8 @@ def census(pte):
 
     plan = deserialize_pte_binary(Path(pte).read_bytes()).program.execution_plan[0]
     calls = [instruction.instr_args for chain in plan.chains for instruction in chain.instructions]
-    kernels = Counter(plan.operators[call.op_index].name for call in calls if hasattr(call, "op_index"))
+    body = calls[_length_of_input_checks(plan, calls) :]
+    kernels = Counter(plan.operators[call.op_index].name for call in body if hasattr(call, "op_index"))
     return Census(sum(hasattr(call, "delegate_index") for call in calls), kernels, sum(plan.non_const_buffer_sizes))
 
 
@@ -197,6 +198,18 @@ def mismatch(actual, expected, floor_db=None):
     scale = expected.abs().max().clamp(min=1e-6)
     db = 20 * torch.log10((expected / scale).norm().clamp(min=1) / ((actual - expected) / scale).norm())
     return None if db >= floor_db else f"has a signal-to-noise ratio of {db:.1f} dB, under {floor_db}"
+
+
+def _length_of_input_checks(plan, calls):
+    """They lead a method, use only prim ops, and each ends in a view of a constant."""
+    length = 0
+    for k, call in enumerate(calls):
+        name = plan.operators[call.op_index].name if hasattr(call, "op_index") else ""
+        if not name.startswith(("executorch_prim::", "aten::sym_size")):
+            break
+        if name.endswith("et_view") and plan.values[call.args[0]].val.data_buffer_idx > 0:
+            length = k + 1
+    return length
 
 
 def _module(model):
