@@ -10,6 +10,7 @@ namespace ptec {
 namespace {
 
 constexpr int64_t highest_rank = 16;
+constexpr uint64_t state_alignment = 64;
 
 }  // namespace
 
@@ -104,6 +105,24 @@ int Assembler::tensor(const Type& type, const Constant* initial) {
                     initial ? std::optional(builder_.blob(*initial)) : std::nullopt);
 }
 
+int Assembler::own_state(const Type& type, const Constant& initial) {
+  const int index = tensor(type, &initial);
+  if (state_plan_.own_arena == StatePlan::activations_arena) return index;
+  Buffer& made = buffers_.back();
+  made.arena = state_plan_.own_arena;
+  made.offset = arena_sizes_[made.arena];
+  arena_sizes_[made.arena] += align_up(made.size, state_alignment);
+  return index;
+}
+
+int Assembler::shared_state(const Type& type, uint64_t offset) {
+  buffers_.push_back({.size = 1, .permanent = true, .arena = StatePlan::shared_arena, .offset = offset});
+  arena_sizes_[StatePlan::shared_arena] = state_plan_.shared_bytes;
+  const int index = add_tensor(type, {static_cast<int>(buffers_.size()) - 1});
+  std::get<pte::Tensor>(method.values[index]).zeroed = true;
+  return index;
+}
+
 int Assembler::input(const Type& type, const Ints& memory_order) {
   const int index = tensor(memory_order.empty() ? type : type.with(picked(type.shape, inverse(memory_order))));
   if (!memory_order.empty()) std::get<pte::Tensor>(method.values[index]).dim_order = memory_order;
@@ -175,26 +194,61 @@ int Assembler::copy_of(int value, const Type& type) {
   return fresh;
 }
 
+// The runtime has no op that asserts. But every build of it has et_view, which returns an error if it is asked to
+// view one element as none.
+void Assembler::check_flag(int flag, const std::string& failure) {
+  if (!probe_) {
+    const Constant one(Tensor::of(DType::u8, {1}, Ints{0}));
+    const int source = constant(one);
+    probe_ = {source, add_tensor(one.type(), {.borrowed = true})};
+  }
+  method.notes->checks[position()] = failure;
+  call("executorch_prim::et_view.default", {probe_->first, add(pte::IntList{{flag}}), probe_->second});
+}
+
+void Assembler::check_size(const Size& margin, const std::string& failure) {
+  const int shifted = size(margin + 1);
+  const int at_most_one = prim("executorch_prim::sym_min.Scalar", shifted, integer(1));
+  check_flag(prim("executorch_prim::sym_max.Scalar", at_most_one, integer(0)), failure);
+}
+
 int Assembler::jump_unless(int condition, int destination) {
   touch(condition);
   method.instructions.emplace_back(pte::JumpFalse{condition, destination});
   return position() - 1;
 }
 
+void Assembler::plan_activations() {
+  std::vector<Lifetime> lifetimes;
+  for (const Buffer& each : buffers_) {
+    emitted.buffers.push_back(each.permanent ? Lifetime{each.size, 0, position()}
+                                             : Lifetime{each.size, std::max(each.first, 0), std::max(each.last, 0)});
+    if (each.arena == StatePlan::activations_arena) lifetimes.push_back(emitted.buffers.back());
+  }
+  const MemoryPlan plan = plan_memory(lifetimes);
+  auto next = plan.offsets.begin();
+  for (Buffer& each : buffers_)
+    if (each.arena == StatePlan::activations_arena) each.offset = *next++;
+  arena_sizes_[StatePlan::activations_arena] = plan.size;
+}
+
 pte::Method Assembler::finish() {
   for (const int output : method.outputs) touch(output);
-  std::vector<Lifetime>& lifetimes = emitted.buffers;
-  for (const Buffer& each : buffers_)
-    lifetimes.push_back(each.permanent ? Lifetime{each.size, 0, position()}
-                                       : Lifetime{each.size, std::max(each.first, 0), std::max(each.last, 0)});
-  const MemoryPlan plan = plan_memory(lifetimes);
+  plan_activations();
+  // Until the file is written, the arenas lie end to end.
+  std::map<int, uint64_t> starts;
+  method.arena_size = arena_sizes_[StatePlan::activations_arena];
+  for (int arena = StatePlan::shared_arena; arena <= arena_sizes_.rbegin()->first; ++arena) {
+    starts[arena] = method.arena_starts.emplace_back(align_up(method.arena_size, state_alignment));
+    method.arena_size = starts[arena] + arena_sizes_[arena];
+  }
   for (int value = 0; value < places_.size(); ++value) {
     if (!has_offset(value)) continue;
     auto& planned = std::get<pte::Tensor>(method.values[value]);
+    const Buffer& under = buffers_[buffer(value)];
     planned.buffer = buffer(value);
-    planned.offset = plan.offsets[buffer(value)] + places_[value].offset;
+    planned.offset = starts[under.arena] + under.offset + places_[value].offset;
   }
-  method.arena_size = plan.size;
   return std::move(method);
 }
 

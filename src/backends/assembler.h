@@ -10,7 +10,10 @@ namespace ptec {
 // Builds one method's values and instructions, and tracks how long each buffer lives. Values are named by index.
 class Assembler {
  public:
-  Assembler(ProgramBuilder& builder, std::string name) : builder_(builder) { method.name = std::move(name); }
+  Assembler(ProgramBuilder& builder, std::string name, const StatePlan& state_plan)
+      : builder_(builder), state_plan_(state_plan) {
+    method.name = std::move(name);
+  }
 
   int add(pte::Value value);
   int integer(int64_t value);
@@ -20,6 +23,10 @@ class Assembler {
   int constant(const Constant& constant);
   // A tensor with a buffer of its own. One with an initial value keeps its buffer for good.
   int tensor(const Type& type, const Constant* initial = nullptr);
+  // State that is this method's alone.
+  int own_state(const Type& type, const Constant& initial);
+  // State at `offset` in the arena that methods share, which starts as zeros.
+  int shared_state(const Type& type, uint64_t offset);
   // The memory of `source`, from `offset` bytes in, as another type. It costs an instruction only if a size varies.
   int alias(int source, const Type& type, uint64_t offset = 0);
   // Its tensor has sizes in the order of `memory_order`'s inverse, and that dim order.
@@ -30,6 +37,9 @@ class Assembler {
   void call_delegate(pte::Delegate delegate, std::vector<int> inputs, std::vector<int> outputs);
   void copy(int from, int to) { call("aten::clone.out", {from, add(pte::Null{}), to}); }
   int copy_of(int value, const Type& type);
+  // Makes the call fail if the Int `flag` is 0 rather than 1, or if `margin` is negative.
+  void check_flag(int flag, const std::string& failure);
+  void check_size(const Size& margin, const std::string& failure);
   // Returns the jump, for land().
   int jump_unless(int condition, int destination = 0);
   void land(int jump) { std::get<pte::JumpFalse>(method.instructions[jump]).destination = position(); }
@@ -57,7 +67,7 @@ class Assembler {
     std::map<std::string, int> computed;
   } known;
 
-  // Plans the arena.
+  // Plans the arenas.
   pte::Method finish();
   pte::Method method;
   Emitted emitted;
@@ -72,6 +82,8 @@ class Assembler {
     uint64_t size;
     int first = -1, last = -1;
     bool permanent = false;
+    int arena = StatePlan::activations_arena;
+    uint64_t offset = 0;  // In its arena. The activations' are planned last.
   };
   struct Touch {
     int position, buffer;
@@ -79,9 +91,13 @@ class Assembler {
   int add_tensor(const Type& type, Place place, std::optional<int> blob = {});
   int prim(const char* name, int a, int b);
   int atom(const Atom& atom);
+  void plan_activations();
 
   ProgramBuilder& builder_;
-  std::vector<Place> places_;  // For each value.
+  const StatePlan& state_plan_;
+  std::map<int, uint64_t> arena_sizes_;
+  std::optional<std::pair<int, int>> probe_;  // The constant and the view that all checks use.
+  std::vector<Place> places_;                 // For each value.
   std::vector<Buffer> buffers_;
   std::vector<Touch> touches_;  // In order, so that a loop need not look at every buffer.
   std::map<int64_t, int> integers_;

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "backends/assembler.h"
+#include "backends/prologue.h"
+#include "ops/check.h"
 #include "ops/control.h"
 #include "ops/create.h"
 #include "ops/index.h"
@@ -43,6 +45,8 @@ class GraphEmitter {
   std::vector<int> run(const std::vector<int>& inputs, size_t disposable = 0) {
     for (size_t k = 0; k < inputs.size(); ++k) indices_[graph_.inputs()[k].id()] = inputs[k];
     disposable_.assign(graph_.inputs().begin(), graph_.inputs().begin() + disposable);
+    for (const Node* node : graph_.nodes())
+      if (const auto* write = node->as<WriteState>()) written_states_.insert(write->name);
     for (const Node* node : graph_.nodes()) {
       const int first = out_.position();
       try {
@@ -72,6 +76,7 @@ class GraphEmitter {
     for (const Assignment& a : assignments) out_.copy(a.source, a.target);
   }
 
+  std::map<std::string, int> states;  // By name. Those that methods share are here from the start.
   std::vector<Assignment> state_writes;
 
  private:
@@ -103,15 +108,22 @@ class GraphEmitter {
       indices_[node.output().id()] =
           out_.alias(index(node.input()), node.output().type(), skipped * byte_size(node.output().dtype()));
     } else if (const auto* read = node.as<ReadState>()) {
-      states_[read->name] = indices_[node.output().id()] = out_.tensor(node.output().type(), &read->initial);
+      if (!states.contains(read->name)) states[read->name] = out_.own_state(node.output().type(), read->initial);
+      indices_[node.output().id()] = states[read->name];
     } else if (const auto* write = node.as<WriteState>()) {
       // State that is never read need not be written.
-      if (states_.contains(write->name))
-        state_writes.push_back({index(node.input()), states_[write->name], node.input().type()});
+      if (states.contains(write->name))
+        state_writes.push_back({index(node.input()), states[write->name], node.input().type()});
     } else if (const auto* item = node.as<DefineSize>()) {
       const int number = out_.known.computed[to_string(item->symbol)] = out_.add(int64_t{0});
       out_.call("aten::_local_scalar_dense", {index(node.input()), number});
       if (item->symbol.is_static()) out_.known.computed.erase(to_string(item->symbol));
+    } else if (const auto* on_size = node.as<CheckSize>()) {
+      out_.check_size(on_size->margin, on_size->failure);
+    } else if (const auto* on_flag = node.as<CheckFlag>()) {
+      const int flag = out_.add(int64_t{0});
+      out_.call("aten::_local_scalar_dense", {index(node.input()), flag});
+      out_.check_flag(flag, on_flag->failure);
     } else if (const auto* part = node.as<Partition>()) {
       emit_partition(node, *part);
     } else if (const auto* branch = node.as<If>()) {
@@ -128,6 +140,7 @@ class GraphEmitter {
   // Whether `x` has memory of its own, and one read is all that is left of it.
   bool is_last_read(Value x) const {
     if (x.constant() || may_alias(x.producer())) return false;
+    if (const auto* read = x.from<ReadState>(); read && !written_states_.contains(read->name)) return false;
     if (graph_.is_input(x) && std::ranges::find(disposable_, x) == disposable_.end()) return false;
     return reads_done_[x.id()] + 1 == x.uses().size();
   }
@@ -232,7 +245,7 @@ class GraphEmitter {
   std::vector<int> indices_;        // Of each value in the method.
   std::vector<size_t> reads_done_;  // Of each value. An alias or a write to state goes on reading it.
   Values disposable_;
-  std::map<std::string, int> states_;
+  std::set<std::string> written_states_;
 };
 
 int add_literal(Assembler& out, const Literal& literal) {
@@ -255,7 +268,7 @@ std::vector<pte::Notes::Port> noted(const std::vector<Port>& ports, const Values
 
 bool is_structural(const Node& node) {
   return node.as<Reshape>() || node.as<Encode>() || node.as<ReadState>() || node.as<WriteState>() ||
-         node.as<DefineSize>() || node.as<Partition>() || node.as<If>() || node.as<Loop>();
+         node.as<DefineSize>() || is_check(node) || node.as<Partition>() || node.as<If>() || node.as<Loop>();
 }
 
 void expose_input_layouts(Method& method) {
@@ -280,7 +293,7 @@ void expose_input_layouts(Method& method) {
 
 Emitted emit(const Method& method, const std::string& name, const Emitters& emitters, ProgramBuilder& builder) {
   const Graph& graph = *method.graph;
-  Assembler out(builder, name);
+  Assembler out(builder, name, method.state_plan);
   out.method.in_spec = method.in_spec;
   out.method.out_spec = method.out_spec;
   out.method.notes = {.inputs = noted(method.inputs, graph.inputs()),
@@ -293,12 +306,14 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
     else
       declared.push_back(out.input(graph.inputs()[declared.size()].type(), port.memory_order));
   }
+  emit_input_checks(method, declared, out);
   for (const Port* port : tensor_ports(method.inputs)) {
     const size_t k = inputs.size();
     inputs.push_back(port->memory_order.empty() ? declared[k] : out.alias(declared[k], graph.inputs()[k].type()));
   }
 
   GraphEmitter emitter(graph, out, emitters, builder);
+  emitter.states = emit_shared_state(method.state_plan, out);
   std::vector<int> results = emitter.run(inputs);
   const Types types = types_of(graph.outputs());
   const std::vector<const Port*> ports = tensor_ports(method.outputs);

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "ops/check.h"
 #include "ops/control.h"
+#include "ops/index.h"
+#include "ops/state.h"
 
 namespace ptec {
 namespace {
@@ -16,15 +19,19 @@ std::vector<std::vector<Node*>> assign_stages(const Graph& graph, const Backend&
   std::vector<Node*> nodes = graph.nodes();
   std::erase_if(nodes, [](const Node* node) { return node->as<Constant>(); });
   std::vector<int> stage(graph.node_limit());
-  int earliest = 0, latest = 0;
+  int earliest = 0, latest = 0, last_check = 0;
   for (const Node* node : nodes) {
-    int at = node->op().has(ordered) ? latest : earliest;
+    // A check would split a partition if it were a barrier. Only a cache's update, which is in place, waits for it.
+    const bool is_barrier = node->op().has(ordered) && !is_check(*node);
+    int at = is_barrier ? latest : earliest;
+    if (node->as<Put>() && node->input().from<ReadState>()) at = std::max(at, last_check);
     for (const Value input : node->inputs()) at = std::max(at, stage[input.producer().id()]);
     // An alias is free outside, so it does not lead a partition.
     const bool taken = backend.takes(*node) && (at % 2 == 1 || !is_alias(*node));
     stage[node->id()] = at += at % 2 != taken;
     latest = std::max(latest, at);
-    if (node->op().has(ordered)) earliest = at;
+    if (is_barrier) earliest = at;
+    if (is_check(*node)) last_check = std::max(last_check, at);
   }
   // Nor does it end one.
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
@@ -101,8 +108,9 @@ void outline(Graph& graph, const std::vector<Node*>& nodes, const Backend& backe
 bool partition(Graph& graph, const Backend& backend) {
   const std::vector<std::vector<Node*>> stages = assign_stages(graph, backend);
   // With nothing else to run, even a small call is better than making the app link a kernel.
+  const std::vector<bool> checking = serves_only_checks(graph);
   const bool alone = backend.draft && stages.size() <= 4 && std::ranges::all_of(graph.nodes(), [&](const Node* node) {
-                       return is_alias(*node) || backend.takes(*node);
+                       return is_alias(*node) || checking[node->id()] || backend.takes(*node);
                      });
   bool any = false;
   Values inside;

@@ -99,7 +99,7 @@ class Flow {
       if (!each || !each->offset || bytes_in(*each) == 0) continue;
       values_[i].extent = {*each->offset, *each->offset + bytes_in(*each), buffer_of(*each, i)};
       placed.push_back(i);
-      if (each->blob) initial.push_back(i);
+      if (is_state(*each)) initial.push_back(i);
     }
     stage_ = "its state";
     for (const int value : initial) write(value);
@@ -127,11 +127,11 @@ class Flow {
     for (const int value : placed) {
       const Extent& extent = values_[value].extent;
       const auto foreign = [&](int other) { return other >= 0 && values_[other].extent.buffer != extent.buffer; };
-      const bool is_state = tensor(value)->blob.has_value();
-      for (const int other : {state, is_state ? furthest : -1, is_state ? runner_up : -1})
+      const bool lasts = is_state(*tensor(value));
+      for (const int other : {state, lasts ? furthest : -1, lasts ? runner_up : -1})
         if (foreign(other) && end(other) > extent.begin)
           fail("values {} and {} overlap, and one has an initial value", other, value);
-      if (is_state && extent.end > end(state)) state = value;
+      if (lasts && extent.end > end(state)) state = value;
       if (extent.end > end(furthest)) {
         if (foreign(furthest)) runner_up = furthest;
         furthest = value;

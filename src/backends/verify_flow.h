@@ -16,6 +16,7 @@ struct Access {
 void verify_flow(const pte::Method& method, const std::vector<Access>& accesses);
 
 inline uint64_t bytes_in(const pte::Tensor& tensor) { return product(tensor.sizes) * byte_size(tensor.dtype); }
+inline bool is_state(const pte::Tensor& tensor) { return tensor.offset && (tensor.blob || tensor.zeroed); }
 // What the tensor at `index` shares with its aliases and with no other.
 inline int buffer_of(const pte::Tensor& tensor, int index) { return tensor.buffer >= 0 ? tensor.buffer : -1 - index; }
 // Such as "instruction 3 (aten::add.out)".

@@ -129,7 +129,7 @@ class MethodChecker {
   void check_value(int index) {
     if (const auto* each = std::get_if<Tensor>(&value(index))) {
       check_tensor(*each);
-      if (each->blob && each->offset) written_.insert(buffer_of(*each, index));
+      if (is_state(*each)) written_.insert(buffer_of(*each, index));
     } else if (is<pte::IntList>(value(index))) {
       for (const int item : opened(index)) check(is<int64_t>(value(item)), "value {} is not an int", item);
     } else if (is<pte::TensorList, pte::OptionalTensorList>(value(index))) {
@@ -194,7 +194,7 @@ class MethodChecker {
     if (rules_.check_delegate) rules_.check_delegate(program_, method_, call);
     Access access{.reads = call.inputs};
     for (const int output : call.outputs)
-      (tensor(output).blob && std::ranges::count(call.inputs, output) > 0 ? access.updates : access.writes)
+      (is_state(tensor(output)) && std::ranges::count(call.inputs, output) > 0 ? access.updates : access.writes)
           .push_back(output);
     return access;
   }

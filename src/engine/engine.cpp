@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/threads.h"
+#include "ir/guards.h"
 #include "ir/interpret.h"
 #include "passes/passes.h"
 
@@ -28,6 +29,7 @@ Tensors Engine::run(const Tensors& inputs, std::vector<StepTime>* profile) {
   std::vector<std::string> names;
   for (const Port* port : tensor_ports(method_.inputs)) names.push_back(port->name);
   session_.sizes = bind_sizes(types_of(method_.graph->inputs()), inputs, names);
+  check_guards(method_, session_.sizes);
   return executor_.run(inputs, session_, profile);
 }
 

@@ -92,6 +92,12 @@ struct Range {
   std::optional<int64_t> min, max;  // Empty if unbounded.
 };
 
+// A condition on the inputs' sizes, which the trace relied on.
+struct Guard {
+  std::string text;               // Python, with sizes written as in x.shape[1].
+  std::optional<Expr> condition;  // Empty if it cannot be read.
+};
+
 struct Weight {
   std::optional<StoredTensor> tensor;
   std::map<std::string, StoredTensor> parts;  // Of a tensor subclass, by attribute; "a.b" if nested.
@@ -103,6 +109,7 @@ struct Program {
   std::vector<InputSpec> inputs;    // One for each of graph.inputs.
   std::vector<OutputSpec> outputs;  // One for each of graph.outputs.
   std::vector<Range> ranges;
+  std::vector<Guard> guards;                        // PyTorch saves them from 2.9 on.
   std::unordered_map<std::string, Weight> weights;  // By InputSpec::name.
   std::string in_spec, out_spec;                    // How flat inputs and outputs nest, in PyTorch's pytree form.
   std::string torch_version;                        // May be empty.

@@ -291,13 +291,16 @@ Description read_description(Json root) {
       "the program's signature does not match its graph");
   for (const auto [of, range] : JsonObject(root["range_constraints"]))
     program.ranges.push_back({read_expr(of), read_bound(range, "min_val"), read_bound(range, "max_val")});
+  std::optional<Json> root_call;
   for (const Json entry : JsonArray(module["module_call_graph"])) {
     const std::optional<Json> call = optional_field(entry, "signature");
     if (!call || !text_of(entry["fqn"]).empty()) continue;
     program.in_spec = text_of((*call)["in_spec"]);
     program.out_spec = text_of((*call)["out_spec"]);
+    root_call = call;
     break;
   }
+  program.guards = read_guards(root, root_call, program);
   return {std::move(program), read_each(signature["input_specs"], is_in_state_dict)};
 }
 

@@ -19,6 +19,8 @@ std::optional<Json> optional_field(Json object, std::string_view key);
 inline std::string_view text_of(Json string) { return string.get_string().value(); }
 
 TensorMeta read_tensor_meta(Json meta);
+// The guards that depend on a size that varies. `signature` is that of the root module, and `program` has its inputs.
+std::vector<Guard> read_guards(Json root, std::optional<Json> signature, const Program& program);
 
 // The program without its weights and example inputs.
 struct Description {

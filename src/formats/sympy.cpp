@@ -16,24 +16,26 @@ struct Operator {
   std::string_view token, function;
   int precedence;
 };
-constexpr int unary_precedence = 6;
+constexpr int comparison_precedence = 3, unary_precedence = 8;
 // A token comes before those that it starts with.
 constexpr Operator operators[] = {
-    {"**", "Pow", 7},
-    {"//", "FloorDiv", 5},
-    {"*", "Mul", 5},
-    {"/", "IntTrueDiv", 5},
-    {"%", "Mod", 5},
-    {"+", "Add", 4},
-    {"-", "Add", 4},
-    {"&", "And", 3},
-    {"|", "Or", 2},
-    {"==", "Equality", 1},
-    {"!=", "Unequality", 1},
-    {"<=", "LessThan", 1},
-    {">=", "GreaterThan", 1},
-    {"<", "StrictLessThan", 1},
-    {">", "StrictGreaterThan", 1},
+    {"**", "Pow", 9},
+    {"//", "FloorDiv", 7},
+    {"*", "Mul", 7},
+    {"/", "IntTrueDiv", 7},
+    {"%", "Mod", 7},
+    {"+", "Add", 6},
+    {"-", "Add", 6},
+    {"&", "And", 5},
+    {"|", "Or", 4},
+    {"==", "Equality", comparison_precedence},
+    {"!=", "Unequality", comparison_precedence},
+    {"<=", "LessThan", comparison_precedence},
+    {">=", "GreaterThan", comparison_precedence},
+    {"<", "StrictLessThan", comparison_precedence},
+    {">", "StrictGreaterThan", comparison_precedence},
+    {"and ", "And", 2},
+    {"or ", "Or", 1},
 };
 
 void expect(bool sound) {
@@ -41,7 +43,7 @@ void expect(bool sound) {
 }
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_word(char c) { return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool is_word(char c) { return is_digit(c) || c == '_' || c == '.' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 Expr real(double value) { return {.kind = Kind::real, .real = value}; }
 
@@ -131,6 +133,7 @@ class Parser {
   Expr operand(int depth) {
     if (accept("-")) return negate(expression(unary_precedence, depth + 1));
     if (accept("~")) return call("Not", expression(unary_precedence, depth + 1));
+    if (accept("not ")) return call("Not", expression(comparison_precedence, depth + 1));
     if (accept("(")) {
       Expr group = arguments_of("Tuple", depth);
       return group.args.size() == 1 ? std::move(group.args[0]) : std::move(group);
@@ -154,18 +157,29 @@ class Parser {
   Expr expression(int precedence, int depth) {
     expect(depth < max_depth);
     Expr left = operand(depth);
+    std::optional<Expr> middle;  // The b of a < b < c.
     while (skip_spaces()) {
       const Operator* op = std::ranges::find_if(operators, [&](auto& op) { return rest_.starts_with(op.token); });
       if (op == std::end(operators) || op->precedence < precedence) break;
       accept(op->token);
       // A power groups to the right. The others group to the left, where each makes the tree deeper.
       Expr right = expression(op->precedence + (op->token != "**"), ++depth);
+      if (op->precedence == comparison_precedence) {
+        // Each link copies its operand, so chains inside chains would double in size at each level.
+        expect(!middle || !has_chain_);
+        has_chain_ |= middle.has_value();
+        left = middle ? call("And", std::move(left), call(op->function, std::move(*middle), right))
+                      : call(op->function, std::move(left), right);
+        middle = std::move(right);
+        continue;
+      }
       left = call(op->function, std::move(left), op->token == "-" ? negate(std::move(right)) : std::move(right));
     }
     return left;
   }
 
   std::string_view rest_;
+  bool has_chain_ = false;
 };
 
 }  // namespace

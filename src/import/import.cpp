@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "import/checks.h"
 #include "import/scope.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
@@ -27,12 +28,15 @@ class ProgramImporter {
 
   Method run() {
     for (size_t k = 0; k < program_.inputs.size(); ++k) add_input(program_.inputs[k], program_.graph.inputs[k]);
+    state_.top = &graph_;
+    import_guards(scope_, program_);
     scope_.import_nodes();
     if (!state_.refusals.empty()) throw summarize(state_.refusals, "ptec cannot take");
     state_.symbols.check_bounds_used();
     graph_.set_origin(Origin{.op = "output"});
     add_outputs();
     add_state();
+    method_.guards = state_.guards;
     for (Node* node : graph_.nodes()) graph_.erase_if_dead(*node);
     if (program_.example_inputs.size() == graph_.inputs().size())
       for (const StoredTensor& example : program_.example_inputs)
@@ -155,18 +159,22 @@ class ProgramImporter {
 
   // A weight that was written to is state, whatever the signature calls it.
   void add_state() {
-    std::vector<const Weight*> mutated;
+    std::vector<const Weight*> state;
     for (const Weight& weight : weights_) {
-      if (weight.alias->memory->writes == 0) continue;
+      if (weight.alias->memory->writes == 0) {
+        if (weight.initial && !is_complex(weight.tensor->dtype) && state_.options.state.contains(weight.name))
+          state.push_back(&weight);
+        continue;
+      }
       const auto used = [](const Weight* other) { return other->initial && other->tensor->storage->size() > 0; };
       if (is_complex(weight.tensor->dtype) || std::ranges::count_if(sharing_[weight.tensor->storage.get()], used) > 1)
         throw Error("it updates {}, which is complex or shares its memory with another buffer", weight.name)
             .help("give that buffer real storage of its own");
       graph_.set_origin(Origin{weight.name, "state"});
       graph_.add_node(WriteState{weight.name}, {read(*weight.alias).real});
-      mutated.push_back(&weight);
+      state.push_back(&weight);
     }
-    for (const Weight* weight : mutated) {
+    for (const Weight* weight : state) {
       graph_.insert_before(weight->initial.producer());
       graph_.replace(weight->initial, graph_.add(ReadState{weight->name, *weight->initial.constant()}));
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "formats/pt2.h"
@@ -16,6 +17,8 @@ struct ImportOptions {
   // The names or out-variant schemas of ops to pass through.
   std::vector<std::string> custom_ops;
   bool all_f32 = false;  // Reads every float tensor as f32.
+  bool drop_checks = false;
+  std::set<std::string> state;  // Weights that are state even if this program never writes them.
 };
 
 // The program as a pure graph, with mutation and aliasing resolved. Lists everything that it refuses at once.

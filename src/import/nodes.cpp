@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "import/call.h"
+#include "import/checks.h"
 #include "import/control_flow.h"
 #include "import/custom.h"
 #include "ops/create.h"
@@ -252,6 +253,7 @@ void Scope::import_nodes() {
     NodeImporter importer(*this, node);
     try {
       importer.run();
+      check_assumptions(*this);
     } catch (const Error& error) {
       state.refusals.emplace_back(origin, error);
       importer.stand_in_for_results();

@@ -47,6 +47,8 @@ struct ImportState {
   std::pmr::deque<Alias> aliases{&pool};
   std::vector<std::pair<Origin, Error>> refusals;
   std::vector<std::shared_ptr<void>> inlined;  // Inner scopes and their graphs, which views made in them refer to.
+  const Graph* top = nullptr;                  // The graph that every call runs.
+  std::vector<SizeGuard> guards;               // On the inputs' sizes alone.
 };
 
 class Scope {

@@ -41,7 +41,7 @@ double evaluate(const Graph& graph, const Bindings& sizes) {
 }
 
 int64_t fixed_size(double number) {
-  require(std::abs(number) < 0x1p63, "a size comes to {}", number);
+  require(std::abs(number) < 0x1p63 && number == std::trunc(number), "a size comes to {}", number);
   return static_cast<int64_t>(number);
 }
 
@@ -68,6 +68,8 @@ void Symbols::apply_options(const pt2::Program& program, const ImportOptions& op
     if (program.inputs[k].kind != pt2::InputSpec::Kind::user || meta == program.graph.tensors.end()) continue;
     inputs.emplace_back(names.emplace_back(ref->name), sizes(meta->second.sizes));
     if (!is_static(inputs.back().second)) dynamic.push_back(ref->name);
+    for (const Size& size : inputs.back().second)
+      for (const Atom* symbol : size.symbols()) inputs_.insert(symbol->text);
   }
   const auto shape_named = [&](const std::string& name) -> const Shape& {
     const auto found = std::ranges::find(names, name);
@@ -131,6 +133,7 @@ void Symbols::check_bounds_used() const {
 
 Size Symbols::symbol(const std::string& name) {
   if (const auto known = sizes_.find(name); known != sizes_.end()) return known->second;
+  require(!items_.contains(name) || !is_float(items_[name].dtype()), "it needs an integer where it has a float");
   Range range = ranges_.contains(name) ? ranges_[name] : name.starts_with('s') ? Range{1} : Range{};
   if (bounds_.contains(name))
     range.upper = std::min(range.upper, bounds_[name]);
@@ -145,14 +148,33 @@ Size Symbols::define(const Expr* expr, int64_t most) {
   defined_.insert(name);
   Range& range = ranges_[name];
   range = {std::max<int64_t>(range.lower, 0), std::min(range.upper, most)};
+  note_assumptions(name, {0, most});
   return symbol(name);
 }
 
-void Symbols::define_item(const Expr& expr, Value x) {
+// The margins are over a symbol of the same name with the bounds that are certain, or they would prove themselves.
+void Symbols::note_assumptions(const std::string& name, Range possible) {
+  const Size assumed = symbol(name);
+  if (assumed.is_static()) return;
+  const Size actual = Size::symbol(name, possible.lower, possible.upper);
+  const auto failure = [&](std::string_view side, int64_t bound) {
+    return fmt::format("the size {}, which the data gives, must be at {} {}", name, side, bound);
+  };
+  if (assumed.lower() > possible.lower)
+    assumptions_.push_back({actual - assumed.lower(), failure("least", assumed.lower())});
+  if (assumed.upper() < possible.upper)
+    assumptions_.push_back({assumed.upper() - actual, failure("most", assumed.upper())});
+}
+
+bool Symbols::define_item(const Expr& expr, Value x) {
   const Expr* name = first_symbol(expr);
-  if (!name || sizes_.contains(name->name) || items_.contains(name->name)) return;
+  if (!name || sizes_.contains(name->name) || items_.contains(name->name)) return false;
   const Value item = items_[name->name] = cast(reshape(x, {}), is_float(x.dtype()) ? DType::f64 : DType::i64);
-  if (!is_float(x.dtype())) x.graph().add_node(DefineSize{symbol(name->name)}, {item});
+  if (is_float(x.dtype())) return true;
+  const Size size = symbol(name->name);
+  x.graph().add_node(DefineSize{size}, {item});
+  note_assumptions(name->name, x.dtype() == DType::boolean ? Range{0, 1} : Range{});
+  return !size.is_static();
 }
 
 Expr Symbols::name(const Size& size) {
@@ -260,6 +282,14 @@ Symbols::Fraction Symbols::fraction(const Expr& expr, bool& exact) {
     below = below * (is_any(expr.name, {"Add", "Mul"}) ? b : a);
   }
   return {above, below};
+}
+
+Size Symbols::compare(const Expr& a, const Expr& b) {
+  bool exact = true;
+  const auto [a_above, a_below] = fraction(a, exact);
+  const auto [b_above, b_below] = fraction(b, exact);
+  require(exact && a_below.lower() > 0 && b_below.lower() > 0, "a comparison of floats has no exact integer form");
+  return a_above * b_below - b_above * a_below;
 }
 
 double Symbols::number(const Expr& expr) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "formats/pt2.h"
 #include "import/import.h"
@@ -15,6 +16,8 @@ class Symbols {
 
   Size size(const pt2::Expr& expr);
   Shape sizes(const std::vector<pt2::Expr>& exprs);
+  // A size with the sign of a - b, which may be fractions. Refuses those that have no exact form.
+  Size compare(const pt2::Expr& a, const pt2::Expr& b);
   // An i64, f64 or bool.
   Value value(const pt2::Expr& expr, Graph& graph);
   // Refuses an expression that varies.
@@ -24,8 +27,12 @@ class Symbols {
   // name for it; null makes a symbol that the export does not have.
   Size define(const pt2::Expr* expr, int64_t most);
   void forget_bound(const pt2::Expr& symbol) { ranges_[symbol.name].upper = Size::unbounded; }
-  // Binds the symbol in `expr` to the one element of `x`.
-  void define_item(const pt2::Expr& expr, Value x);
+  // Binds the symbol in `expr` to the one element of `x`. False if the export takes that for a number that it has.
+  bool define_item(const pt2::Expr& expr, Value x);
+  // What the bounds of the symbols that were defined since the last call assume of the data.
+  std::vector<SizeGuard> take_assumptions() { return std::exchange(assumptions_, {}); }
+  bool is_input(const std::string& name) const { return inputs_.contains(name); }
+  bool has_value(const std::string& name) const { return is_input(name) || is_defined(name) || items_.contains(name); }
   // An expression that stands for something which was worked out elsewhere.
   pt2::Expr name(const Size& size);
   pt2::Expr name(Value number);
@@ -43,6 +50,7 @@ class Symbols {
     int64_t lower = -Size::unbounded, upper = Size::unbounded;
   };
   Size symbol(const std::string& name);
+  void note_assumptions(const std::string& name, Range possible);
   Size rounded(const pt2::Expr& expr);
   Fraction fraction(const pt2::Expr& expr, bool& exact);
   void apply_options(const pt2::Program& program, const ImportOptions& options);
@@ -51,7 +59,8 @@ class Symbols {
   std::map<std::string, Size> sizes_;
   std::map<std::string, Value> items_;
   std::map<std::string, int64_t> bounds_;
-  std::set<std::string> defined_;
+  std::set<std::string> defined_, inputs_;
+  std::vector<SizeGuard> assumptions_;
   int made_ = 0;
 };
 

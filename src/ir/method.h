@@ -28,6 +28,27 @@ inline std::vector<const Port*> tensor_ports(const std::vector<Port>& ports) {
   return found;
 }
 
+// A condition on sizes. It holds where `margin` is not negative, so the bounds of a size can prove it.
+struct SizeGuard {
+  Size margin;
+  std::string failure;  // What to tell the user where it does not hold.
+};
+
+// Where a method's state lies in a program that has other methods. A host may give them all the same arenas, so there
+// it cannot lie among the activations.
+struct StatePlan {
+  static constexpr int activations_arena = 1, shared_arena = 2;  // As ExecuTorch numbers them.
+  struct Shared {
+    std::string name;
+    Constant initial;
+    uint64_t offset = 0;
+    std::optional<uint64_t> flag_offset;  // Of a bool that says it has its initial value. Zeros need none.
+  };
+  std::vector<Shared> shared;  // Those that this method reads or writes.
+  uint64_t shared_bytes = 0;   // Of all the methods' shared buffers.
+  int own_arena = activations_arena;
+};
+
 // A graph, and how it is called.
 struct Method {
   Body graph = std::make_shared<Graph>();
@@ -35,7 +56,10 @@ struct Method {
   std::string in_spec, out_spec;         // How they nest, in PyTorch's pytree form.
   std::vector<Constant> example_inputs;  // One for each input of the graph, or none.
   std::string torch_version;
-  Ints stop_tokens;  // Those that end a language model's text, if its source names them.
+  Ints stop_tokens;               // Those that end a language model's text, if its source names them.
+  std::vector<SizeGuard> guards;  // On the inputs' sizes, beyond what their types say. Each may rely on those before.
+  bool checks_inputs = true;      // Whether its program checks every axis of an input that varies.
+  StatePlan state_plan;
 };
 
 }  // namespace ptec

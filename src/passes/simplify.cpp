@@ -1,3 +1,4 @@
+#include "ops/check.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/rules.h"
@@ -31,7 +32,8 @@ const Pass simplify{
     .run =
         [](Graph& graph) {
           for (Node* node : graph.nodes()) graph.erase_if_dead(*node);
-          return rewrite_and_simplify(graph, {});
+          const bool changed = rewrite_and_simplify(graph, {});
+          return erase_passed_checks(graph) || changed;
         },
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/check.h"
 #include "ops/control.h"
 #include "ops/custom.h"
 #include "ops/elementwise.h"
@@ -54,7 +55,7 @@ Body to_f16(const Graph& graph) {
     result->set_origin(*node);
     const Values& inputs = node->inputs();
     if (node->as<Quantize>() || node->as<Dequantize>() || node->as<RoundDynamic>() ||
-        quantized_source(node->outputs().empty() ? inputs[0] : node->output()))
+        (!is_check(*node) && quantized_source(node->outputs().empty() ? inputs[0] : node->output())))
       throw Error("{}: the model is quantized, so it cannot be converted to f16", node->origin())
           .help("leave out --dtype");
     if (node->as<Cast>() && is_float(node->input().dtype()) && is_float(node->output().dtype())) {

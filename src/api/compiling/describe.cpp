@@ -8,6 +8,7 @@
 #include "api/results.h"
 #include "backends/quantized.h"
 #include "formats/xnn.h"
+#include "ops/check.h"
 #include "ops/control.h"
 #include "ops/quantize.h"
 #include "passes/memory_plan.h"
@@ -179,8 +180,9 @@ class Lister {
 }  // namespace
 
 void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
+  const std::vector<bool> checking = serves_only_checks(graph);
   for (const Node* node : graph.nodes()) {
-    if (!is_work(*node) || node->origin().op == host_work) continue;
+    if (!is_work(*node) || node->origin().op == host_work || checking[node->id()]) continue;
     const std::optional<Error> refusal = backend.refusal(*node);
     report.fallbacks.push_back(
         {layer_of(node->origin()),

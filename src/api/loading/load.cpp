@@ -35,10 +35,14 @@ Method narrowed(Method method) {
   return method;
 }
 
-Method load_export(const pt2::Program& program, const LoadOptions& options) {
+Method load_export(const pt2::Program& program, const LoadOptions& options, const std::set<std::string>& state) {
   const bool narrows = options.dtype == "f16" && !is_f16_already(program);
-  const Method method =
-      import_program(program, {options.bounds, options.shapes, options.custom_ops, narrows || options.dtype == "f32"});
+  const Method method = import_program(program, {.bounds = options.bounds,
+                                                 .shapes = options.shapes,
+                                                 .custom_ops = options.custom_ops,
+                                                 .all_f32 = narrows || options.dtype == "f32",
+                                                 .drop_checks = options.drop_checks,
+                                                 .state = state});
   return narrows ? narrowed(method) : method;
 }
 
@@ -59,7 +63,8 @@ Method load_checkpoint(const std::string& folder, const LoadOptions& options) {
 
 }  // namespace
 
-std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options) {
+std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options,
+                                 const std::set<std::string>& state) {
   if (!options.dtype.empty() && options.dtype != "f16" && options.dtype != "f32")
     throw Error("a model cannot be converted to {}", options.dtype).help("choose f16 or f32");
   if ((options.context != 0 || options.chunk != 0 || options.all_logits) &&
@@ -91,10 +96,11 @@ std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadO
     const Bytes file = map_file(path);
     methods.push_back(within(path, [&] {
       const pt2::Program program = pt2::read(file);
-      return load_export(program, options_for(names_in(program)));
+      return load_export(program, options_for(names_in(program)), state);
     }));
     file.release();
   }
+  for (Method& method : methods) method.checks_inputs = !options.drop_checks;
   return methods;
 }
 

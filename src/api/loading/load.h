@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "api/compile.h"
 #include "ir/method.h"
 
@@ -8,6 +10,8 @@ namespace ptec {
 // Reads and imports an export. Errors name the file.
 Method load_method(const std::string& path, const LoadOptions& options);
 // The same for several. A bound or shape applies to those that have its input or symbol, of which there must be one.
-std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options);
+// The buffers in `state` are state even in a model that only reads them.
+std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options,
+                                 const std::set<std::string>& state = {});
 
 }  // namespace ptec

@@ -90,19 +90,6 @@ Value triangle_indices(Call& c) {
   return stack({constant(c.graph(), rows), constant(c.graph(), columns)}, 0);
 }
 
-Values item(Call& c) {
-  const Value x = c.self();
-  if (const auto* ref = c.node.outputs.empty() ? nullptr : c.node.outputs[0].as<pt2::Ref>())
-    c.scope.state.symbols.define_item(c.scope.expression(ref->name), x);
-  return {};
-}
-
-// These only restate what the export has assumed.
-Values assertion(Call& c) {
-  for (const auto& input : c.node.inputs) c.ignore({input.first});
-  return {};
-}
-
 const Importers create_importers{
     // What is empty may hold anything.
     {"zeros zeros_like new_zeros zero empty empty_like new_empty empty_permuted empty_strided new_empty_strided",
@@ -117,9 +104,6 @@ const Importers create_importers{
     {"eye", identity},
     {"one_hot", one_hot},
     {"tril_indices triu_indices", triangle_indices},
-    {"item _local_scalar_dense", item},
-    {"_assert_tensor_metadata _assert_scalar _assert_async sym_constrain_range sym_constrain_range_for_size",
-     assertion},
 };
 
 }  // namespace

@@ -35,6 +35,14 @@ Memory::Memory(const pte::Program& program, const pte::Method& method, Graph& to
   for (int index = 0; index < std::ssize(method.values); ++index)
     if (const auto* t = std::get_if<pte::Tensor>(&declared(index)); t && t->blob && t->offset && product(t->sizes) > 0)
       state_at_.emplace(*t->offset, index);
+  if (!method.notes || method.arena_starts.empty()) return;
+  // ptec puts only state in the later arenas, and declares each buffer before its aliases.
+  for (int index = 0; index < std::ssize(method.values); ++index) {
+    const auto* t = std::get_if<pte::Tensor>(&declared(index));
+    if (!t || t->offset < method.arena_starts[0] || product(t->sizes) == 0) continue;
+    const auto above = state_at_.upper_bound(*t->offset);
+    if (above == state_at_.begin() || !overlap(std::prev(above)->second, index)) state_at_.emplace(*t->offset, index);
+  }
 }
 
 void Memory::enter(Graph& body, const Values& captured) {

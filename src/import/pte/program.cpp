@@ -5,6 +5,7 @@
 #include <set>
 
 #include "import/pte/calls.h"
+#include "ops/check.h"
 #include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -61,6 +62,8 @@ class MethodImporter {
           throw Error("input {} is {}, but the program takes at most {}", port.name, given, type)
               .help("compile the model with a higher bound");
         type = given;
+      } else if (shapes.empty() && source_.notes && source_.notes->allowed_sizes.contains(static_cast<int>(k))) {
+        type = type.with(shape_of(source_.notes->allowed_sizes.at(static_cast<int>(k))));
       }
       unreturned_inputs_.emplace(index, static_cast<int>(graph.inputs().size()));
       memory_.write(index, graph.add_input(type));
@@ -129,11 +132,20 @@ class MethodImporter {
     const Origin own{"", kernel ? kernel->full_name() : source_.delegates[call->delegate].backend,
                      fmt::format("instruction {}", at)};
     memory_.graph().set_origin(origin(&pte::Notes::instructions, at, own));
+    if (kernel && kernel->args.size() == 3 && source_.notes && source_.notes->checks.contains(at))
+      return check(product(memory_.sizes(kernel->args[1])), source_.notes->checks.at(at));
     within(to_string(own), [&] {
       if (call) return delegate(*call, own);
       if (!import_prim(*kernel, memory_, state_.symbols) && !import_llama_kernel(*kernel, memory_))
         import_kernel(*kernel, memory_, state_);
     });
+  }
+
+  // A check is a view of one element with `flag` elements. What follows one that has failed may make no sense.
+  void check(const Size& flag, const std::string& failure) {
+    if (flag.upper() < 1 && &memory_.graph() == method_.graph.get())
+      throw Error("{}", failure).help("give inputs that the model accepts");
+    if (flag.lower() < 1) memory_.graph().add_node(CheckSize{flag - 1, failure}, {});
   }
 
   size_t count_inputs(const pte::DelegateCall& call) const {
