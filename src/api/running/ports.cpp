@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/guards.h"
 #include "ir/interpret.h"
 
 namespace ptec {
@@ -97,7 +98,9 @@ Tensors graph_inputs(const Method& method, const Arrays& arrays) {
 }
 
 Bindings bind_inputs(const Method& method, const Tensors& inputs) {
-  return bind_sizes(types_of(method.graph->inputs()), inputs, tensor_names(method.inputs));
+  Bindings sizes = bind_sizes(types_of(method.graph->inputs()), inputs, tensor_names(method.inputs));
+  check_guards(method, sizes);
+  return sizes;
 }
 
 Arrays output_arrays(const Method& method, const Tensors& results) {

@@ -9,6 +9,7 @@
 #include "api/running/runner.h"
 #include "api/running/stand_ins.h"
 #include "api/verifying/judge.h"
+#include "ir/guards.h"
 #include "ops/state.h"
 
 namespace ptec {
@@ -98,11 +99,13 @@ class Comparison {
     const Tensors example = stand_in_inputs(reference_);
     const char* source = reference_.example_inputs.empty() && !example.empty() ? "made up" : "the example";
     std::vector<Bindings> sizes(3, bind_inputs(reference_, example));
-    for (const auto& [name, range] : symbol_ranges(sizes[0])) {
+    const SymbolRanges ranges = symbol_ranges(sizes[0]);
+    for (const auto& [name, range] : ranges) {
       sizes[0][name] = std::max(range.first, std::min(sizes[0][name], range.second));
       sizes[1][name] = range.first;
       sizes[2][name] = range.second;
     }
+    for (Bindings& each : sizes) each = nearest_allowed(reference_, each, ranges);
     const bool stateful = has_state(reference_) || has_state(runner_.method());
     int64_t position = 0;
     for (int k = 0; k < calls_with_state; ++k) {
