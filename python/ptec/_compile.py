@@ -45,6 +45,7 @@ def compile(
     require_full: bool = False,
     runtime: str | None = None,
     constants: Mapping[str, Constant | Sequence[Constant]] | None = None,
+    state: str | None = None,
     weights: StrPath | None = None,
     report: StrPath | None = None,
     profile: bool = False,
@@ -53,6 +54,7 @@ def compile(
     shapes: Shapes | Sequence[Shapes] | None = None,
     dtype: str | None = None,
     custom_ops: str | Iterable[str] = (),
+    drop_checks: bool = False,
     context: int | None = None,
     chunk: int | None = None,
     all_logits: bool = False,
@@ -97,6 +99,7 @@ def compile(
         require_full: Refuse a model unless all of it goes to the backend.
         runtime: The oldest ExecuTorch that must run it, such as "1.5".
         constants: Methods that return these values, such as {"get_max_seq_len": 128}.
+        state: "shared" or "separate", for a buffer that one method writes and another reads.
         weights: A .ptd, to hold the weights apart.
         report: A .json or .html file, to hold the report.
         profile: Time the program on ptec's engine, for the report. That is after the program is in place.
@@ -105,6 +108,7 @@ def compile(
         shapes: Fixed sizes for dynamic inputs, such as {"image": (1, 3, 224, 224)}. A list gives a method for each.
         dtype: "f16" or "f32" converts the model's floats, inputs and outputs too.
         custom_ops: Ops to pass through to the app's kernels, by name or by the schema of their out variant.
+        drop_checks: Leave out the export's guards on sizes and its assertions on data.
         context: For a checkpoint: how many tokens the cache holds. The default is 2048, or the model's limit.
         chunk: For a checkpoint: the most tokens in one call. The default is 128.
         all_logits: For a checkpoint: give logits for every token of a call, not just the last.
@@ -170,7 +174,14 @@ def compile(
     sets = [by_input(each) for each in shapes] if several and shapes else [by_input(shapes)]
     decoding = {"context": context, "chunk": chunk, "all_logits": all_logits}
     reading = load_options(
-        {"bounds": bounds, "dtype": dtype, "custom_ops": custom_ops, "qnn_libs": qnn_libs, **decoding}
+        {
+            "bounds": bounds,
+            "dtype": dtype,
+            "custom_ops": custom_ops,
+            "drop_checks": drop_checks,
+            "qnn_libs": qnn_libs,
+            **decoding,
+        }
     )
     reading["shapes"] = sets[0] if len(sets) == 1 else {}
     options = {
@@ -182,6 +193,7 @@ def compile(
         "require_full": bool(require_full),
         "runtime": runtime,
         "constants": [(name, v if isinstance(v, list | tuple) else [v]) for name, v in (constants or {}).items()],
+        "state": state,
         "weights": path_or_none(weights),
         "report": path_or_none(report),
         "profile": bool(profile),

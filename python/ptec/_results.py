@@ -125,6 +125,7 @@ class Report(Result):
     npu: Record | None
     methods: list[MethodReport]
     kernels: list[str]
+    shared_state: list[str]
     debug_handles: list[Layer]
     warnings: list[str]
 

@@ -178,6 +178,13 @@ std::string Report::summary() const {
     if (method.verification) text += verification_lines(*method.verification);
     if (method.profile) text += profile_line(*method.profile);
   }
+  if (!shared_state.empty())
+    text += fmt::format(
+        "the methods share {}; the app must construct Module with share_memory_arenas = true, or give them all the "
+        "same "
+        "zero-filled arena 2\n",
+        shared_state.size() == 1 ? "the buffer " + printable(shared_state[0])
+                                 : counted(std::ssize(shared_state), "buffer"));
   if (!npu.soc.empty())
     text += fmt::format("for {}{}; the device needs QAIRT {} or later\n", printable(npu.soc),
                         npu.assumed ? " (assumed: choose with --soc)" : "", npu.qairt);
@@ -201,13 +208,13 @@ std::string Report::json() const {
   };
   return fmt::format(
       R"({{"version": 1, "output": {}, "backend": {}, "oldest_runtime": {}, "file_bytes": {}, "weights_bytes": {}, )"
-      R"("seconds": {}, "npu": {}, "methods": {}, "kernels": {}, "debug_handles": {}}})"
+      R"("seconds": {}, "npu": {}, "methods": {}, "kernels": {}, "shared_state": {}, "debug_handles": {}}})"
       "\n",
       json_string(output), json_string(backend), json_string(oldest_runtime), file_bytes, weights_bytes, seconds,
       npu.soc.empty() ? "null"
                       : fmt::format(R"({{"soc": {}, "qairt": {}, "seconds": {}}})", json_string(npu.soc),
                                     json_string(npu.qairt), npu.seconds),
-      json_list(methods, method_json), json_list(kernels, json_string),
+      json_list(methods, method_json), json_list(kernels, json_string), json_list(shared_state, json_string),
       json_list(debug_handles, [](const Layer& layer) { return "{" + json_fields(layer) + "}"; }));
 }
 

@@ -6,13 +6,15 @@
 #include "api/compiling/lower.h"
 #include "api/compiling/npu_decoder.h"
 #include "api/compiling/quantize.h"
+#include "api/compiling/state.h"
 #include "api/loading/decoder.h"
-#include "api/loading/load.h"
 #include "api/results.h"
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "backends/xnnpack/verify_payload.h"
 #include "base/process.h"
+#include "ir/guards.h"
+#include "ops/check.h"
 
 namespace ptec {
 namespace {
@@ -69,6 +71,25 @@ void check_delegate_call(const pte::Program& program, const pte::Method& method,
   delegate.backend == qnn::backend_id ? qnn::check_delegate(delegate) : check_xnnpack_call(program, method, call);
 }
 
+// On the NPU a decoder has a method for a whole chunk, and one for a single token.
+void require_npu_lengths(const Method& method) {
+  const Atom& length = *method.graph->inputs()[0].size(1).linear_symbol();
+  if (length.upper == Size::unbounded) return;  // Refused later, with the flag that gives it a bound.
+  for (const int64_t tokens : {as_decoder(method).value().chunk, int64_t{1}}) try {
+      check_guards(method, {{length.text, tokens}});
+    } catch (const Error& error) {
+      throw error.within(fmt::format("the NPU would call it with {}", counted(tokens, "token")))
+          .help("choose another chunk with --bound, or add --drop-checks if the model is right at that length");
+    }
+}
+
+bool erase_checks(Graph& graph) {
+  std::vector<Node*> checks = graph.nodes();
+  std::erase_if(checks, [](const Node* node) { return !is_check(*node); });
+  for (Node* check : checks) graph.replace(*check, Values{});
+  return !checks.empty();
+}
+
 // One try at the program.
 struct Attempt {
   const std::vector<Source>& sources;
@@ -77,13 +98,14 @@ struct Attempt {
   OutputFile* statistics;
   Report report;
   // The graphs of these two have to last until the NPU's compiler has read them.
-  std::vector<Method> methods = load_methods(sources, options.load);
+  std::vector<Method> methods = load_with_state(sources, options);
   NpuDecoder decoder;
   std::vector<ConstantMethod> constants = options.constants;
   ProgramBuilder builder;
 
   // False if the NPU's compiler has failed on a layer, which it will refuse in the next try.
   bool run() {
+    report.shared_state = shared_buffers(methods);
     for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
     for (const ConstantMethod& constant : constants) builder.program.methods.push_back(constant_method(constant));
     return !targets.npu() || finish_npu(*targets.npu());
@@ -110,12 +132,22 @@ struct Attempt {
     if (quantizes(options.quantize))
       cost = quantize_method(method, source.path, samples_for(source, sources, options.quantize), options, targets,
                              statistics, sources.size() > 1 && is_one_export(sources));
+    if (const std::vector<std::string> unseen = written_elsewhere(method);
+        cost.calibration_samples > 0 && !unseen.empty())
+      throw Error("method {} cannot be calibrated: it would never see what other methods write to {}", source.method,
+                  join(unseen))
+          .help("choose a scheme that needs no samples, such as int8-dynamic, and leave --calibrate out");
     add_lowered(method, source.method, cost).quantization = cost;
   }
 
   void add_npu_decoder(const Method& method, const Source& source) {
+    require_npu_lengths(method);
+    const bool had_checks = erase_checks(*method.graph);
     decoder =
         make_npu_decoder(method, source, samples_for(source, sources, options.quantize), options, targets, statistics);
+    if (had_checks)
+      decoder.cost.warnings.emplace_back(
+          "the model's assertions on data are left out, as a chunk's padding could fail them");
     add_defaults(decoder.constants);
     add_lowered(decoder.methods[0], NpuDecoder::names[0], decoder.cost);
     add_lowered(decoder.methods[1], NpuDecoder::names[1], decoder.cost).quantization = decoder.cost;

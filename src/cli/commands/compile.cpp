@@ -103,6 +103,9 @@ void add_program_flags(Call& call, CompileOptions& options) {
   call.add("--weights", "FILE.ptd", "Keep the weights in a file of their own", options.weights);
   call.add("--constant", "METHOD=VALUE,...", "Add a method that returns these numbers, flags or text", take_constant)
       .takes(Flag::repeated);
+  call.add("--state", "KIND", "Whether a buffer that one method writes and another reads is one, or a copy in each",
+           options.state)
+      .one_of({"shared", "separate"});
   call.add("--io", "FORM,...", "Pass inputs and outputs in the form that the first and last layers use", take_io)
       .one_of({"uint8", "channels-last"})
       .takes(Flag::repeated)
