@@ -73,7 +73,8 @@ class Stock:
     def session(self, programs, calls, source="file"):
         """The outputs or the CallError of each call, which is the index of a program, a method and its inputs.
 
-        A program is a path, or "PROGRAM.pte,WEIGHTS.ptd". `source` is "file", or "buffer" to load from memory.
+        A program is a path, or "PROGRAM.pte,WEIGHTS.ptd". `source` is "file", "buffer" to load from memory, or
+        "shared" to give all of a program's methods the same arenas.
         """
         install(self)
         with tempfile.TemporaryDirectory() as scratch:

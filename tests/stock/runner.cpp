@@ -1,6 +1,6 @@
 // Runs programs on ExecuTorch's C++ runtime as a phone's app would: with XNNPACK's weight cache on, and no Python.
 //
-//   runner file|buffer CALLS RESULTS PROGRAM.pte[,WEIGHTS.ptd]...
+//   runner file|buffer|shared CALLS RESULTS PROGRAM.pte[,WEIGHTS.ptd]...
 //
 // Every program stays loaded to the end, so they share the cache. wire.py has the form of the calls and results.
 #include <executorch/extension/data_loader/buffer_data_loader.h>
@@ -121,6 +121,10 @@ class Programs {
     modules_.emplace_back(std::make_unique<et::BufferDataLoader>(bytes.data(), bytes.size()));
   }
 
+  void add_with_shared_arenas(const std::string& path) {
+    modules_.emplace_back(path, et::Module::LoadMode::File, nullptr, nullptr, nullptr, /*share_memory_arenas=*/true);
+  }
+
   et::Module& operator[](size_t index) { return modules_.at(index); }
 
  private:
@@ -139,8 +143,14 @@ void run(const std::vector<std::string>& arguments) {
   executorch::runtime::runtime_init();
   turn_weight_cache_on();
   Programs programs;
-  for (size_t k = 3; k < arguments.size(); ++k)
-    arguments[0] == "buffer" ? programs.add_from_buffer(arguments[k]) : programs.add_from_file(arguments[k]);
+  for (size_t k = 3; k < arguments.size(); ++k) {
+    if (arguments[0] == "buffer")
+      programs.add_from_buffer(arguments[k]);
+    else if (arguments[0] == "shared")
+      programs.add_with_shared_arenas(arguments[k]);
+    else
+      programs.add_from_file(arguments[k]);
+  }
 
   CallReader calls(arguments.at(1));
   ResultWriter results(arguments.at(2));

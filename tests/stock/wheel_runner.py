@@ -4,6 +4,7 @@ Importing PyTorch takes seconds, so it serves many runs: each line of its input 
 runner's arguments, and it answers with the exit status of a fork that ran them.
 """
 
+import functools
 import json
 import os
 import signal
@@ -21,8 +22,20 @@ CALL_FAILED = 1
 TIMEOUT_S = 300
 
 
+class SharedArenas:
+    """What Python's Runtime wraps. It gives all methods the same arenas."""
+
+    def __init__(self, path):
+        self.load_method = functools.cache(portable_lib._load_program(path).load_method)
+
+    def run_method(self, name, inputs):
+        return self.load_method(name)(inputs)
+
+
 def load(source, paths):
     program, *weights = paths.split(",")
+    if source == "shared":
+        return SharedArenas(program)
     if source == "buffer":
         return portable_lib._load_for_executorch_from_buffer(Path(program).read_bytes())
     return portable_lib._load_for_executorch(program, *weights)
