@@ -8,7 +8,8 @@ from executorch.runtime import Runtime
 from torch import nn
 from torch.export import Dim
 
-from harness import Fn, export_to, ptec, run_on_engine
+from harness import Fn, export_to, ptec, run_on_engine, runtimes_for
+from stock import CallError
 
 X = torch.tensor([1.0, 2, 3, 4])
 
@@ -42,16 +43,17 @@ def compiled(folder, *args):
     return folder / "all.pte"
 
 
-class Host:
-    """Gives all methods the same arenas, and loads each when it is first called, as Module does."""
-
-    def __init__(self, pte):
-        self.program, self.methods = Runtime.get().load_program(pte), {}
-
-    def __call__(self, name, *inputs):
-        if name not in self.methods:
-            self.methods[name] = self.program.load_method(name)
-        return self.methods[name].execute(inputs)[0].clone()
+def expect(pte, *steps, source="shared"):
+    """Each step is a method, its inputs, and its output or CallError. A method is loaded when it is first called."""
+    for runtime in runtimes_for(pte):
+        if runtime.version == (1, 0) and any(step[-1] is CallError for step in steps):
+            continue  # There a method takes no more calls after one has failed.
+        results = runtime.session([pte], [(0, name, inputs) for name, *inputs, _ in steps], source)
+        for (name, *_, wanted), result in zip(steps, results, strict=True):
+            if wanted is CallError:
+                assert isinstance(result, CallError), (runtime, name)
+            else:
+                assert result[0].tolist() == torch.as_tensor(wanted).tolist(), (runtime, name)
 
 
 def test_it_is_refused_until_the_user_says_what_is_meant(tmp_path):
@@ -65,16 +67,19 @@ def test_it_is_refused_until_the_user_says_what_is_meant(tmp_path):
 @pytest.mark.parametrize("start", [0.0, 5.0])
 def test_shared_state_outlasts_the_loading_of_another_method(tmp_path, start, backend):
     pte = compiled(tmp_path, *exports(tmp_path, start), "--state", "shared", "--backend", backend, "--verify")
-    call = Host(pte)
-    assert torch.equal(call("add", X), (start + X) * 2)
-    assert torch.equal(call("scale", X), X * (start + X))
-    call("reset", -X)
-    assert torch.equal(call("scale", X), -X * X)
-    assert torch.equal(call("add", 2 * X), X * 3)
-    assert torch.equal(Host(pte)("scale", X), X * start)
-    call = Host(pte)
-    call("reset", X)
-    assert torch.equal(call("scale", X), X * X)
+    expect(
+        pte,
+        ("add", X, (start + X) * 2),
+        ("scale", X, X * (start + X)),
+        ("reset", -X, 1 - X),
+        ("scale", X, -X * X),
+        ("add", 2 * X, X * 3),
+    )
+    expect(pte, ("scale", X, X * start))
+    expect(pte, ("reset", X, X + 1), ("scale", X, X * X))
+    program = Runtime.get().load_program(pte)
+    program.load_method("add").execute([X])
+    assert torch.equal(program.load_method("scale").execute([X])[0], X * (start + X))
     assert torch.equal(run_on_engine(pte, [[X], [X]])[1][0], (start + 2 * X) * 3)
     assert ptec("verify", tmp_path / "scale.pt2", pte, "--method", "scale").returncode == 0
 
@@ -85,21 +90,20 @@ def test_the_summary_says_what_the_app_must_set(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["shared_state"] == ["total"]
 
 
-def test_separate_state_stays_apart_on_a_host_that_shares_arenas(tmp_path):
-    call = Host(compiled(tmp_path, *exports(tmp_path, 5.0), "--state", "separate"))
-    assert torch.equal(call("add", X), (5 + X) * 2)
-    call("reset", -X)
-    assert torch.equal(call("scale", X), X * 5)
-    assert torch.equal(call("add", X), (5 + 2 * X) * 3)
+@pytest.mark.parametrize("source", ["file", "shared"])
+def test_separate_state_stays_apart_whether_or_not_the_host_shares_arenas(tmp_path, source):
+    counter = Fn(add, total=-X, calls=torch.zeros(1))
+    pte = compiled(tmp_path, *exports(tmp_path, 5.0, count=counter), "--state", "separate")
+    steps = [("add", X, (5 + X) * 2), ("reset", -X, 1 - X), ("scale", X, X * 5), ("count", 2 * X, X)]
+    expect(pte, *steps, ("add", X, (5 + 2 * X) * 3), source=source)
 
 
 def test_a_method_that_only_reads_does_not_work_in_place(tmp_path):
     def patched(x, total):
         return total.index_copy(0, x[:1].long(), x[3:]) * 2
 
-    call = Host(compiled(tmp_path, *exports(tmp_path, 5.0, patch=Fn(patched, total=X * 0 + 5)), "--state", "shared"))
-    assert call("patch", X).tolist() == [10, 8, 10, 10]
-    assert torch.equal(call("scale", X), X * 5)
+    pte = compiled(tmp_path, *exports(tmp_path, 5.0, patch=Fn(patched, total=X * 0 + 5)), "--state", "shared")
+    expect(pte, ("patch", X, [10, 8, 10, 10]), ("scale", X, X * 5))
 
 
 @pytest.mark.parametrize(
@@ -139,13 +143,16 @@ def cached(folder):
 def test_one_export_at_two_sizes_shares_its_cache(tmp_path):
     args = [cached(tmp_path), "--shape", "inputs_0=4", "--shape", "inputs_0=1"]
     assert "--state shared" in ptec("compile", *args).stderr
-    call = Host(compiled(tmp_path, *args, "--state", "shared"))
-    call("forward", X, torch.arange(4))
-    assert call("forward_1", X[3:], torch.tensor([6])).tolist() == [2, 4, 6, 8, 0, 0, 8, 0]
+    expect(
+        compiled(tmp_path, *args, "--state", "shared"),
+        ("forward", X, torch.arange(4), [2, 4, 6, 8, 0, 0, 0, 0]),
+        ("forward_1", X[3:], torch.tensor([6]), [2, 4, 6, 8, 0, 0, 8, 0]),
+    )
 
 
 def test_a_failed_check_leaves_the_cache_as_it_was(tmp_path):
-    call = Host(compiled(tmp_path, cached(tmp_path)))
-    with pytest.raises(RuntimeError):
-        call("forward", -X, torch.arange(4))
-    assert call("forward", X[:1], torch.tensor([6])).tolist() == [0, 0, 0, 0, 0, 0, 2, 0]
+    expect(
+        compiled(tmp_path, cached(tmp_path)),
+        ("forward", -X, torch.arange(4), CallError),
+        ("forward", X[:1], torch.tensor([6]), [0, 0, 0, 0, 0, 0, 2, 0]),
+    )

@@ -2,7 +2,6 @@
 
 import collections
 import json
-import re
 import zipfile
 from dataclasses import dataclass
 
@@ -13,7 +12,8 @@ from torch import nn
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
-from harness import Fn, census, export_to, mismatch, ptec, run_on_engine, run_on_stock_runtime
+from harness import Fn, census, export_to, mismatch, ptec, run_on_engine, run_on_stock_runtime, runtimes_for
+from stock import CallError
 
 AUTO = Dim.AUTO
 
@@ -24,22 +24,27 @@ def compiled(pt2, *flags):
     return pt2.with_suffix(".pte")
 
 
+def assert_call_fails(pte, call):
+    """Every runtime returns an error, and none aborts."""
+    for runtime in runtimes_for(pte):
+        with pytest.raises(CallError):
+            runtime.run(pte, [call])
+
+
 def judge(pt2, good, bad, flags=(), match=""):
     """PyTorch takes the `good` calls and refuses the `bad` ones, and so must the program and the engine."""
     pte, module = compiled(pt2, *flags), torch.export.load(pt2).module()
-    routes = [(run_on_stock_runtime, pte), (run_on_engine, pte), (run_on_engine, pt2)]
-    for run, path in routes:
-        for call, outputs in zip(good, run(path, [tree_leaves(call) for call in good]), strict=True):
+    for run, path in [(run_on_stock_runtime, pte), (run_on_engine, pte), (run_on_engine, pt2)]:
+        for call, outputs in zip(good, run(path, good), strict=True):
             for actual, expected in zip(outputs, tree_leaves(module(*call)), strict=True):
                 assert mismatch(actual, expected) is None
     for call in bad:
         with pytest.raises((AssertionError, RuntimeError, ZeroDivisionError)):
             module(*call)
-        for run, path in routes:
-            # Status 1 is an error that was returned. An abort would be a signal.
-            with pytest.raises(AssertionError, match="exited with status 1") as failure:
-                run(path, [tree_leaves(call)])
-            assert run is run_on_stock_runtime or re.search(match, str(failure.value))
+        assert_call_fails(pte, call)
+        for path in (pte, pt2):
+            with pytest.raises(AssertionError, match=f"(?s)exited with status 1.*{match}"):
+                run_on_engine(path, [call])
     return pte
 
 
@@ -101,8 +106,7 @@ def test_axes_that_share_a_symbol_must_agree(tmp_path):
     pt2 = export_to(tmp_path / "m.pt2", lambda x, y, z: (x * 2, y + z), *ramps([8], [5], [5]), dynamic_shapes=shapes)
     bad = [ramps([8], [4], [4]), ramps([8], [5], [1]), ramps([2], [2], [2])]
     pte = judge(pt2, [ramps([4], [3], [3]), ramps([16], [9], [9])], bad)
-    with pytest.raises(AssertionError, match="exited with status 1"):
-        run_on_stock_runtime(pte, [ramps([9], [5], [5])])
+    assert_call_fails(pte, ramps([9], [5], [5]))
 
 
 def test_a_guard_that_would_divide_by_zero_is_an_error_and_no_crash(tmp_path):
@@ -156,8 +160,7 @@ def test_guards_find_their_inputs_however_those_nest(tmp_path, strict):
     pte = compiled(pt2, "--bound", "6")
     run_on_stock_runtime(pte, [ramps([3], [6], [3], [6], [2], [2], [3], [2])])
     for guarded in (1, 3, 4, 5, 7):
-        with pytest.raises(AssertionError, match="exited with status 1"):
-            run_on_stock_runtime(pte, [ramps(*[[3 if k == guarded else 4] for k in range(8)])])
+        assert_call_fails(pte, ramps(*[[3 if k == guarded else 4] for k in range(8)]))
 
 
 def with_guard(pt2, code):
@@ -262,8 +265,7 @@ def test_an_assertion_survives_other_precisions_and_backends(tmp_path, flags):
     pte = compiled(export_to(tmp_path / "m.pt2", asserting_net(), x), *flags)
     x = x.half() if "f16" in flags else x
     run_on_stock_runtime(pte, [[x]])
-    with pytest.raises(AssertionError, match="exited with status 1"):
-        run_on_stock_runtime(pte, [[x * 10]])
+    assert_call_fails(pte, [x * 10])
 
 
 def test_an_assertion_on_weights_costs_nothing(tmp_path):
