@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from checkpoints import tiny_checkpoint
 from harness import mismatch, ptec, run_on_engine, run_on_stock_runtime
+from stock import RUNTIMES
 
 TOKENS = (torch.arange(1, 25) * 37 % 96)[None]
 # A prompt in two parts, and then single tokens.
@@ -126,10 +127,13 @@ def test_rotary_tables_are_not_quantized(llama):
 
 
 def test_a_method_for_each_size(llama, original):
-    pte = compiled(llama, "--shape", "tokens=1,13", "--shape", "tokens=1,1", "--verify")
+    pte = compiled(llama, "--shape", "tokens=1,13", "--shape", "tokens=1,1", "--state", "shared", "--verify")
     assert mismatch(run_on_stock_runtime(pte, CALLS[:1])[0][0], original[1][:, 12]) is None
     first = [TOKENS[:, :1], torch.tensor([0])]
     assert mismatch(run_on_stock_runtime(pte, [first], "forward_1x1")[0][0], original[1][:, 0]) is None
+    calls = [(0, "forward", CALLS[0]), (0, "forward_1x1", [TOKENS[:, 13:14], torch.tensor([13])])]
+    for runtime in RUNTIMES:
+        assert mismatch(runtime.session([pte], calls, "shared")[1][0], original[1][:, 13]) is None
 
 
 @pytest.mark.parametrize(
