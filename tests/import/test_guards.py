@@ -78,6 +78,13 @@ def test_verify_makes_up_sizes_that_pass_the_guards(padder, bound):
     assert "refused" not in done.stdout
 
 
+def test_an_export_without_an_example_gets_stand_ins_that_pass(padder):
+    program = torch.export.load(padder)
+    program.example_inputs = None
+    torch.export.save(program, padder)
+    compiled(padder, "--bound", "30", "--verify")
+
+
 def test_a_fixed_size_is_checked_at_compile_time(padder):
     done = ptec("compile", padder, "--shape", "2,10")
     assert done.returncode == 1

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/guards.h"
+
 namespace ptec {
 namespace {
 
@@ -14,12 +16,20 @@ bool counts_positions(const Tensor& x) {
   return values[0] >= 0 && values[0] < INT32_MAX && values == range(values[0], values[0] + x.count());
 }
 
+Bindings made_up_sizes(const Method& method) {
+  Bindings wanted;
+  SymbolRanges ranges;
+  for (const Value input : method.graph->inputs())
+    for (const Size& size : input.shape())
+      for (const Atom* s : size.symbols()) {
+        wanted[s->text] = s->upper == Size::unbounded ? std::max(s->lower, usual_size) : s->upper;
+        ranges[s->text] = {s->lower, s->upper};
+      }
+  return nearest_allowed(method, wanted, ranges);
+}
+
 Tensor made_up(const Type& type, uint64_t seed) {
-  Bindings bindings;
-  for (const Size& size : type.shape)
-    for (const Atom* s : size.symbols())
-      bindings[s->text] = s->upper == Size::unbounded ? std::max(s->lower, usual_size) : s->upper;
-  const Tensor x(type.dtype, evaluate(type.shape, bindings));
+  const Tensor x(type.dtype, fixed(type.shape));
   std::vector<double> values(x.count(), type.dtype == DType::boolean);
   if (is_float(type.dtype))
     for (double& value : values) value = static_cast<double>((seed = mix_hash(seed, 1)) >> 40) * 0x1p-23 - 1;
@@ -30,11 +40,12 @@ Tensor made_up(const Type& type, uint64_t seed) {
 
 Tensors stand_in_inputs(const Method& method) {
   const Values& inputs = method.graph->inputs();
+  const Bindings sizes = made_up_sizes(method);
   Tensors tensors;
   for (size_t k = 0; k < inputs.size(); ++k)
     tensors.push_back(method.example_inputs.size() == inputs.size()
                           ? method.example_inputs[k].load().cast(inputs[k].dtype())
-                          : made_up(inputs[k].type(), k + 2));
+                          : made_up({inputs[k].dtype(), shape_of(evaluate(inputs[k].shape(), sizes))}, k + 2));
   return tensors;
 }
 
