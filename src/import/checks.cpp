@@ -84,6 +84,7 @@ auto unless_refused(const Action& action) -> std::optional<decltype(action())> {
 // Prefers arithmetic on sizes, which needs no kernels and can be proved, to arithmetic on tensors.
 void add_check(Scope& scope, const Expr& condition, const std::string& failure) {
   Symbols& symbols = scope.state.symbols;
+  if (symbols.repeats_forgotten_bound(condition)) return;
   if (const std::optional<Size> margin = unless_refused([&] { return margin_of(condition, symbols); })) {
     std::vector<Size> margins;
     if (margin->lower() < 0) add_divisor_margins(*margin, symbols, margins);

@@ -152,6 +152,19 @@ Size Symbols::define(const Expr* expr, int64_t most) {
   return symbol(name);
 }
 
+void Symbols::forget_bound(const Expr& symbol, const Size& mistaken) {
+  ranges_[symbol.name].upper = Size::unbounded;
+  forgotten_bounds_[symbol.name] = mistaken;
+}
+
+bool Symbols::repeats_forgotten_bound(const Expr& condition) {
+  if (condition.name != "LessThan" || condition.args.size() != 2) return false;
+  const auto forgotten = forgotten_bounds_.find(condition.args[0].name);
+  if (forgotten == forgotten_bounds_.end()) return false;
+  const Size bound = size(condition.args[1]);
+  return bound == forgotten->second || bound == forgotten->second.upper();
+}
+
 // The margins are over a symbol of the same name with the bounds that are certain, or they would prove themselves.
 void Symbols::note_assumptions(const std::string& name, Range possible) {
   const Size assumed = symbol(name);

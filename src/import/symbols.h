@@ -26,7 +26,9 @@ class Symbols {
   // The size that an op is about to define from its data, which cannot be above `most`. `expr` is the export's
   // name for it; null makes a symbol that the export does not have.
   Size define(const pt2::Expr* expr, int64_t most);
-  void forget_bound(const pt2::Expr& symbol) { ranges_[symbol.name].upper = Size::unbounded; }
+  // For an upper bound that PyTorch gets wrong, and the assertion in which it then repeats that.
+  void forget_bound(const pt2::Expr& symbol, const Size& mistaken);
+  bool repeats_forgotten_bound(const pt2::Expr& condition);
   // Binds the symbol in `expr` to the one element of `x`. False if the export takes that for a number that it has.
   bool define_item(const pt2::Expr& expr, Value x);
   // What the bounds of the symbols that were defined since the last call assume of the data.
@@ -56,7 +58,7 @@ class Symbols {
   void apply_options(const pt2::Program& program, const ImportOptions& options);
 
   std::map<std::string, Range> ranges_;
-  std::map<std::string, Size> sizes_;
+  std::map<std::string, Size> sizes_, forgotten_bounds_;
   std::map<std::string, Value> items_;
   std::map<std::string, int64_t> bounds_;
   std::set<std::string> defined_, inputs_;

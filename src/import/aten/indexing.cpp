@@ -155,7 +155,7 @@ Value masked_select(Call& c) {
   // PyTorch bounds the count by the input's size, even when the mask broadcasts that.
   if (shape != c.self().shape()) {
     require(!c.result_names().empty() && c.scope.meta(c.result_names()[0]).sizes.size() == 1, "it must give a vector");
-    c.scope.state.symbols.forget_bound(c.scope.meta(c.result_names()[0]).sizes[0]);
+    c.scope.state.symbols.forget_bound(c.scope.meta(c.result_names()[0]).sizes[0], c.self().type().count());
   }
   return take(flatten(expand(c.self(), shape)), 0, true_positions(mask, c.data_size(most_elements(mask), 0, 0)));
 }
