@@ -8,7 +8,7 @@ from executorch.runtime import Runtime
 from torch import nn
 from torch.export import Dim
 
-from harness import Fn, export_to, ptec, run_on_engine, runtimes_for
+from harness import Fn, export_to, mismatch, ptec, run_on_engine, runtimes_for
 from stock import CallError
 
 X = torch.tensor([1.0, 2, 3, 4])
@@ -53,7 +53,7 @@ def expect(pte, *steps, source="shared"):
             if wanted is CallError:
                 assert isinstance(result, CallError), (runtime, name)
             else:
-                assert result[0].tolist() == torch.as_tensor(wanted).tolist(), (runtime, name)
+                assert mismatch(result[0], torch.as_tensor(wanted).float()) is None, (runtime, name)
 
 
 def test_it_is_refused_until_the_user_says_what_is_meant(tmp_path):
@@ -63,10 +63,11 @@ def test_it_is_refused_until_the_user_says_what_is_meant(tmp_path):
     assert "--state shared" in done.stderr
 
 
-@pytest.mark.parametrize("backend", ["xnnpack", "portable"])
+@pytest.mark.parametrize("backend", ["xnnpack", "portable", "qnn"])
 @pytest.mark.parametrize("start", [0.0, 5.0])
 def test_shared_state_outlasts_the_loading_of_another_method(tmp_path, start, backend):
-    pte = compiled(tmp_path, *exports(tmp_path, start), "--state", "shared", "--backend", backend, "--verify")
+    flags = ["--backend", backend, "--verify", *(["--no-weight-sharing"] if backend == "qnn" else [])]
+    pte = compiled(tmp_path, *exports(tmp_path, start), "--state", "shared", *flags)
     expect(
         pte,
         ("add", X, (start + X) * 2),
@@ -77,11 +78,14 @@ def test_shared_state_outlasts_the_loading_of_another_method(tmp_path, start, ba
     )
     expect(pte, ("scale", X, X * start))
     expect(pte, ("reset", X, X + 1), ("scale", X, X * X))
-    program = Runtime.get().load_program(pte)
-    program.load_method("add").execute([X])
-    assert torch.equal(program.load_method("scale").execute([X])[0], X * (start + X))
-    assert torch.equal(run_on_engine(pte, [[X], [X]])[1][0], (start + 2 * X) * 3)
+    assert mismatch(run_on_engine(pte, [[X], [X]])[1][0], (start + 2 * X) * 3) is None
     assert ptec("verify", tmp_path / "scale.pt2", pte, "--method", "scale").returncode == 0
+
+
+def test_pythons_runtime_shares_without_being_asked(tmp_path):
+    program = Runtime.get().load_program(compiled(tmp_path, *exports(tmp_path, 5.0), "--state", "shared"))
+    program.load_method("add").execute([X])
+    assert torch.equal(program.load_method("scale").execute([X])[0], X * (5 + X))
 
 
 def test_the_summary_says_what_the_app_must_set(tmp_path):
@@ -128,6 +132,7 @@ def test_a_reader_is_not_calibrated_on_the_initial_value(tmp_path):
     sources = exports(tmp_path, scale=reader)[1:]
     flags = ["--state", "shared", "-o", tmp_path / "all.pte", "--quantize"]
     assert "method scale cannot be calibrated" in ptec("compile", *sources, *flags, "int8-static").stderr
+    assert ptec("compile", *sources, *flags, "int8-dynamic").returncode == 0
 
 
 def cached(folder):

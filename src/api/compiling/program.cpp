@@ -15,6 +15,7 @@
 #include "base/process.h"
 #include "ir/guards.h"
 #include "ops/check.h"
+#include "quant/schemes.h"
 
 namespace ptec {
 namespace {
@@ -69,6 +70,20 @@ void note_precision(const CompileOptions& options, double worst, pte::Notes& not
 void check_delegate_call(const pte::Program& program, const pte::Method& method, const pte::DelegateCall& call) {
   const pte::Delegate& delegate = method.delegates[call.delegate];
   delegate.backend == qnn::backend_id ? qnn::check_delegate(delegate) : check_xnnpack_call(program, method, call);
+}
+
+// Calibration runs one method at a time, so ranges would fit only the initial value of what the others write.
+void require_seen_state(const Method& method, const Source& source, const QuantizeOptions& options) {
+  const std::vector<std::string> unseen = written_elsewhere(method);
+  if (unseen.empty()) return;
+  const auto fixes_ranges = [](const std::string& scheme) {
+    return scheme_precision(scheme).activations == Precision::calibrated;
+  };
+  if (fixes_ranges(options.scheme) ||
+      std::ranges::any_of(options.layer_schemes, [&](const auto& layer) { return fixes_ranges(layer.second); }))
+    throw Error("method {} cannot be calibrated: it would never see what other methods write to {}", source.method,
+                join(unseen))
+        .help("choose a scheme with no fixed ranges for activations, such as int8-dynamic");
 }
 
 // On the NPU a decoder has a method for a whole chunk, and one for a single token.
@@ -132,11 +147,7 @@ struct Attempt {
     if (quantizes(options.quantize))
       cost = quantize_method(method, source.path, samples_for(source, sources, options.quantize), options, targets,
                              statistics, sources.size() > 1 && is_one_export(sources));
-    if (const std::vector<std::string> unseen = written_elsewhere(method);
-        cost.calibration_samples > 0 && !unseen.empty())
-      throw Error("method {} cannot be calibrated: it would never see what other methods write to {}", source.method,
-                  join(unseen))
-          .help("choose a scheme that needs no samples, such as int8-dynamic, and leave --calibrate out");
+    if (quantizes(options.quantize)) require_seen_state(method, source, options.quantize);
     add_lowered(method, source.method, cost).quantization = cost;
   }
 
