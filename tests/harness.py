@@ -123,7 +123,7 @@ def check_export(pt2, flat_calls, expected, flags=(), routes=ROUTES, delegated=N
                 continue
             pte = pt2.with_name(f"{route}.pte")
             summary = _succeed("compile", pt2, "-o", pte, "--backend", route, *flags)
-            for runtime in runtimes_for(pte, promised(summary, runtimes)):
+            for runtime in runtimes_for(pte, flat_calls, promised(summary, runtimes)):
                 actual = [_tensors(outputs) for outputs in runtime.run(pte, flat_calls)]
                 _compare_calls(actual, expected, False, floor_db, f"on {runtime}, ")
             if "--custom-op" not in flags:
@@ -163,17 +163,18 @@ def promised(summary, runtimes):
     return [runtime for runtime in runtimes if runtime.version >= oldest]
 
 
-def runtimes_for(pte, runtimes=RUNTIMES):
+def runtimes_for(pte, calls, runtimes=RUNTIMES):
     """Those that the program is meant to run on."""
     if b"QnnBackend" not in Path(pte).read_bytes():
-        return runtimes
+        return [runtime for runtime in runtimes if runtime.can_pass(calls)]
     # Qualcomm's emulator is for x86, and slow.
     return [runtime for runtime in runtimes if runtime.kind == "x86_64"][-1:] or [Stock(NEWEST)]
 
 
 def run_on_stock_runtime(pte, calls, name="forward"):
     """The outputs of each call, as tensors, on the last of the runtimes. The others must give much the same."""
-    *others, last = ([_tensors(outputs) for outputs in each.run(pte, calls, name)] for each in runtimes_for(pte))
+    runtimes = runtimes_for(pte, calls)
+    *others, last = ([_tensors(outputs) for outputs in each.run(pte, calls, name)] for each in runtimes)
     for other in others:
         # They may round a quantized value either way.
         _compare_calls(other, last, False, floor_db=20)

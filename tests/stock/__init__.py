@@ -62,6 +62,13 @@ class Stock:
     def folder(self):
         return CACHE / "runtimes" / f"{self.release}-{self.kind}"
 
+    def can_pass(self, calls):
+        """These are limits of the Python binding, not of the runtime."""
+        inputs = [x for call in calls for x in call]
+        if self.version < (1, 1) and any(getattr(x, "ndim", None) == 0 for x in inputs):
+            return False
+        return self.version > (1, 2) or not any(isinstance(x, float) for x in inputs)
+
     def run(self, pte, calls, method="forward", **options):
         """The outputs of each call, on one instance. A call is a flat list of inputs."""
         results = self.session([pte], [(0, method, inputs) for inputs in calls], **options)

@@ -32,12 +32,18 @@ class SharedArenas:
         return self.load_method(name)(inputs)
 
 
+@functools.cache
+def lasting_bytes(path):
+    """The binding borrows them."""
+    return Path(path).read_bytes()
+
+
 def load(source, paths):
     program, *weights = paths.split(",")
     if source == "shared":
         return SharedArenas(program)
     if source == "buffer":
-        return portable_lib._load_for_executorch_from_buffer(Path(program).read_bytes())
+        return portable_lib._load_for_executorch_from_buffer(lasting_bytes(program))
     return portable_lib._load_for_executorch(program, *weights)
 
 
