@@ -45,7 +45,7 @@ def compiled(folder, *args):
 
 def expect(pte, *steps, source="shared"):
     """Each step is a method, its inputs, and its output or CallError. A method is loaded when it is first called."""
-    for runtime in runtimes_for(pte):
+    for runtime in runtimes_for(pte, [inputs for _, *inputs, _ in steps]):
         if runtime.version == (1, 0) and any(step[-1] is CallError for step in steps):
             continue  # There a method takes no more calls after one has failed.
         results = runtime.session([pte], [(0, name, inputs) for name, *inputs, _ in steps], source)

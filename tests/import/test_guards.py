@@ -26,7 +26,7 @@ def compiled(pt2, *flags):
 
 def assert_call_fails(pte, call):
     """Every runtime returns an error, and none aborts."""
-    for runtime in runtimes_for(pte):
+    for runtime in runtimes_for(pte, [call]):
         with pytest.raises(CallError):
             runtime.run(pte, [call])
 
