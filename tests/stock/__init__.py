@@ -65,7 +65,7 @@ class Stock:
     def can_pass(self, calls):
         """These are limits of the Python binding, not of the runtime."""
         inputs = [x for call in calls for x in call]
-        if self.version < (1, 1) and any(getattr(x, "ndim", None) == 0 for x in inputs):
+        if self.version <= (1, 2) and any(getattr(x, "ndim", None) == 0 for x in inputs):
             return False
         return self.version > (1, 2) or not any(isinstance(x, float) for x in inputs)
 
