@@ -32,7 +32,7 @@ def test_a_long_chain_needs_little_stack_and_memory(graph, tmp_path):
     succeed_in_little_room("verify", pt2, pt2.with_suffix(".pte"), inputs)
 
 
-@pytest.mark.parametrize(("graph", "nodes", "calls"), [("ports", 2048, 1), ("ports", 2049, 2), ("wide", 16400, 5)])
+@pytest.mark.parametrize(("graph", "nodes", "calls"), [("ports", 2048, 1), ("ports", 2049, 2), ("wide", 16400, 6)])
 def test_a_call_has_no_more_arguments_than_the_runtime_loads(graph, nodes, calls, tmp_path):
     pt2, pte = tmp_path / "model.pt2", tmp_path / "model.pte"
     inputs = [torch.from_numpy(sample) for sample in exports.write(graph, nodes, pt2)]

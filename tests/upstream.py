@@ -1,6 +1,21 @@
-"""Programs from ExecuTorch's own lowering."""
+"""Programs from ExecuTorch's own lowering, and the runtime that has its llama:: kernels."""
 
 import torch
+from executorch.runtime import Runtime
+
+from stock import NEWEST, Stock
+
+
+class InProcess(Stock):
+    """The installed wheel's Python runtime. The llama:: kernels need PyTorch, so the C++ runner cannot have them."""
+
+    def run(self, pte, calls, method="forward"):
+        program = Runtime.get().load_program(pte)
+        loaded = program.load_method(method)
+        return [loaded.execute(call) for call in calls]
+
+
+WITH_LLAMA_KERNELS = InProcess(NEWEST)
 
 
 def lower_with_executorch(pt2, exported=None):

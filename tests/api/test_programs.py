@@ -12,6 +12,7 @@ from torch import nn
 from torch.export import Dim
 
 from harness import Fn, check, export_to, mismatch, ptec, refused, run_on_stock_runtime
+from upstream import WITH_LLAMA_KERNELS
 
 
 def test_methods_share_equal_weights_and_constants_come_back(tmp_path):
@@ -89,7 +90,7 @@ def test_a_custom_op_passes_through_once_it_is_named(tmp_path):
     inputs = [x.clone() for x in torch.randn(3, 1, 4, 2, 8)]
     refused(body, *inputs, match="--custom-op llama::custom_sdpa")
     flags = ["--custom-op", str(torch.ops.llama.custom_sdpa.out._schema)]
-    check(body, *inputs, flags=flags, routes=["xnnpack", "portable"])
+    check(body, *inputs, flags=flags, routes=["xnnpack", "portable"], runtimes=[WITH_LLAMA_KERNELS])
     model = export_to(tmp_path / "m.pt2", body, *inputs)
     assert "does not have the kernel llama::custom_sdpa.out" in ptec("run", model, *flags).stderr
     ptec("compile", model, *flags, "--report", tmp_path / "report.json")
@@ -98,7 +99,8 @@ def test_a_custom_op_passes_through_once_it_is_named(tmp_path):
 
 def test_a_custom_op_without_defaults_needs_only_its_name():
     flags = ["--custom-op", "llama::fast_hadamard_transform"]
-    check(lambda x: torch.ops.llama.fast_hadamard_transform(x), torch.randn(2, 16), flags=flags, routes=["xnnpack"])
+    transform = lambda x: torch.ops.llama.fast_hadamard_transform(x)
+    check(transform, torch.randn(2, 16), flags=flags, routes=["xnnpack"], runtimes=[WITH_LLAMA_KERNELS])
 
 
 @pytest.mark.parametrize("saved", [torch.float32, torch.float16])

@@ -5,11 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from executorch.runtime import Runtime
 
 from harness import Fn, export_to, mismatch, ptec, run_on_engine, run_on_stock_runtime
 from stock import NEWEST, Stock
-from upstream import lower_with_executorch
+from upstream import WITH_LLAMA_KERNELS, lower_with_executorch
 
 
 class Mixed(torch.nn.Module):
@@ -117,8 +116,5 @@ def test_executorchs_attention_and_cache_kernels_run(tmp_path):
     calls = [[torch.randn(1, 2, 4, 8), torch.randn(1, 2, 2, 8), torch.tensor([start])] for start in (0, 2, 4)]
     exported = torch.export.export(Fn(model, cache=torch.zeros(1, 6, 2, 8)), tuple(calls[0]))
     pte = lower_with_executorch(tmp_path / "m.pt2", exported)
-    # Those kernels need PyTorch, so only the wheel's Python runtime has them.
-    program = Runtime.get().load_program(pte)
-    forward = program.load_method("forward")
-    for ours, call in zip(run_on_engine(pte, calls), calls, strict=True):
-        assert mismatch(ours[0], forward.execute(call)[0]) is None
+    for ours, stock in zip(run_on_engine(pte, calls), WITH_LLAMA_KERNELS.run(pte, calls), strict=True):
+        assert mismatch(ours[0], stock[0]) is None
