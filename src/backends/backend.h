@@ -25,7 +25,7 @@ class ProgramBuilder {
   uint32_t debug_handle(const Node& node);
 
   Runtime runtime = default_runtime;  // The oldest that it is to run on.
-  bool weights_apart = false;         // They are to go in a .ptd.
+  bool f32_filters = false;           // Those in f16 are widened, so that payloads need not hold them.
   pte::Program program;
   uint64_t expanded_bytes = 0;             // Of the blobs that are quantized weights, as floats.
   Runtime oldest_runtime = Runtime::v1_0;  // That has all that it uses.

@@ -28,7 +28,8 @@ std::vector<std::vector<Node*>> assign_stages(const Graph& graph, const Backend&
     for (const Value input : node->inputs()) at = std::max(at, stage[input.producer().id()]);
     // An alias is free outside, so it does not lead a partition.
     const bool taken = backend.takes(*node) && (at % 2 == 1 || !is_alias(*node));
-    stage[node->id()] = at += at % 2 != taken;
+    if (const bool in_partition = at % 2 == 1; in_partition != taken) ++at;
+    stage[node->id()] = at;
     latest = std::max(latest, at);
     if (is_barrier) earliest = at;
     if (is_check(*node)) last_check = std::max(last_check, at);

@@ -1,6 +1,7 @@
 // An export's guards are Python source that names an input by its place among the arguments, as in
 // L['batch']['image'].size()[2] % 4 == 0. They become expressions over the symbols of the graph.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/parse.h"
@@ -129,6 +130,12 @@ bool to_sympy(Expr& expr, const std::map<std::string, Expr>& operands) {
 
 bool is_symbolic(const Expr& expr) { return expr.kind == Expr::Kind::symbol || expr.kind == Expr::Kind::call; }
 
+// Such as where an example lay in the tensor that it was cut from. A program's inputs are dense, and cut from nothing.
+bool is_on_layout(std::string_view code) {
+  return std::ranges::any_of(std::array{"._base", ".stride()", ".storage_offset()"},
+                             [&](const char* part) { return code.find(part) != std::string_view::npos; });
+}
+
 class GuardReader {
  public:
   GuardReader(Json root, std::optional<Json> signature, const Program& program) : program_(program) {
@@ -155,6 +162,7 @@ class GuardReader {
 
   // Nothing for a guard on what the export has fixed, as that has passed already.
   std::optional<Guard> read(const std::string_view code) const {
+    if (is_on_layout(code)) return std::nullopt;
     std::map<std::string, Expr> operands{{"math.inf", {.kind = Expr::Kind::real, .real = INFINITY}}};
     std::string source, text;
     bool varies = false;
@@ -216,13 +224,11 @@ class GuardReader {
     const TensorMeta* meta = meta_of(input);
     if (!meta) return std::nullopt;
     const std::string& name = input.as<Ref>()->name;
-    if (take_prefix(rest, ".storage_offset()")) return Operand{meta->offset, name + ".storage_offset()"};
-    const bool is_size = take_prefix(rest, ".size()");
-    if (!is_size && !take_prefix(rest, ".stride()")) return std::nullopt;
-    const std::vector<Expr>& numbers = is_size ? meta->sizes : meta->strides;
     size_t axis = 0;
-    if (!parse_number(take_subscript(rest).value_or(""), axis) || axis >= numbers.size()) return std::nullopt;
-    return Operand{numbers[axis], fmt::format("{}.{}[{}]", name, is_size ? "shape" : "stride()", axis)};
+    if (!take_prefix(rest, ".size()") || !parse_number(take_subscript(rest).value_or(""), axis) ||
+        axis >= meta->sizes.size())
+      return std::nullopt;
+    return Operand{meta->sizes[axis], fmt::format("{}.shape[{}]", name, axis)};
   }
 
   const Program& program_;

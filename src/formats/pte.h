@@ -90,6 +90,8 @@ struct Notes {
   std::string scheme;          // How ptec quantized it, if it did.
   int snr = 0;                 // What the worst output then had, in dB.
   bool channels_last = false;  // Inputs and outputs of rank 4 are passed with their second axis last.
+  bool unchecked = false;      // The export's guards and assertions were left out.
+  std::string runtime;         // The oldest release that was asked for, if any was.
   std::vector<Port> inputs, outputs;
   // Each entry holds from that instruction or debug handle up to the next.
   std::map<int, Layer> instructions, handles;

@@ -18,6 +18,8 @@ std::string to_text(const Notes& notes) {
   std::string text = fmt::format("{}revision\t{}\n", heading, notes.revision);
   if (!notes.scheme.empty()) text += fmt::format("scheme\t{}\t{}\n", notes.scheme, notes.snr);
   if (notes.channels_last) text += "channels-last\n";
+  if (notes.unchecked) text += "unchecked\n";
+  if (!notes.runtime.empty()) text += fmt::format("runtime\t{}\n", notes.runtime);
   for (const auto& [tag, ports] : {std::pair{"in", &notes.inputs}, {"out", &notes.outputs}})
     for (const Notes::Port& port : *ports)
       text += fmt::format("{}\t{}\t{}\t{}\n", tag, printable(port.name), port.scale, port.zero_point);
@@ -46,6 +48,8 @@ std::optional<Notes> parse_notes(std::string_view text) {
     if (int revision = 0; tag == "revision" && parse_number(fields[1], revision)) notes.revision = revision;
     if (tag == "scheme" && parse_number(fields[2], notes.snr)) notes.scheme = fields[1];
     if (tag == "channels-last") notes.channels_last = true;
+    if (tag == "unchecked") notes.unchecked = true;
+    if (tag == "runtime") notes.runtime = fields[1];
     if (Notes::Port port{std::string(fields[1])}; (tag == "in" || tag == "out") &&
                                                   parse_number(fields[2], port.scale) &&
                                                   parse_number(fields[3], port.zero_point))

@@ -28,7 +28,7 @@ Size margin_of(const Expr& condition, Symbols& symbols) {
     return margin;
   }
   require(args.size() == 2, "it is not a comparison");
-  const Size excess = symbols.compare(args[0], args[1]);
+  Size excess = symbols.compare(args[0], args[1]);
   if (name == "Equality") return margin_of_zero(excess);
   if (name == "Unequality") return margin_of_nonzero(excess);
   if (name == "GreaterThan") return excess;
@@ -58,7 +58,10 @@ void add_size_check(Scope& scope, const Size& margin, const std::string& failure
   ImportState& state = scope.state;
   const bool always_runs = &scope.graph == state.top;
   if (always_runs && margin.upper() < 0)
-    throw Error("{}", failure).help("give --shape or --bound sizes that the export allows, or export it for these");
+    throw Error("{}", failure)
+        .help(
+            "give --shape or --bound sizes that the export allows, or export it for these; if you know that the "
+            "model is right at them, add --drop-checks");
   bool inputs_decide = true;
   for (const Atom* symbol : margin.symbols()) {
     if (!state.symbols.has_value(symbol->text))

@@ -80,8 +80,9 @@ class ProgramImporter {
     if ((sizes.size() != 4 && sizes.size() != 5) || strides.size() != sizes.size()) return {};
     const auto dense_in = [&](const Ints& order) {
       const Shape moved = picked(sizes, order);
-      return std::ranges::all_of(range(0, std::ssize(order)),
-                                 [&](int64_t k) { return strides[order[k]] == product(moved, k + 1); });
+      return std::ranges::all_of(range(0, std::ssize(order)), [&](int64_t k) {
+        return moved[k] == 1 || strides[order[k]] == product(moved, k + 1);
+      });
     };
     const Ints order = channels_last_order(std::ssize(sizes));
     return dense_in(order) && !keeps_element_order(sizes, order) ? order : Ints{};

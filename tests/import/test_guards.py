@@ -307,3 +307,14 @@ def test_an_assertion_in_a_loop_counts_at_every_turn(tmp_path):
     x = torch.ones(3)
     pt2 = export_to(tmp_path / "m.pt2", body, torch.tensor(2), x)
     judge(pt2, [(torch.tensor(3), x), (torch.tensor(0), x * 9)], [(torch.tensor(4), x)], match="too large")
+
+
+def test_an_example_that_was_cut_from_a_larger_tensor(tmp_path):
+    example = torch.randn(6, 20, 4)[1:3, 2:10]
+    flatten = Fn(lambda x: x.reshape(x.shape[0], -1).relu())
+    pt2 = tmp_path / "m.pt2"
+    program = torch.export.export(flatten, (example,), dynamic_shapes=(({0: AUTO, 1: AUTO},),))
+    torch.export.save(program, pt2)
+    x = torch.randn(2, 5, 4)
+    ((y,),) = run_on_stock_runtime(compiled(pt2, "--bound", "16"), [[x]])
+    assert mismatch(y, flatten(x)) is None

@@ -103,3 +103,9 @@ def test_a_file_that_was_renamed_and_zipped_again(tmp_path):
     assert ptec("compile", tmp_path / "m.pt2").returncode == 0
     for outputs in (run_on_stock_runtime(tmp_path / "m.pte", [[x]]), run_on_engine(tmp_path / "m.pt2", [[x]])):
         assert mismatch(outputs[0][0], net(x).detach()) is None
+
+
+def test_a_channels_last_example_whose_batch_has_any_stride():
+    picture = torch.randn(6, 5, 3).permute(2, 0, 1)[None]
+    assert picture.stride(0) != picture.numel()
+    check(lambda x: x.relu() + torch.arange(5), picture)

@@ -116,7 +116,7 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
         .help("drop --require-full to let {} run them", targets.npu() ? "the CPU" : "the runtime's own kernels");
   builder.expanded_bytes = 0;
   builder.runtime = targets.runtime();
-  builder.weights_apart = !options.weights.empty();
+  builder.f32_filters |= !options.weights.empty();
   const size_t earlier_blobs = builder.program.blobs.size();
   const Emitted emitted = emit(method, name, {portable::plan, targets.chain()}, builder);
   if (options.list_ops) report.ops = list_ops(emitted, builder, earlier_blobs);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "api/compiling/lower.h"
 #include "api/compiling/npu_decoder.h"
@@ -60,9 +61,11 @@ std::optional<double> worst_float_snr(const Method& method, const QuantizationRe
   return worst;
 }
 
-void note_precision(const CompileOptions& options, double worst, pte::Notes& notes) {
+void note_options(const CompileOptions& options, double worst, pte::Notes& notes) {
   notes.scheme = options.quantize.scheme.empty() && options.load.dtype == "f16" ? "fp16" : options.quantize.scheme;
   notes.channels_last = options.channels_last_io;
+  notes.unchecked = options.load.drop_checks;
+  notes.runtime = options.runtime;
   // Coarse, so that the rounding of one CPU or another seldom shows in the file.
   notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
 }
@@ -103,6 +106,19 @@ bool erase_checks(Graph& graph) {
   std::erase_if(checks, [](const Node* node) { return !is_check(*node); });
   for (Node* check : checks) graph.replace(*check, Values{});
   return !checks.empty();
+}
+
+// A payload holds its own f16 filters, so those that many payloads use can take more room than they would once, as f32.
+bool repeats_half_filters(const pte::Program& program) {
+  uint64_t stored = 0, distinct = 0;
+  std::set<int> seen;
+  for (const pte::Method& method : program.methods)
+    for (const pte::Delegate& delegate : method.delegates)
+      for (const auto& [offset, blob] : delegate.embedded) {
+        stored += program.blobs[blob].size;
+        if (seen.insert(blob).second) distinct += program.blobs[blob].size;
+      }
+  return stored > 2 * distinct;
 }
 
 // One try at the program.
@@ -167,7 +183,7 @@ struct Attempt {
   MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {
     const double worst = worst_float_snr(method, cost).value_or(0);
     report.methods.push_back(lower(method, name, options, targets, builder));
-    note_precision(options, worst, *builder.program.methods.back().notes);
+    note_options(options, worst, *builder.program.methods.back().notes);
     return report.methods.back();
   }
 
@@ -195,10 +211,16 @@ struct Attempt {
 
 pte::Program build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
                            OutputFile* statistics, Report& report) {
+  bool f32_filters = false;
   while (true) {
     Attempt attempt{sources, options, targets, statistics, report};
-    if (!attempt.run()) continue;
     ProgramBuilder& builder = attempt.builder;
+    builder.f32_filters = f32_filters;
+    if (!attempt.run()) continue;
+    if (!targets.npu() && repeats_half_filters(builder.program)) {
+      f32_filters = true;
+      continue;
+    }
     verify(builder.program,
            {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});
     report = std::move(attempt.report);

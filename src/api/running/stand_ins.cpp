@@ -42,10 +42,16 @@ Tensors stand_in_inputs(const Method& method) {
   const Values& inputs = method.graph->inputs();
   const Bindings sizes = made_up_sizes(method);
   Tensors tensors;
-  for (size_t k = 0; k < inputs.size(); ++k)
-    tensors.push_back(method.example_inputs.size() == inputs.size()
-                          ? method.example_inputs[k].load().cast(inputs[k].dtype())
-                          : made_up({inputs[k].dtype(), shape_of(evaluate(inputs[k].shape(), sizes))}, k + 2));
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const Ints wanted = evaluate(inputs[k].shape(), sizes);
+    if (method.example_inputs.size() != inputs.size()) {
+      tensors.push_back(made_up({inputs[k].dtype(), shape_of(wanted)}, k + 2));
+      continue;
+    }
+    // The user may have fixed other sizes than the example's.
+    const Tensor example = method.example_inputs[k].load().cast(inputs[k].dtype());
+    tensors.push_back(inputs[k].type().is_static() ? resized(example, wanted) : example);
+  }
   return tensors;
 }
 

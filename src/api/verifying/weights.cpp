@@ -81,12 +81,15 @@ class Layout {
   const pte::Method& method_;
 };
 
-pte::Program compile_again(const std::string& model, const StoredProgram& stored, LoadOptions load) {
+pte::Program compile_again(const std::string& model, const StoredProgram& stored, const LoadOptions& given) {
   const pte::Method& like = stored.method();
+  LoadOptions load = given;
+  load.drop_checks = like.notes->unchecked;
   if (like.notes->scheme == "fp16") load.dtype = "f16";
   CompileOptions options{.backend = like.delegates.empty() ? "portable" : "xnnpack",
                          .load = load,
                          .channels_last_io = like.notes->channels_last};
+  options.runtime = like.notes->runtime;
   options.weights = stored.weights_path();  // Nothing is written there, but it decides the form of f16 weights.
   const Targets targets(options);
   Method method = load_method(model, load);

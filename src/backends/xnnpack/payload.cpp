@@ -106,8 +106,7 @@ class PayloadWriter {
 EmittedPartition emit_delegate(const Graph& body, ProgramBuilder& builder) {
   Subgraph subgraph = assemble(body, builder);
   share_filters(subgraph);
-  // f16 filters could not be kept apart from the program.
-  widen_halves(subgraph, builder.weights_apart ? Filters::widened : Filters::kept);
+  widen_halves(subgraph, builder.f32_filters ? Filters::widened : Filters::kept);
   builder.oldest_runtime = std::max(builder.oldest_runtime, subgraph.oldest_runtime());
   return PayloadWriter(subgraph, builder).run();
 }

@@ -10,6 +10,9 @@ namespace {
 
 using xnn::Datatype, xnn::Kind;
 
+// From this size on, a constant operand is stored as f16 and widened at each call.
+constexpr uint64_t least_bytes_kept_half = 2048;
+
 bool only_moves_data(Kind kind) {
   return kind == Kind::reshape || kind == Kind::slice || kind == Kind::transpose || kind == Kind::pad ||
          kind == Kind::concatenate;
@@ -61,6 +64,7 @@ class Widener {
   int make_twin(int tensor) {
     Plan::Tensor twin = subgraph_.tensors[tensor];
     twin.type = twin.type.with(DType::f32);
+    if (twin.data && !twin.packed && twin.data->type().largest_bytes() >= least_bytes_kept_half) twin.data.reset();
     if (twin.data) twin.data = Constant::derive(Cast{DType::f32}, {*twin.data});
     return twins_[tensor] = subgraph_.add(std::move(twin));
   }
@@ -73,7 +77,7 @@ class Widener {
     if (!is_half(tensor)) return tensor;
     if (twins_[tensor] >= 0) return twins_[tensor];
     const int twin = make_twin(tensor);
-    if (!subgraph_.tensors[tensor].data) convert(tensor, twin);
+    if (!subgraph_.tensors[twin].data) convert(tensor, twin);
     return twin;
   }
 

@@ -182,3 +182,24 @@ def test_a_tied_table_and_head_are_stored_once(tmp_path, scheme, floor_db, runti
     tokens = torch.randint(vocabulary, (1, 9))
     ((logits,),) = runtime.run(pte, [[tokens, torch.tensor([0])]])
     assert mismatch(logits, model(tokens).logits[:, -1], floor_db) is None
+
+
+def test_f16_programs_are_no_larger_than_f32_ones(tmp_path):
+    def unrolled(x, layer):
+        for _ in range(6):
+            x = layer(x).erf()  # A kernel, so each use of the layer is in another delegate call.
+        return x
+
+    net, x = Fn(unrolled, layer=nn.Linear(256, 256)), torch.randn(2, 256)
+    pte = compiled(tmp_path, net, x, "--dtype", "f16")
+    assert census(pte).delegate_calls == 6
+    assert pte.stat().st_size < 1.1 * 4 * 256 * 256
+    assert_close(WITH_ARM[0].run(pte, [[x.half()]])[0], net, x, 50)
+
+
+@on_each_runtime
+def test_large_f16_operands_are_stored_as_f16(tmp_path, runtime):
+    net, x = Fn(lambda x, positions: x * 2 + positions, positions=torch.randn(256, 256)), torch.randn(256, 256)
+    pte = compiled(tmp_path, net, x, "--dtype", "f16")
+    assert pte.stat().st_size < 1.1 * 2 * 256 * 256
+    assert_close(runtime.run(pte, [[x.half()]])[0], net, x, 60)
