@@ -11,6 +11,8 @@ BENCH ?=
 # How long `make fuzz` runs, and `make fuzz-parsers` for each parser: make fuzz-parsers PARSERS='zip npz'.
 MINUTES ?= 10
 PARSERS ?=
+# How many cases `make sweep-npu` judges.
+CASES ?= 5000
 # What `make test-runtimes` covers: make test-runtimes RUNTIMES='1.2.0:x86 1.6.0:sme'.
 RELEASES := 1.0.1 1.1.0 1.2.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0
 CORES := a53 a55 a76 a710 sme
@@ -33,7 +35,7 @@ export PTEC_CACHE := $(CACHE)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo python wheel test test-install test-runtimes test-aarch64 test-sanitized test-threads test-damage \
-        lint docs fuzz fuzz-parsers format bench bench-kernels bench-scale clean configure venv
+        lint docs fuzz fuzz-parsers sweep-npu format bench bench-kernels bench-scale clean configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -132,6 +134,9 @@ docs: build
 
 fuzz: build venv
 	cd tests && $(BIN)/python -m random_graphs --minutes $(MINUTES)
+
+sweep-npu: build venv
+	cd tests && $(BIN)/python -m npu_sweep --count $(CASES)
 
 fuzz-parsers: build venv
 	$(call with_clang,fuzz,fuzzer)

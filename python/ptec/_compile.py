@@ -74,6 +74,7 @@ def compile(
     save_statistics: StrPath | None = None,
     soc: str | None = None,
     keep_cpu: str | Iterable[str] = (),
+    check: bool | None = None,
     performance: str | None = None,
     optimization: int | None = None,
     share_weights: bool = True,
@@ -130,6 +131,8 @@ def compile(
         save_statistics: Where to write such a file.
         soc: Qualcomm's chip. The default is SM8650.
         keep_cpu: Patterns of modules or ops to keep off the NPU.
+        check: Run the NPU's partitions on the emulator, and move what it gets wrong. The default is to do so if that
+            takes under about half a minute.
         performance: How the runtime clocks the NPU.
         optimization: How hard Qualcomm's compiler tries, from 1 to the default of 3.
         share_weights: Between methods, on the chips that can.
@@ -148,6 +151,8 @@ def compile(
         raise TypeError('a model that is not a file needs an output, such as "model.pte"')
     output = default_output(model) if output is None else output  # type: ignore[arg-type]
     backend = backend or _native.backend_for(quantize or "")
+    if backend == "qnn" and calibrate is not None:
+        quantize = quantize or "fp16"
     schemes = layer_schemes(layers, keep_float)
     quantization = {
         "group_size": group_size,
@@ -157,7 +162,13 @@ def compile(
         "statistics": path_or_none(statistics),
         "save_statistics": path_or_none(save_statistics),
     }
-    npu = {"soc": soc, "keep_cpu": listed(keep_cpu) or None, "performance": performance, "optimization": optimization}
+    npu = {
+        "soc": soc,
+        "keep_cpu": listed(keep_cpu) or None,
+        "check": None if check is None else bool(check),
+        "performance": performance,
+        "optimization": optimization,
+    }
     exporting = {"example_inputs": example_inputs, "example_kwargs": example_kwargs, "dynamic_shapes": dynamic_shapes}
     groups: list[tuple[dict[str, Any], bool, str]] = [
         ({**quantization, "calibrate": calibrate, "layers or keep_float": schemes or None}, bool(quantize), "quantize"),

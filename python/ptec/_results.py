@@ -56,6 +56,7 @@ class QuantizedLayer(Layer):
 class QuantizedOutput(Record):
     name: str
     snr_db: float | None
+    parts: list["QuantizedOutput"]  # Of an output that joins several things.
 
 
 class Quantization(Record):
@@ -66,6 +67,7 @@ class Quantization(Record):
     outputs: list[QuantizedOutput]
     layers: list[QuantizedLayer]
     float_ops: list[QuantizedLayer]
+    on_emulator: bool  # Whether the outputs' figures are from Qualcomm's emulator.
     warnings: list[str]
 
 
@@ -109,6 +111,7 @@ class MethodReport(Record):
     expanded_bytes: int
     ports: list[Record]
     estimate: Record
+    check: Record | None  # Of the NPU's partitions, on the emulator.
     quantization: Quantization | None
     verification: Verification | None
 

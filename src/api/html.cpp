@@ -8,6 +8,17 @@
 namespace ptec {
 namespace {
 
+// The page lists each part of an output as one more.
+template <class Output>
+std::vector<Output> with_parts(const std::vector<Output>& outputs) {
+  std::vector<Output> all;
+  for (const Output& whole : outputs) {
+    all.push_back(whole);
+    for (const Output& part : whole.parts) all.emplace_back(part).name = fmt::format("{} ({})", whole.name, part.name);
+  }
+  return all;
+}
+
 constexpr std::string_view page =
 #include <report_page.inc>
     ;
@@ -58,7 +69,7 @@ class PageData {
     const std::string layers = json_list(q.layers, entry), float_ops = json_list(q.float_ops, entry);
     return fmt::format(
         R"({{"scheme": {}, "calibrated": {}, "measured": {}, "outputs": {}, "layers": {}, "floatOps": {}}})",
-        json_string(q.scheme), q.calibration_samples, q.measured_samples, json_list(q.outputs, output), layers,
+        json_string(q.scheme), q.calibration_samples, q.measured_samples, json_list(with_parts(q.outputs), output), layers,
         float_ops);
   }
 
@@ -68,7 +79,7 @@ class PageData {
                          number(o.snr), number(o.largest_error), json_string(o.mismatch), o.passed);
     };
     const auto call = [&](const Verification::Call& c) {
-      return fmt::format(R"({{"inputs": {}, "outputs": {}}})", json_string(c.inputs), json_list(c.outputs, output));
+      return fmt::format(R"({{"inputs": {}, "outputs": {}}})", json_string(c.inputs), json_list(with_parts(c.outputs), output));
     };
     return fmt::format(R"({{"passed": {}, "minSnr": {}, "ranOn": {}, "calls": {}, "departs": {}, "notes": {}}})",
                        v.passed, number(v.min_snr), json_string(v.ran_on.text()), json_list(v.calls, call),

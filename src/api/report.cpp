@@ -17,23 +17,54 @@ std::string fallback_lines(const std::vector<MethodReport::Fallback>& fallbacks)
   return text;
 }
 
+std::string figure_lines(const QuantizationReport& q) {
+  if (q.measured_samples == 0)
+    return "    its cost was not measured, nor its ranges: add --calibrate with some inputs\n";
+  std::string text;
+  for (const QuantizationReport::Output& output : q.outputs) {
+    text +=
+        fmt::format("    output {}: {:.1f} dB signal to noise against float, on {} of the samples{}\n",
+                    printable(output.name), output.snr, q.measured_samples, q.on_emulator ? ", on the emulator" : "");
+    for (const QuantizationReport::Output& part : output.parts)
+      text += fmt::format("      {}: {:.1f} dB\n", part.name, part.snr);
+  }
+  return text;
+}
+
+std::string check_line(const MethodReport::Check& check) {
+  if (check.samples == 0) return fmt::format("  check     not run on the emulator: {}\n", printable(check.skipped));
+  return fmt::format("  check     the emulator agrees with ptec's engine, on {}\n", counted(check.samples, "sample"));
+}
+
+std::string fallback_json(const MethodReport::Fallback& f) {
+  return fmt::format(R"({{{}, "reason": {}}})", json_fields(f.layer), json_string(f.reason));
+}
+
+std::string figure_json(const QuantizationReport::Output& o) {
+  return fmt::format(R"({{"name": {}, "snr_db": {}, "parts": {}}})", json_string(o.name), json_decibels(o.snr),
+                     json_list(o.parts, figure_json));
+}
+
 std::string quantization_lines(const QuantizationReport& q) {
   constexpr size_t most_shown = 3;
   if (q.scheme.empty()) return {};
   std::vector<QuantizationReport::Entry> rounded = q.layers;
   std::erase_if(rounded, [](const auto& entry) { return entry.precision == "float"; });
+  if (q.scheme == "fp16") return "  rounded   to fp16\n" + figure_lines(q);
   std::string text = fmt::format(
       "  quantized as {}, {}\n", q.scheme,
       q.calibration_samples ? "calibrated on " + counted(q.calibration_samples, "sample") : "without calibration");
   std::map<std::string, int> counts;
   for (const QuantizationReport::Entry& entry : q.layers) ++counts[entry.precision];
   for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);
+  std::vector<MethodReport::Fallback> raised;
+  for (const QuantizationReport::Entry& entry : q.raised)
+    raised.push_back({entry.layer, "it stays in fp16, as " + entry.reason});
+  text += fallback_lines(raised);
   if (q.measured_samples == 0)
     return text +
            fmt::format("    its cost was not measured: use ptec perplexity MODEL TOKENS.npy --quantize {}\n", q.scheme);
-  for (const auto& [name, snr] : q.outputs)
-    text += fmt::format("    output {}: {:.1f} dB signal to noise against float, on {} of the samples\n",
-                        printable(name), snr, q.measured_samples);
+  text += figure_lines(q);
   std::ranges::stable_sort(rounded, {}, &QuantizationReport::Entry::snr);
   std::vector<std::string> worst;
   for (const auto& entry : std::span(rounded).first(std::min(rounded.size(), most_shown)))
@@ -119,25 +150,24 @@ std::string npu_json(const MethodReport& m) {
   const MethodReport::Estimate& e = m.estimate;
   return fmt::format(
       R"("fallback_ops": {}, "fallback_calls": {}, "ports": {}, "estimate": {{"cycles": {}, "unmodelled_ops": {}, )"
-      R"("read_bytes": {}, "written_bytes": {}, "spilled_bytes": {}}})",
+      R"("read_bytes": {}, "written_bytes": {}, "spilled_bytes": {}}}, "check": {})",
       m.fallback_ops, m.fallback_calls, json_list(m.ports, port_json), e.cycles, e.unmodelled_ops, e.read_bytes,
-      e.written_bytes, e.spilled_bytes);
+      e.written_bytes, e.spilled_bytes,
+      m.check ? fmt::format(R"({{"samples": {}, "skipped": {}}})", m.check->samples, json_string(m.check->skipped))
+              : "null");
 }
 
 std::string quantization_json(const QuantizationReport& q) {
   if (q.scheme.empty()) return "null";
-  const auto output = [&](const QuantizationReport::Output& o) {
-    return fmt::format(R"({{"name": {}, "snr_db": {}}})", json_string(o.name), json_decibels(o.snr));
-  };
   const auto layer = [&](const QuantizationReport::Entry& e) {
     return fmt::format(R"({{{}, "precision": {}, "reason": {}, "snr_db": {}}})", json_fields(e.layer),
                        json_string(e.precision), json_string(e.reason), json_decibels(e.snr));
   };
   return fmt::format(
       R"({{"scheme": {}, "calibration_samples": {}, "measured_samples": {}, "seconds": {}, "outputs": {}, "layers": {}, )"
-      R"("float_ops": {}, "warnings": {}}})",
-      json_string(q.scheme), q.calibration_samples, q.measured_samples, q.seconds, json_list(q.outputs, output),
-      json_list(q.layers, layer), json_list(q.float_ops, layer), json_list(q.warnings, json_string));
+      R"("float_ops": {}, "on_emulator": {}, "warnings": {}}})",
+      json_string(q.scheme), q.calibration_samples, q.measured_samples, q.seconds, json_list(q.outputs, figure_json),
+      json_list(q.layers, layer), json_list(q.float_ops, layer), q.on_emulator, json_list(q.warnings, json_string));
 }
 
 }  // namespace
@@ -175,6 +205,7 @@ std::string Report::summary() const {
     text += method.workspace_bytes
                 ? fmt::format(", and about {} inside xnnpack, besides weights\n", human_bytes(method.workspace_bytes))
                 : ", besides weights\n";
+    if (method.check) text += check_line(*method.check);
     if (method.verification) text += verification_lines(*method.verification);
     if (method.profile) text += profile_line(*method.profile);
   }
@@ -185,6 +216,8 @@ std::string Report::summary() const {
         "zero-filled arena 2\n",
         shared_state.size() == 1 ? "the buffer " + printable(shared_state[0])
                                  : counted(std::ssize(shared_state), "buffer"));
+  if (!npu.faults.empty())
+    text += "moved to fp16 if it was quantized, and otherwise to the CPU:\n" + fallback_lines(npu.faults);
   if (!npu.soc.empty())
     text += fmt::format("for {}{}; the device needs QAIRT {} or later\n", printable(npu.soc),
                         npu.assumed ? " (assumed: choose with --soc)" : "", npu.qairt);
@@ -196,9 +229,6 @@ std::string Report::summary() const {
 
 std::string Report::json() const {
   const auto method_json = [](const MethodReport& m) {
-    const auto fallback_json = [](const MethodReport::Fallback& f) {
-      return fmt::format(R"({{{}, "reason": {}}})", json_fields(f.layer), json_string(f.reason));
-    };
     return fmt::format(
         R"({{"name": {}, "delegated_ops": {}, "delegate_calls": {}, "kernel_ops": {}, "arena_bytes": {}, "workspace_bytes": {}, "fallbacks": {}, )"
         R"("expanded_bytes": {}, "quantization": {}, {}, "verification": {}, "profile": {}, "ops": {}}})",
@@ -212,8 +242,8 @@ std::string Report::json() const {
       "\n",
       json_string(output), json_string(backend), json_string(oldest_runtime), file_bytes, weights_bytes, seconds,
       npu.soc.empty() ? "null"
-                      : fmt::format(R"({{"soc": {}, "qairt": {}, "seconds": {}}})", json_string(npu.soc),
-                                    json_string(npu.qairt), npu.seconds),
+                      : fmt::format(R"({{"soc": {}, "qairt": {}, "seconds": {}, "faults": {}}})", json_string(npu.soc),
+                                    json_string(npu.qairt), npu.seconds, json_list(npu.faults, fallback_json)),
       json_list(methods, method_json), json_list(kernels, json_string), json_list(shared_state, json_string),
       json_list(debug_handles, [](const Layer& layer) { return "{" + json_fields(layer) + "}"; }));
 }

@@ -17,6 +17,7 @@ struct QuantizationReport {
   struct Output {
     std::string name;
     double snr;
+    std::vector<Output> parts;  // Of an output that joins several things.
   };
   struct Entry {
     Layer layer;
@@ -24,11 +25,13 @@ struct QuantizationReport {
     std::string reason;  // Why it has not the scheme's precision.
     double snr;          // Of this layer alone, on the first sample.
   };
-  std::string scheme;  // Empty if ptec did not quantize the method.
+  std::string scheme;  // Empty if the method is not rounded. For the NPU it may be "fp16".
   uint64_t calibration_samples = 0, measured_samples = 0;
   double seconds = 0;  // In running the model on samples.
   std::vector<Output> outputs;
   std::vector<Entry> layers, float_ops;  // The second has the ops without weights that are not done in integers.
+  std::vector<Entry> raised;             // What stays in float on the NPU, because integers would lose an output.
+  bool on_emulator = false;  // Whether the outputs' figures are from Qualcomm's emulator, and not from ptec's engine.
   std::vector<std::string> warnings;
 };
 
@@ -51,7 +54,8 @@ struct Verification {
     double largest_error = 0;  // Of any element.
     std::string mismatch;      // Why they cannot be compared, such as another shape.
     bool passed = false;
-    int64_t differing = 0;  // How many integers or bools are not the export's. If it passed, they are near ties.
+    int64_t differing = 0;      // How many integers or bools are not the export's. If it passed, they are near ties.
+    std::vector<Output> parts;  // Of an output that joins several things. Each must pass too.
   };
   enum class Weights : uint8_t { not_compared, equal, different };
   struct Call {
@@ -113,11 +117,17 @@ struct MethodReport {
   struct Estimate {
     uint64_t cycles = 0, unmodelled_ops = 0, read_bytes = 0, written_bytes = 0, spilled_bytes = 0;
   };
+  // Of the NPU's partitions, on Qualcomm's emulator against ptec's engine.
+  struct Check {
+    uint64_t samples = 0;  // 0 if it was not made.
+    std::string skipped;   // Why not.
+  };
   std::string name;
   int delegated_ops = 0, delegate_calls = 0, kernel_ops = 0;
   int fallback_ops = 0, fallback_calls = 0;  // What the NPU left to XNNPACK.
   std::vector<Port> ports;
   Estimate estimate;
+  std::optional<Check> check;
   std::vector<Fallback> fallbacks;  // What the chosen backend left to the others.
   uint64_t arena_bytes = 0;         // Planned memory, state included.
   uint64_t workspace_bytes = 0;     // An estimate of what the largest delegate needs for its intermediates.
@@ -143,6 +153,8 @@ struct Report {
     std::string soc, qairt;  // The device needs that release of Qualcomm's libraries, or a later one.
     bool assumed = false;    // No chip was asked for.
     double seconds = 0;      // Inside Qualcomm's library.
+    // The layers that Qualcomm's compiler or emulator failed on. They are now in fp16, or else on the CPU.
+    std::vector<MethodReport::Fallback> faults;
   } npu;
 
   // A few lines for a terminal.

@@ -48,6 +48,19 @@ std::string output_verdict(const Verification::Output& o) {
   return fmt::format("{:.1f} dB, largest error {:.3g}", o.snr, o.largest_error);
 }
 
+std::string output_line(const Verification::Output& o, std::string_view indent) {
+  return fmt::format("  {:5} {}{}\n", o.passed ? "ok" : "wrong", indent, printable(o.name + ": " + output_verdict(o)));
+}
+
+// JSON has no infinities.
+std::string output_json(const Verification::Output& o) {
+  return fmt::format(
+      R"({{"name": {}, "snr_db": {}, "largest_error": {}, "differing": {}, "mismatch": {}, "passed": {}, "parts": {}}})",
+      json_string(o.name), json_decibels(o.snr),
+      std::isfinite(o.largest_error) ? fmt::format("{}", o.largest_error) : "null", o.differing,
+      json_string(o.mismatch), o.passed, json_list(o.parts, output_json));
+}
+
 const char* weights_name(Verification::Weights weights) {
   if (weights == Verification::Weights::not_compared) return "not_compared";
   return weights == Verification::Weights::equal ? "equal" : "different";
@@ -71,8 +84,10 @@ std::string Verification::summary() const {
   std::string text;
   for (size_t k = 0; k < calls.size(); ++k) {
     text += fmt::format("call {}  {}\n", k, printable(calls[k].inputs));
-    for (const Output& o : calls[k].outputs)
-      text += fmt::format("  {:5} {}\n", o.passed ? "ok" : "wrong", printable(o.name + ": " + output_verdict(o)));
+    for (const Output& o : calls[k].outputs) {
+      text += output_line(o, "");
+      for (const Output& part : o.parts) text += output_line(part, "  ");
+    }
   }
   text += fmt::format("the program ran on {}{}\n", ran_on.text(),
                       ran_on.name == "ptec" ? "; verify --on executorch uses the stock runtime" : "");
@@ -84,16 +99,8 @@ std::string Verification::summary() const {
 }
 
 std::string Verification::json() const {
-  // JSON has no infinities.
-  const auto output = [](const Output& o) {
-    return fmt::format(
-        R"({{"name": {}, "snr_db": {}, "largest_error": {}, "differing": {}, "mismatch": {}, "passed": {}}})",
-        json_string(o.name), json_decibels(o.snr),
-        std::isfinite(o.largest_error) ? fmt::format("{}", o.largest_error) : "null", o.differing,
-        json_string(o.mismatch), o.passed);
-  };
   const auto call = [&](const Call& c) {
-    return fmt::format(R"({{"inputs": {}, "outputs": {}}})", json_string(c.inputs), json_list(c.outputs, output));
+    return fmt::format(R"({{"inputs": {}, "outputs": {}}})", json_string(c.inputs), json_list(c.outputs, output_json));
   };
   const std::string layer = departs ? "{" + json_fields(*departs) + "}" : "null";
   return fmt::format(R"({{"method": {}, "passed": {}, "min_snr_db": {}, "ran_on": {}, "weights": "{}", )"

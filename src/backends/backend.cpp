@@ -2,22 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
 
 namespace ptec {
-namespace {
-
-double elements(Value x) {
-  double count = 1;
-  for (const Size& size : x.shape()) count *= static_cast<double>(size.upper());
-  return count;
-}
-
-}  // namespace
 
 int ProgramBuilder::blob(const Constant& constant) {
   for (auto [at, end] = blobs_.equal_range(constant.hash()); at != end; ++at)
@@ -42,15 +30,6 @@ std::optional<Error> Backend::refusal(const Node& node) const {
   } catch (const Error& reason) {
     return reason;
   }
-}
-
-double work(const Node& node) {
-  if (node.as<Constant>() || node.as<Reshape>() || node.outputs().empty()) return 0;
-  const double results = elements(node.output());
-  if (node.as<MatMul>() || node.as<Linear>()) return results * static_cast<double>(node.input().size(-1).upper());
-  if (node.as<Conv>()) return results * elements(node.input(1)) / static_cast<double>(node.input(1).size(0).upper());
-  if (const auto* pool = node.as<Pool>()) return results * static_cast<double>(product(pool->size));
-  return node.inputs().empty() || node.op().has(moves_data) ? results : std::max(results, elements(node.input()));
 }
 
 bool is_alias(const Node& node) {

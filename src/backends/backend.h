@@ -5,6 +5,7 @@
 
 #include "formats/pte.h"
 #include "ir/pass.h"
+#include "passes/work.h"
 #include "quant/rules.h"
 
 namespace ptec {
@@ -34,10 +35,6 @@ class ProgramBuilder {
  private:
   std::unordered_multimap<uint64_t, std::pair<Constant, int>> blobs_;
 };
-
-// As the op of a node's origin, which rewrites carry on: the node is meant for the CPU, where positions are exact. An
-// accelerator refuses it, and it is not reported as a fallback.
-constexpr std::string_view host_work = "masks and positions";
 
 // What runs a partition's body.
 struct EmittedPartition {
@@ -70,8 +67,6 @@ struct Backend {
   bool takes(const Node& node) const { return !refusal(node); }
 };
 
-// A rough count of the node's operations, at its largest sizes.
-double work(const Node& node);
 // Whether the node's result can be its input's own memory, at no cost.
 bool is_alias(const Node& node);
 

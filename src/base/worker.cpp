@@ -13,6 +13,9 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
+#include <new>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -23,7 +26,64 @@ namespace ptec {
 namespace {
 
 constexpr int child_socket = 3;
-constexpr int out_of_memory = 112;  // An exit status that means nothing else.
+// Exit statuses that mean nothing else.
+constexpr int out_of_memory = 112, over_time_budget = 113, over_memory_budget = 114;
+constexpr int watch_period_ms = 100;
+// A worker that waits, and so uses no CPU, may take this many times its budget.
+constexpr double stall_allowance = 20;
+// With less than this left, a failure may be for want of memory.
+constexpr size_t least_spare_bytes = 128 << 20;
+
+struct Usage {
+  static Usage so_far() {
+    rusage used{};
+    getrusage(RUSAGE_SELF, &used);
+    const auto seconds = [](timeval t) {
+      return static_cast<double>(t.tv_sec) + static_cast<double>(t.tv_usec) * 1e-6;
+    };
+    return {seconds(used.ru_utime) + seconds(used.ru_stime), static_cast<uint64_t>(used.ru_maxrss) << 10};
+  }
+  double cpu_seconds;
+  uint64_t peak_bytes;
+};
+
+// The child's. Periods are counted rather than timed, so that time for which it is suspended does not count.
+class Watchdog {
+ public:
+  void set(const Budget& budget) {
+    const std::scoped_lock lock(mutex_);
+    budget_ = budget;
+    start_ = Usage::so_far();
+    periods_ = 0;
+  }
+  void after_period() {
+    const std::scoped_lock lock(mutex_);
+    const Usage now = Usage::so_far();
+    const double waited = static_cast<double>(++periods_) * watch_period_ms / 1000;
+    if (budget_.cpu_seconds > 0 &&
+        std::max(now.cpu_seconds - start_.cpu_seconds, waited / stall_allowance) > budget_.cpu_seconds)
+      _exit(over_time_budget);
+    if (budget_.bytes > 0 && now.peak_bytes - start_.peak_bytes > budget_.bytes) _exit(over_memory_budget);
+  }
+
+ private:
+  std::mutex mutex_;
+  Budget budget_;
+  Usage start_{};
+  int64_t periods_ = 0;
+} watchdog;
+
+// Safe in a signal handler.
+bool has_spare_memory() {
+  void* spare = mmap(nullptr, least_spare_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return spare != MAP_FAILED && munmap(spare, least_spare_bytes) == 0;
+}
+
+void on_crash(int number) {
+  if (!has_spare_memory()) _exit(out_of_memory);
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
 
 void keep_only(int socket) {
   // Our own standard streams may be closed, in which case the socket has one of their numbers.
@@ -38,6 +98,7 @@ void reset_signals() {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   // A terminal sends these to both of us. They are the parent's to act on, and must not look like a crash.
   for (const int number : {SIGINT, SIGQUIT, SIGHUP}) std::signal(number, SIG_IGN);
+  for (const int number : {SIGSEGV, SIGABRT}) std::signal(number, on_crash);
   sigset_t none;
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
@@ -47,7 +108,7 @@ void reset_signals() {
 // holds the socket open.
 [[noreturn]] void end_with(pid_t parent) {
   pollfd hangup{.fd = child_socket};
-  while (getppid() == parent && poll(&hangup, 1, 1000) <= 0) continue;
+  while (getppid() == parent && poll(&hangup, 1, watch_period_ms) <= 0) watchdog.after_period();
   _exit(0);
 }
 
@@ -59,6 +120,7 @@ void reset_signals() {
   prctl(PR_SET_DUMPABLE, 0);  // The limit does not bind a core that is piped to a program.
   // Handlers run last to first, so a call to exit() gets no further than this one.
   on_exit([](int status, void*) { _exit(status); }, nullptr);
+  std::set_new_handler([] { _exit(out_of_memory); });
   // Never destroyed: the parent must not see it close before our exit status is settled.
   Channel channel(child_socket);
   try {
@@ -214,11 +276,25 @@ std::string WorkerProcess::stop() {
   if (WIFSIGNALED(status)) {
     cut_off_ = WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM;
     ending_ = fmt::format("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  } else if (WEXITSTATUS(status) == over_time_budget || WEXITSTATUS(status) == over_memory_budget) {
+    over_budget_ = true;
+    ending_ = fmt::format("it went over its budget of {}", WEXITSTATUS(status) == over_time_budget ? "time" : "memory");
   } else {
     cut_off_ = WEXITSTATUS(status) == out_of_memory;
     ending_ = cut_off_ ? "a lack of memory or threads" : fmt::format("exit status {}", WEXITSTATUS(status));
   }
   return ending_;
+}
+
+void set_budget(const Budget& budget) { watchdog.set(budget); }
+
+void end_if_starved() {
+  if (!has_spare_memory()) _exit(out_of_memory);
+  try {
+    std::thread([] {}).join();
+  } catch (const std::system_error&) {
+    _exit(out_of_memory);
+  }
 }
 
 void become(std::vector<std::string> command) {

@@ -61,13 +61,26 @@ class WorkerProcess {
   // After stop(), for a child that had hung up: whether it was killed or ran out of memory, which is not its work's
   // fault.
   bool was_cut_off() const { return cut_off_; }
+  // Likewise, whether it went over its budget, which is.
+  bool was_over_budget() const { return over_budget_; }
 
  private:
   std::unique_ptr<Channel> channel_;
   int id_ = -1;
   std::string ending_ = "cause unknown";
-  bool cut_off_ = false;
+  bool cut_off_ = false, over_budget_ = false;
 };
+
+// What a worker may use from now on. Zeros are no limit.
+struct Budget {
+  double cpu_seconds = 0;
+  uint64_t bytes = 0;
+};
+// For a worker's `serve`: the worker ends if it goes over the budget, or stalls for many times as long.
+void set_budget(const Budget& budget);
+// For a worker's `serve`, after foreign code has failed: ends the worker as cut off, if a lack of memory or threads may
+// be why. A crash is looked into in the same way.
+void end_if_starved();
 
 // For a worker's `serve`: runs a program in its place, which finds the channel as descriptor 3. A name without a slash
 // is looked for in PATH.

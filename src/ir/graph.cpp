@@ -28,6 +28,12 @@ void check_limits(const Type& type) {
 
 }  // namespace
 
+void Node::place(Placement placement) {
+  Origin placed = *origin_;
+  placed.placement = std::move(placement);
+  origin_ = std::make_shared<const Origin>(std::move(placed));
+}
+
 bool Node::unused() const {
   return std::ranges::all_of(outputs_, [](Value value) { return value.uses().empty(); });
 }

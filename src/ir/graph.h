@@ -68,6 +68,8 @@ class Node {
   Value input(size_t k = 0) const { return inputs_[k]; }
   Value output(size_t k = 0) const { return outputs_[k]; }
   const Origin& origin() const { return *origin_; }
+  Placement::Kind placement() const { return origin_->placement.kind; }
+  void place(Placement placement);
   Graph& graph() const { return *graph_; }
   // Below Graph::node_limit(). A newer node has a higher one.
   int id() const { return id_; }

@@ -49,6 +49,7 @@ Value fold_into(Value y, Binary::Fn fn, const Constant& factors, int moves = 0) 
     weight = weight * along(channels, 0, weight.rank());
     if (inputs.size() == 3) inputs[2] = inputs[2] * channels;
   } else {
+    if (y.from<Norm>() && !y.from<Norm>()->centered) return {};  // No backend's RMS norm has a shift.
     if (inputs.size() == 2) inputs.push_back(full(y.graph(), y.type().with(Shape{y.size(axis)}), 0));
     inputs[2] = binary(fn, inputs[2], channels);
   }

@@ -46,6 +46,7 @@ void read_npu(const nb::dict& given, NpuOptions& options) {
   read(given, "performance", options.performance_mode);
   read(given, "optimization", options.optimization);
   read(given, "share_weights", options.share_weights);
+  if (const nb::handle check = find(given, "check")) options.check = nb::cast<bool>(check);
   read(given, "keep_cpu", options.keep_cpu);
 }
 

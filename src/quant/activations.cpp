@@ -76,6 +76,7 @@ bool Activations::fused_away(Value x) const {
 }
 
 std::string Activations::reason(const Node& node) const {
+  if (node.placement() != Placement::anywhere) return node.origin().placement.reason;
   if (rules_.role(node) == EncodingRules::real_only) return "the backend has no integer form of it, or none as exact";
   if (rules_.throughout) return "it meets infinities, NaNs or masks, works out positions, or lies between float ops";
   return std::ranges::any_of(bits_, std::identity()) ? "it is not between calibrated layers"
@@ -129,6 +130,7 @@ void Activations::choose_throughout() {
     if (calibrated(*node)) {
       bits_[node->id()] = assignment_.layers.at(node->id()).activation_bits;
     } else if (!values.empty() && !node->inputs().empty() && rules_.role(*node) != EncodingRules::real_only &&
+               node->placement() == Placement::anywhere &&
                std::ranges::none_of(values, [&](Value x) { return unfit[x.id()]; })) {
       bits_[node->id()] = assignment_.least_bits;
     }

@@ -149,8 +149,9 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
   return all;
 }
 
-std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, size_t count) {
-  Executor executor(graph);
+std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, size_t count,
+                                 const std::function<void(Value, const Tensor&)>& observe) {
+  Executor executor(graph, 0, observe);
   Session session;
   std::vector<Tensors> outputs;
   for (size_t k = 0; k < count; ++k) {

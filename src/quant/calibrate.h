@@ -34,7 +34,9 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
                      const std::function<void(Value, std::span<const float>)>& watch = {});
 
 // The graph's outputs for each of the first `count` samples.
-std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, size_t count);
+// `observe` is as for an Executor.
+std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, size_t count,
+                                 const std::function<void(Value, const Tensor&)>& observe = {});
 // A session whose sizes are those of `inputs`.
 void bind(Session& session, const Graph& graph, const Tensors& inputs);
 

@@ -9,68 +9,55 @@
 #include "engine/executor.h"
 #include "ops/conv.h"
 #include "ops/index.h"
+#include "quant/npu/model.h"
+#include "quant/npu/placing.h"
 #include "quant/schemes.h"
 
 namespace ptec {
 namespace {
 
-// A number this large, and untouched by rounding, is a mask. It would drown the rest of the signal.
-constexpr double least_mask = 1e8;
-
-struct Noise {
-  void add(const Tensor& exact, const Tensor& rounded) {
-    const std::vector<double> a = exact.values<double>(), b = rounded.values<double>();
-    if (a.size() != b.size()) noise = INFINITY;
-    for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
-      if (!is_float(exact.dtype())) {
-        // Indices and flags are right or wrong.
-        signal += 1;
-        noise += a[k] != b[k];
-      } else if (std::isfinite(a[k]) && (std::abs(a[k]) < least_mask || a[k] != b[k])) {
-        signal += a[k] * a[k];
-        noise += std::isfinite(b[k]) ? (a[k] - b[k]) * (a[k] - b[k]) : INFINITY;
-      }
-    }
-  }
-  double decibels() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
-  double signal = 0, noise = 0;
-};
-
 class Quantizer {
  public:
-  Quantizer(const Graph& graph, const Statistics& statistics, const Samples& samples, const EncodingRules& rules,
+  Quantizer(Graph& graph, const Statistics& statistics, const Samples& samples, const EncodingRules& rules,
             const QuantizerOptions& options)
       : graph_(graph),
+        statistics_(statistics),
         samples_(samples),
         rules_(rules),
+        options_(options),
         applier_(graph, statistics, rules, options.techniques),
-        layers_(assign_precisions(graph, rules, options)),
-        exact_(statistics.outputs) {}
+        layers_(assign_precisions(graph, rules, options)) {}
 
-  QuantizerResult run(std::optional<double> least_snr, int least_bits) {
-    Assignment assignment{.least_bits = least_bits};
-    for (const auto& [node, layer] : layers_)
-      if (layer.precision != Precision{}) assignment.layers[node->id()] = layer.precision;
-    const Body as_asked = applier_.apply(assignment);
+  QuantizerResult run() {
+    const std::optional<double> least_snr = options_.least_snr;
+    Body quantized = applier_.apply(as_asked());
     const Stopwatch watch;
-    const size_t measured = std::min(samples_.count, samples_.measured);
-    if (exact_.empty() && measured > 0) exact_ = run_samples(graph_, samples_, measured);
-    std::vector<double> snr = measured > 0 ? measure(*as_asked, exact_.size()) : std::vector<double>();
-    while (least_snr && worst(snr) < *least_snr && !assignment.layers.empty())
-      assignment = raise(assignment, *least_snr, snr);
-    if (least_snr && worst(snr) < *least_snr && rules_.throughout) {
-      assignment.least_bits = 16;
-      snr = measure(assignment, exact_.size());
+    take_reference();
+    Figures figures = measure(*quantized, measured());
+    if (options_.repairs) {
+      const ErrorGoal goal{true, fewest_weight_bits(), options_.sparing};
+      figures = place_by_error(graph_, figures, goal, [&] { return measure(as_asked(), measured()); });
     }
+    Assignment assignment = as_asked();
+    while (least_snr && worst_snr(figures) < *least_snr && !assignment.layers.empty())
+      assignment = raise(assignment, *least_snr, figures);
+    if (least_snr && worst_snr(figures) < *least_snr && rules_.throughout) {
+      assignment.least_bits = 16;
+      figures = measure(assignment, measured());
+    }
+    if (least_snr || options_.repairs) quantized = applier_.apply(assignment);
 
-    QuantizerResult result{.graph = least_snr ? applier_.apply(assignment) : as_asked,
+    QuantizerResult result{.graph = quantized,
                            .float_ops = applier_.float_ops(assignment),
-                           .output_snr = snr,
-                           .measured_samples = exact_.size()};
-    const std::map<int, double> local = measured > 0 ? measure_layers(assignment) : std::map<int, double>();
+                           .figures = figures,
+                           .measured_samples = measured()};
+    const std::map<int, double> local = measured() > 0 ? measure_layers(assignment) : std::map<int, double>();
     for (auto [node, layer] : layers_) {
       const Precision final = assignment.layers.contains(node->id()) ? assignment.layers[node->id()] : Precision{};
-      if (final != layer.precision) layer.reason = fmt::format("it was raised to reach {} dB", *least_snr);
+      if (node->placement() != Placement::anywhere)
+        layer.reason = node->origin().placement.reason;
+      else if (final != layer.precision)
+        layer.reason = fmt::format("it was raised to reach {} dB", least_snr.value());
       layer.precision = final;
       layer.snr = local.contains(node->id()) ? local.at(node->id()) : INFINITY;
       result.layers.push_back(layer);
@@ -80,24 +67,40 @@ class Quantizer {
   }
 
  private:
-  static double worst(const std::vector<double>& snr) { return snr.empty() ? INFINITY : std::ranges::min(snr); }
-
-  std::vector<double> measure(const Assignment& assignment, size_t count) {
-    return measure(*applier_.apply(assignment), count);
+  Assignment as_asked() const {
+    Assignment assignment{.least_bits = scheme_precision(options_.scheme).activation_bits};
+    for (const auto& [node, layer] : layers_)
+      if (layer.precision != Precision{} && node->placement() == Placement::anywhere)
+        assignment.layers[node->id()] = layer.precision;
+    return assignment;
   }
-  std::vector<double> measure(const Graph& quantized, size_t count) {
-    const std::vector<Tensors> rounded = run_samples(quantized, samples_, count);
-    std::vector<double> snr;
-    for (size_t output = 0; output < graph_.outputs().size(); ++output) {
-      Noise noise;
-      for (size_t k = 0; k < count; ++k) noise.add(exact_[k][output], rounded[k][output]);
-      snr.push_back(noise.decibels());
-    }
-    return snr;
+
+  int fewest_weight_bits() const {
+    int bits = 16;
+    for (const auto& [node, layer] : layers_) bits = std::min(bits, layer.precision.weight_bits);
+    return bits;
+  }
+
+  void take_reference() {
+    const size_t count = std::min(samples_.count, samples_.measured);
+    if (options_.reference)
+      reference_ = *options_.reference;
+    else if (!statistics_.outputs.empty())
+      reference_.emplace(graph_, samples_, statistics_.outputs);
+    else if (count > 0)
+      reference_.emplace(graph_, samples_, run_samples(graph_, samples_, count));
+  }
+  size_t measured() const { return reference_ ? reference_->size() : 0; }
+
+  Figures measure(const Assignment& assignment, size_t count) { return measure(*applier_.apply(assignment), count); }
+  Figures measure(const Graph& quantized, size_t count) {
+    if (!reference_) return {};
+    return reference_->figures(
+        run_samples(rules_.npu ? *as_on_npu(quantized, *rules_.npu) : quantized, samples_, count));
   }
 
   // The ops around it have 16 bits, if they are rounded at all, and so add next to nothing.
-  std::vector<double> measure_alone(const Node& layer, const Precision& precision) {
+  Figures measure_alone(const Node& layer, const Precision& precision) {
     return measure(Assignment{{{layer.id(), precision}}, 16}, 1);
   }
 
@@ -106,7 +109,7 @@ class Quantizer {
     std::map<int, double> snr;
     const Tensors inputs = samples_.load(0);
     Session session;
-    bind(session, graph_, inputs);
+    ptec::bind(session, graph_, inputs);
     Executor(graph_, 0, [&](Value x, const Tensor& data) {
       allow_interrupt();
       if (const auto waiting = rounded.extract(x.producer().id())) {
@@ -126,12 +129,12 @@ class Quantizer {
 
   // Raises by one step as few layers as reach the target, or else all of them. Those go first that put the most
   // noise into the outputs for their size.
-  Assignment raise(const Assignment& assignment, double target, std::vector<double>& snr) {
+  Assignment raise(const Assignment& assignment, double target, Figures& figures) {
     std::vector<std::pair<double, const Node*>> ranked;
     for (const auto& [node, layer] : layers_) {
       if (!assignment.layers.contains(node->id())) continue;
       const Precision now = assignment.layers.at(node->id()), next = raised(*node, now, rules_);
-      const double noise = std::pow(10, -worst(measure_alone(*node, now)) / 10);
+      const double noise = std::pow(10, -worst_snr(measure_alone(*node, now)) / 10);
       // Giving up rounded activations costs time, which counts like one more bit for each weight.
       const auto cost =
           static_cast<double>(weight_of(*node).type().count().value() * (next.weight_bits - now.weight_bits + 1));
@@ -153,25 +156,27 @@ class Quantizer {
     if (std::ranges::any_of(ranked, stays_small)) {
       const auto all = ranked;
       std::erase_if(ranked, std::not_fn(stays_small));
-      if (worst(measure(with_first(ranked.size()), exact_.size())) < target) ranked = all;
+      if (worst_snr(measure(with_first(ranked.size()), measured())) < target) ranked = all;
     }
     size_t too_few = 0, enough = ranked.size();
-    snr = measure(with_first(enough), exact_.size());
-    while (worst(snr) >= target && enough - too_few > 1) {
+    figures = measure(with_first(enough), measured());
+    while (worst_snr(figures) >= target && enough - too_few > 1) {
       const size_t middle = (too_few + enough) / 2;
-      const std::vector<double> tried = measure(with_first(middle), exact_.size());
-      if (worst(tried) >= target) snr = tried;
-      (worst(tried) >= target ? enough : too_few) = middle;
+      const Figures tried = measure(with_first(middle), measured());
+      if (worst_snr(tried) >= target) figures = tried;
+      (worst_snr(tried) >= target ? enough : too_few) = middle;
     }
     return with_first(enough);
   }
 
-  const Graph& graph_;
+  Graph& graph_;
+  const Statistics& statistics_;
   const Samples& samples_;
   const EncodingRules& rules_;
+  const QuantizerOptions& options_;
   Applier applier_;
   std::vector<std::pair<const Node*, QuantizerResult::Layer>> layers_;
-  std::vector<Tensors> exact_;
+  std::optional<Reference> reference_;
 };
 
 }  // namespace
@@ -189,10 +194,9 @@ Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
   return wanted;
 }
 
-QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,
-                         const EncodingRules& rules, const QuantizerOptions& options) {
-  return Quantizer(graph, statistics, samples, rules, options)
-      .run(options.least_snr, scheme_precision(options.scheme).activation_bits);
+QuantizerResult quantize(Graph& graph, const Statistics& statistics, const Samples& samples, const EncodingRules& rules,
+                         const QuantizerOptions& options) {
+  return Quantizer(graph, statistics, samples, rules, options).run();
 }
 
 }  // namespace ptec

@@ -2,6 +2,7 @@
 
 #include "quant/apply.h"
 #include "quant/calibrate.h"
+#include "quant/figures.h"
 
 namespace ptec {
 
@@ -17,6 +18,9 @@ struct QuantizerOptions {
   std::vector<std::pair<std::string, std::string>> exceptions;
   std::optional<double> least_snr;
   Techniques techniques;
+  const Reference* reference = nullptr;  // What to measure against, if not the graph itself.
+  bool repairs = false;                  // Whether to place nodes in float or on the CPU, where an NPU loses an output.
+  bool sparing = false;                  // As in ErrorGoal.
 };
 
 struct QuantizerResult {
@@ -29,7 +33,7 @@ struct QuantizerResult {
   Body graph;
   std::vector<Layer> layers;
   std::vector<std::pair<Origin, std::string>> float_ops;
-  std::vector<double> output_snr;  // In dB, over the measured samples together.
+  Figures figures;
   size_t measured_samples = 0;
   double measuring_seconds = 0;  // All but rounding the weights and building the graph.
 };
@@ -37,7 +41,7 @@ struct QuantizerResult {
 // What a calibration for these options must record.
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options);
 // `graph` is simplified. With no sample to measure on, nothing is run, and the result has no figures.
-QuantizerResult quantize(const Graph& graph, const Statistics& statistics, const Samples& samples,
-                         const EncodingRules& rules, const QuantizerOptions& options);
+QuantizerResult quantize(Graph& graph, const Statistics& statistics, const Samples& samples, const EncodingRules& rules,
+                         const QuantizerOptions& options);
 
 }  // namespace ptec

@@ -27,6 +27,17 @@ struct Range {
 // How the scales of groups of weights are stored: as bf16, or as 1 to 16 times a sixteenth of the row's largest.
 enum class GroupScales : uint8_t { bf16, sixteenths };
 
+// How an NPU works outside its quantized ops.
+struct NpuArithmetic {
+  // Whether it will do the node, as the node is.
+  std::function<bool(const Node&)> takes;
+  // The RMS error of the node's result, beyond that of rounding it: in proportion to each element, and outright.
+  struct Error {
+    double relative = 0, absolute = 0;
+  };
+  std::function<Error(const Node&)> error;
+};
+
 struct EncodingRules {
   enum Role : uint8_t {
     real_only,
@@ -51,6 +62,8 @@ struct EncodingRules {
   };
   // The range that the op's result must have, whatever was seen. Its upper end is one step past the last level.
   std::function<std::optional<Range>(const Node&)> fixed_range = [](const Node&) { return std::nullopt; };
+  // Set if floats are fp16 and integers have 32 bits.
+  std::optional<NpuArithmetic> npu;
 };
 
 }  // namespace ptec

@@ -47,6 +47,21 @@ TEST(Worker, CarriesWholeMessagesOfAnySize) {
   for (const std::string& text : {std::string("a"), std::string(), large}) EXPECT_TRUE(echoed(worker, text) == text);
 }
 
+TEST(Worker, EndsWhenItGoesOverItsBudget) {
+  const auto spin = [](Channel&) {
+    set_budget({.cpu_seconds = 0.05});
+    while (true) std::this_thread::yield();
+  };
+  EXPECT_EQ(ending_of(spin), "it went over its budget of time");
+  const auto grow = [](Channel& channel) {
+    set_budget({.bytes = 1 << 20});
+    const std::string large(size_t{1} << 29, 'x');
+    channel.receive();
+    channel.send(bytes_of(large));
+  };
+  EXPECT_EQ(ending_of(grow), "it went over its budget of memory");
+}
+
 TEST(Worker, SaysHowItDiedAndCanBeReplaced) {
   EXPECT_THAT(ending_of([](Channel&) { std::abort(); }), HasSubstr("signal 6"));
   EXPECT_EQ(ending_of([](Channel&) { std::exit(7); }), "exit status 7");

@@ -79,7 +79,7 @@ void make_up_weights(pt2::Program& program) {
   }
 }
 
-const Graph& calibrated_graph() {
+Graph& calibrated_graph() {
   static const Body graph = parse_graph(R"(graph(%x: f32[1,3,3,2]):
       %u = constant(value=f32[2,1,1,2] #1)
       %a = conv(%x, %u, stride=[1,1], dilation=[1,1], before=[0,0], after=[0,0], channels_last=true)

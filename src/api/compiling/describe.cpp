@@ -182,7 +182,7 @@ class Lister {
 void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report) {
   const std::vector<bool> checking = serves_only_checks(graph);
   for (const Node* node : graph.nodes()) {
-    if (!is_work(*node) || node->origin().op == host_work || checking[node->id()]) continue;
+    if (!is_work(*node) || node->placement() == Placement::on_host || checking[node->id()]) continue;
     const std::optional<Error> refusal = backend.refusal(*node);
     report.fallbacks.push_back(
         {layer_of(node->origin()),

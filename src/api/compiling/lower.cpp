@@ -13,7 +13,9 @@
 #include "ops/resize.h"
 #include "passes/cached_attention.h"
 #include "passes/passes.h"
+#include "passes/placement.h"
 #include "passes/retype_io.h"
+#include "quant/npu/epsilons.h"
 
 namespace ptec {
 namespace {
@@ -73,13 +75,14 @@ void prepare(Method& method, const CompileOptions& options, const Targets& targe
   Graph& top = *method.graph;
   if (options.bicubic_as_bilinear)
     for_each_graph(top, [](Graph& graph) { rewrite(graph, {rule(bicubic_as_bilinear)}); });
-  const Backend* draft = targets.chosen().draft;
-  if (!draft) return;
-  // Its pieces run in integers too, so an op is split before calibration.
+  if (targets.chosen().draft) optimize(top, pass_options(options.debug));
+}
+
+void legalize_for_draft(Method& method, const CompileOptions& options, const Targets& targets) {
+  const Backend& draft = *targets.chosen().draft;
   const PassOptions passes = pass_options(options.debug);
-  optimize(top, passes);
-  if (run_pass(top, "prepare", passes, draft->prepare)) optimize(top, passes);
-  legalize(top, *draft, passes);
+  if (run_pass(*method.graph, "prepare", passes, draft.prepare)) optimize(*method.graph, passes);
+  legalize(*method.graph, draft, passes);
 }
 
 MethodReport lower(Method& method, const std::string& name, const CompileOptions& options, const Targets& targets,
@@ -87,6 +90,7 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
   const Backend& backend = targets.chosen();
   const PassOptions passes = pass_options(options.debug);
   Graph& top = *method.graph;
+  if (targets.npu()) for_each_graph(top, keep_divisors_from_zero);
   if (options.channels_last_io) channels_last_io(method);
   expose_input_layouts(method);
   optimize(top, passes);
@@ -104,6 +108,7 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
   const bool trimmed = !targets.npu() && run_pass(top, "trim-attention", passes, trim_attention);
   const bool split = run_pass(top, "split-lookups", passes, split_quantized_lookups) && backend.emit;
   if (split || trimmed) optimize(top, passes);
+  if (targets.npu()) spread_placement(top);
   for (const Backend* next : targets.chain()) {
     if (!next->emit) break;
     delegate(top, *next, passes);

@@ -143,8 +143,8 @@ QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, c
   calls.fill(options);
   const Samples samples{
       .count = calls.size(), .load = [&](size_t k) { return calls.inputs(k); }, .measured = measured_calls};
-  QuantizationReport cost = quantize_method(split.stack, model_path, paths, options, targets, statistics, false,
-                                            Measuring::where_cheap, &samples);
+  QuantizationReport cost = quantize_method(
+      split.stack, {model_path, paths, statistics, false, Measuring::where_cheap, &samples}, options, targets);
   // One line for the worst of the caches says enough.
   const double worst = std::ranges::min(std::span(cost.outputs).subspan(1), {}, &QuantizationReport::Output::snr).snr;
   cost.outputs = {cost.outputs[0], {"caches", worst}};
@@ -178,6 +178,21 @@ bool suits_npu_decoder(const Method& method) {
   return symbol && n == Size::symbol(symbol->text, symbol->lower, symbol->upper) && symbol->lower <= 1;
 }
 
+Tensors first_call(const Method& method) {
+  const Values& ports = method.graph->inputs();
+  const int64_t count = ports[0].size(1).value();
+  Ints tokens = range(0, count);
+  for (int64_t& token : tokens) token %= 2;
+  Tensors inputs{Tensor::of(DType::i64, {1, count}, tokens), Tensor::of(DType::i64, {1}, Ints{0}),
+                 Tensor::of(DType::i64, {1}, Ints{count})};
+  for (const Value cache : std::span(ports).subspan(inputs.size())) {
+    const Tensor empty(cache.dtype(), fixed(cache.shape()));
+    inputs.push_back(
+        empty.assign(Ints(empty.count(), cache.type().encoding ? cache.type().encoding->zero_points[0] : 0)));
+  }
+  return inputs;
+}
+
 NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vector<std::string>& sample_paths,
                             const CompileOptions& options, const Targets& targets, OutputFile* statistics) {
   check_options(source, sample_paths, options);
@@ -199,8 +214,11 @@ NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vect
   NpuDecoder made;
   if (quantizes(options.quantize))
     made.cost = quantize_stack(split, decoder, source.path, sample_paths, options, targets, statistics);
-  for (const int64_t length : {decoder.chunk, int64_t{1}})
-    prepare(made.methods.emplace_back(join_decoder(split, length, options.load.all_logits)), options, targets);
+  for (const int64_t length : {decoder.chunk, int64_t{1}}) {
+    Method& joined = made.methods.emplace_back(join_decoder(split, length, options.load.all_logits));
+    prepare(joined, options, targets);
+    legalize_for_draft(joined, options, targets);
+  }
   made.constants = host_metadata(made.methods[0], decoder, method.stop_tokens);
   return made;
 }

@@ -21,4 +21,7 @@ bool suits_npu_decoder(const Method& method);
 NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vector<std::string>& sample_paths,
                             const CompileOptions& options, const Targets& targets, OutputFile* statistics);
 
+// The inputs of a call that starts a text, for one of those methods.
+Tensors first_call(const Method& method);
+
 }  // namespace ptec

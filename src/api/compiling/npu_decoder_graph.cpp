@@ -264,7 +264,8 @@ Method join_decoder(const SplitDecoder& split, int64_t length, bool all_logits) 
     inputs.push_back(cache.type().encoding ? add_op(Dequantize{}, {cache}) : cache);
   }
 
-  graph.set_origin(Origin{"", std::string(host_work)});
+  graph.set_origin(
+      Origin{.op = "masks and positions", .placement = {Placement::on_host, "it is worked out ahead of the NPU"}});
   for (const Value x : splice_at(graph, *split.preamble, {position, count}, sizes)) inputs.push_back(x);
   const Value last = clamp(count - 1, 0, static_cast<double>(length - 1));
   const Value rows = all_logits || length == 1 ? Value() : before_head(stack.outputs()[0]);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "api/compiling/lower.h"
+#include "api/compiling/npu_check.h"
 #include "api/compiling/npu_decoder.h"
 #include "api/compiling/quantize.h"
 #include "api/compiling/state.h"
@@ -131,10 +132,11 @@ struct Attempt {
   // The graphs of these two have to last until the NPU's compiler has read them.
   std::vector<Method> methods = load_with_state(sources, options);
   NpuDecoder decoder;
+  std::vector<PlannedMethod> planned;
   std::vector<ConstantMethod> constants = options.constants;
   ProgramBuilder builder;
 
-  // False if the NPU's compiler has failed on a layer, which it will refuse in the next try.
+  // False if Qualcomm's compiler or emulator has failed on a layer, which the target will refuse in the next try.
   bool run() {
     report.shared_state = shared_buffers(methods);
     for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
@@ -157,12 +159,17 @@ struct Attempt {
 
   void add_method(Method& method, const Source& source) {
     if (source.method == "forward" && !targets.npu()) add_defaults(runner_metadata(method));
-    prepare(method, options, targets);
-    allow_interrupt();
+    const Calibration calibration{source.path, samples_for(source, sources, options.quantize), statistics,
+                                  sources.size() > 1 && is_one_export(sources)};
     QuantizationReport cost;
-    if (quantizes(options.quantize))
-      cost = quantize_method(method, source.path, samples_for(source, sources, options.quantize), options, targets,
-                             statistics, sources.size() > 1 && is_one_export(sources));
+    if (targets.npu()) {
+      cost =
+          planned.emplace_back(PlannedMethod{&method, plan_for_npu(method, calibration, options, targets)}).plan.report;
+    } else {
+      prepare(method, options, targets);
+      allow_interrupt();
+      if (quantizes(options.quantize)) cost = quantize_method(method, calibration, options, targets);
+    }
     if (quantizes(options.quantize)) require_seen_state(method, source, options.quantize);
     add_lowered(method, source.method, cost).quantization = cost;
   }
@@ -176,6 +183,8 @@ struct Attempt {
       decoder.cost.warnings.emplace_back(
           "the model's assertions on data are left out, as a chunk's padding could fail them");
     add_defaults(decoder.constants);
+    for (const Method& each : decoder.methods)
+      planned.push_back({&each, {.samples = {1, [&each](size_t) { return first_call(each); }, options.progress}}});
     add_lowered(decoder.methods[0], NpuDecoder::names[0], decoder.cost);
     add_lowered(decoder.methods[1], NpuDecoder::names[1], decoder.cost).quantization = decoder.cost;
   }
@@ -203,6 +212,10 @@ struct Attempt {
       method.estimate = {e.cycles, e.unmodelled_ops, e.read_bytes, e.written_bytes, e.spilled_bytes};
     }
     report.npu = {npu.soc().name, npu.compiler().version(), options.npu.soc.empty(), npu.library_seconds()};
+    if (!within(sources[0].path, [&] { return check_npu_methods(planned, options, npu, report.methods); }))
+      return false;
+    for (const auto& [layer, reason] : npu.faults()) report.npu.faults.push_back({layer_of(layer), reason});
+    npu.compiler().dismiss();
     return true;
   }
 };

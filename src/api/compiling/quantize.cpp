@@ -57,10 +57,21 @@ QuantizeChoices quantize_choices() {
   return choices;
 }
 
-QuantizationReport quantize_method(Method& method, const std::string& model_path,
-                                   const std::vector<std::string>& sample_paths, const CompileOptions& options,
-                                   const Targets& targets, OutputFile* statistics_file, bool one_of_several_sizes,
-                                   Measuring measuring, const Samples* made) {
+std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures) {
+  const std::vector<const Port*> ports = tensor_ports(method.outputs);
+  std::vector<QuantizationReport::Output> outputs;
+  for (const Figure& figure : figures)
+    if (figure.part.empty())
+      outputs.push_back({ports[figure.output]->name, figure.snr});
+    else
+      outputs.back().parts.push_back({figure.part, figure.snr});
+  return outputs;
+}
+
+QuantizationReport quantize_method(Method& method, const Calibration& calibration, const CompileOptions& options,
+                                   const Targets& targets) {
+  const auto& [model_path, sample_paths, statistics_file, one_of_several_sizes, measuring, made, reference] =
+      calibration;
   const QuantizeOptions& given = options.quantize;
   const EncodingRules* rules = targets.chosen().encodings;
   if (!rules)
@@ -69,9 +80,12 @@ QuantizationReport quantize_method(Method& method, const std::string& model_path
   QuantizerOptions quantizer = quantizer_options(given);
   if (Techniques& t = quantizer.techniques; one_of_several_sizes)
     t.equalization = t.smoothing = t.error_compensation = false;
+  quantizer.reference = reference;
+  quantizer.repairs = reference != nullptr;
+  quantizer.sparing = options.require_full;
   Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
   samples.progress = options.progress;
-  const Graph& graph = *method.graph;
+  Graph& graph = *method.graph;
   optimize(*method.graph, {.skip = options.debug.skip});
   if (rules->throughout) separate_masks(*method.graph);
   const auto is_half_weight = [](const Node* node) {
@@ -109,9 +123,10 @@ QuantizationReport quantize_method(Method& method, const std::string& model_path
   QuantizationReport report{given.scheme, statistics.samples, result.measured_samples,
                             calibrating + result.measuring_seconds};
   report.warnings = saved.warnings;
-  const std::vector<const Port*> ports = tensor_ports(method.outputs);
-  for (size_t k = 0; k < result.output_snr.size(); ++k)
-    report.outputs.push_back({ports[k]->name, result.output_snr[k]});
+  report.outputs = named_figures(method, result.figures);
+  for (const Node* node : graph.nodes())
+    if (node->placement() == Placement::in_float && !node->as<Constant>())
+      report.raised.push_back({layer_of(node->origin()), "float", node->origin().placement.reason, INFINITY});
   for (const auto& [origin, precision, reason, snr] : result.layers)
     report.layers.push_back({layer_of(origin), to_string(precision), reason, snr});
   for (const auto& [origin, reason] : result.float_ops)
@@ -123,7 +138,7 @@ QuantizationReport quantize_method(Method& method, const std::string& model_path
   if ((!rules->throughout || !result.layers.empty()) &&
       std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
     report.warnings.emplace_back("no layer was quantized; --report says why for each");
-  if (std::ranges::any_of(result.output_snr, [](double snr) { return !(snr >= useless_snr); }))
+  if (!(worst_snr(result.figures) >= useless_snr))
     report.warnings.push_back(
         fmt::format("under {} dB the result is likely useless; try --min-snr 20, or --keep-float on the worst layers",
                     useless_snr));

@@ -14,11 +14,11 @@ namespace {
 constexpr int64_t calibration_window = 512;
 constexpr size_t measured_chunks = 2;
 
-Tensors checked_sample(const Method& method, const Arrays& arrays) {
+Tensors checked_sample(const Method& method, const Arrays& arrays, Nans nans) {
   Tensors tensors = graph_inputs(method, arrays);
   bind_inputs(method, tensors);
   for (size_t k = 0; k < tensors.size(); ++k)
-    if (is_float(tensors[k].dtype()) &&
+    if (nans == Nans::refused && is_float(tensors[k].dtype()) &&
         std::ranges::any_of(tensors[k].values<float>(), [](float x) { return std::isnan(x); }))
       throw Error("input {} holds a NaN", tensor_ports(method.inputs)[k]->name).help("leave that sample out");
   return tensors;
@@ -84,16 +84,17 @@ std::vector<std::string> sample_files(const std::vector<std::string>& paths) {
   return files;
 }
 
-Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes) {
+Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes, Nans nans) {
   std::vector<std::string> files = sample_files(paths);
   if (const std::optional<Decoder> decoder = as_decoder(method);
       decoder && !files.empty() && !is_one_call(read_arrays(files[0])))
     return token_samples(*decoder, files);
   if (mixed_sizes) keep_those_that_fit(method, files);
-  if (files.empty()) return {1, [&method](size_t) { return checked_sample(method, example_arrays(method)); }};
-  return {files.size(), [&method, files](size_t k) {
+  if (files.empty())
+    return {1, [&method, nans](size_t) { return checked_sample(method, example_arrays(method), nans); }};
+  return {files.size(), [&method, files, nans](size_t k) {
             const Arrays arrays = read_arrays(files[k]);
-            return within(files[k], [&] { return checked_sample(method, arrays); });
+            return within(files[k], [&] { return checked_sample(method, arrays, nans); });
           }};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/xnnpack/hazards.h"
+#include "formats/qnn.h"
 
 namespace ptec {
 namespace {
@@ -20,6 +21,10 @@ bool lacks_guards(const pte::Method& method) {
   return predates_checks(method) && has_tensor(method, [](const pte::Tensor& tensor) { return tensor.dynamic; });
 }
 
+bool has_unplanned_npu_part(const pte::Method& method) {
+  return predates_checks(method) && std::ranges::count(method.delegates, qnn::backend_id, &pte::Delegate::backend) > 0;
+}
+
 bool has_state(const pte::Method& method) {
   return has_tensor(method, [](const pte::Tensor& tensor) { return tensor.blob && tensor.offset; });
 }
@@ -32,6 +37,9 @@ std::vector<std::string> known_faults(const pte::Program& program) {
     faults.emplace_back("it does not check its sizes, so one that the export rules out may give a wrong result");
   if (std::ranges::count_if(program.methods, predates_checks) > 1 && std::ranges::any_of(program.methods, has_state))
     faults.emplace_back("no method sees the state that another writes, and it does not say whether that was meant");
+  if (std::ranges::any_of(program.methods, has_unplanned_npu_part))
+    faults.emplace_back(
+        "nothing saw to it that the NPU's numbers can hold its values, nor that its layers are right there");
   for (std::string& fault : faults) fault = "compile it again with this ptec: " + fault;
   return faults;
 }

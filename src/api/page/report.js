@@ -21,9 +21,10 @@ function fallbackTab({ fallbacks }) {
 function quantizationTab({ quantization: q, rounded }) {
   return q && {
     title: "Quantization",
-    note: !q.measured ? "Its cost was not measured. The command ptec perplexity does that, on a text." :
-      `Calibrated on ${counted(q.calibrated, "sample")}. Each layer's signal-to-noise ratio is against float, with ` +
-      `that layer alone rounded. A longer bar is more error. On ${counted(q.measured, "sample")}, ` +
+    note: !q.measured ? "Its cost was not measured. Samples do that, or for a language model, ptec perplexity." :
+      (q.scheme === "fp16" ? "The NPU rounds to fp16. " :
+        `Calibrated on ${counted(q.calibrated, "sample")}. Each layer's signal-to-noise ratio is against float, with ` +
+        "that layer alone rounded. A longer bar is more error. ") + `On ${counted(q.measured, "sample")}, ` +
       `${q.outputs.map((output) => `output ${output.name} has ${decibels(Number(output.snr))}`).join(", ")}.`,
     make: () => listTable(rounded, {
       sortBy: "SNR",

@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "api/compiling/lower.h"
-#include "api/compiling/quantize.h"
+#include "api/compiling/npu_plan.h"
 #include "api/loading/decoder.h"
 #include "api/loading/load.h"
+#include "quant/npu/model.h"
 
 namespace ptec {
 namespace {
@@ -41,9 +42,14 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
         .help("choose a scheme for the CPU, such as 8da4w, or compile it with --backend qnn");
   const Targets targets(options);
   within(path, [&] {
+    const Calibration calibration{.model_path = path, .sample_paths = samples, .measuring = Measuring::never};
+    if (targets.npu()) {
+      plan_for_npu(method, calibration, options, targets);
+      method.graph = as_on_npu(*method.graph, targets.chosen().encodings->npu.value());
+      return;
+    }
     prepare(method, options, targets);
-    if (quantizes(options.quantize))
-      quantize_method(method, path, samples, options, targets, nullptr, false, Measuring::never);
+    if (quantizes(options.quantize)) quantize_method(method, calibration, options, targets);
   });
   return method;
 }

@@ -5,6 +5,7 @@
 
 #include "api/running/ports.h"
 #include "api/verifying/near_ties.h"
+#include "ir/interpret.h"
 #include "ops/quantize.h"
 #include "ops/scaling.h"
 
@@ -109,6 +110,23 @@ Verification::Output Judge::judge_floats(const Array& actual, const Array& expec
   return output;
 }
 
+Verification::Output Judge::judge_with_parts(const Array& actual, const Array& expected, double scale,
+                                             const std::vector<OutputPart>& parts) {
+  Verification::Output output = judge_floats(actual, expected, scale);
+  if (parts.empty()) return output;
+  const std::vector<double> got = values_of(actual), wanted = values_of(expected);
+  for (const auto& [name, positions] : parts) {
+    const std::vector<double> its = picked(wanted, positions);
+    const auto [snr, largest] = distance(picked(got, positions), its);
+    // Zeros that pad the rest have no signal to hold an error against.
+    const bool is_blank = std::ranges::all_of(its, [](double x) { return x == 0; });
+    const bool passed = snr >= mark || (is_blank && output.passed) || (exact_ && largest <= scale * 1e-6);
+    output.parts.push_back({name, snr, largest, "", passed});
+  }
+  output.passed &= std::ranges::all_of(output.parts, &Verification::Output::passed);
+  return output;
+}
+
 Verification::Output Judge::judge_integers(const Array& actual, const Array& expected, Value source,
                                            const Replay& call) {
   const Tensor got = tensor_of(actual), wanted = tensor_of(expected);
@@ -128,6 +146,8 @@ std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const 
              fmt::format("the program gives {}, not {}", counted(std::ssize(actual), "output"), expected.size())}};
   std::vector<Verification::Output> outputs;
   const double scale = scale_of(expected);
+  const Bindings sizes =
+      bind_sizes(types_of(call.graph.inputs()), call.inputs, std::vector<std::string>(call.inputs.size()));
   for (size_t k = 0; k < expected.size(); ++k) {
     const Array &got = actual[k], &wanted = expected[k];
     const bool floats = is_float(got.dtype) && is_float(wanted.dtype);
@@ -135,8 +155,11 @@ std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const 
       outputs.push_back({wanted.name, -INFINITY, 0,
                          fmt::format("it is {}[{}], not {}[{}]", got.dtype, join(got.sizes, ","), wanted.dtype,
                                      join(wanted.sizes, ","))});
+    else if (floats)
+      outputs.push_back(judge_with_parts(got, wanted, scale,
+                                         sources_[k] ? output_parts(sources_[k], sizes) : std::vector<OutputPart>()));
     else
-      outputs.push_back(floats ? judge_floats(got, wanted, scale) : judge_integers(got, wanted, sources_[k], call));
+      outputs.push_back(judge_integers(got, wanted, sources_[k], call));
   }
   return outputs;
 }

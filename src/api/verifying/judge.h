@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/verifying/compare.h"
+#include "passes/output_parts.h"
 
 namespace ptec {
 
@@ -26,6 +27,8 @@ class Judge {
 
  private:
   Verification::Output judge_floats(const Array& actual, const Array& expected, double scale);
+  Verification::Output judge_with_parts(const Array& actual, const Array& expected, double scale,
+                                        const std::vector<OutputPart>& parts);
   Verification::Output judge_integers(const Array& actual, const Array& expected, Value source, const Replay& call);
   void note(const std::string& text);
 

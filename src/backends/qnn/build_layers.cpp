@@ -57,11 +57,20 @@ void build(Plan& p, const Conv& op) {
           "QNN's transposed convolutions can hang with a stride above 2");
   require(op.groups == 1 || p.sizes().back() > most_ungrouped_channels,
           "QNN gets some grouped convolutions of so few channels wrong");
+  for (int64_t k = 0; k < w.rank() && !op.transposed; ++k)
+    require(std::max(w.before[k], w.after[k]) < w.span(k, p.operand(1).size(w.spatial_axis(k))).value(),
+            "QNN gets padding wrong that is as large as the window");
+  require(!is_short_dilated_row(op, p.sizes()), "QNN gets dilation wrong on one short row");
+  require(!axis_dilated_across(op, p.sizes(), p.sizes(1)), "QNN gets dilation wrong across one row");
   const bool depthwise = !op.transposed && w.rank() == 2 && op.groups > 1 && p.sizes().back() == op.groups &&
                          p.result_sizes().back() == op.groups;
 
+  // It means nothing for a single tap, but leads the compiler to forms that fail.
+  Ints dilation = w.dilation;
+  for (int64_t k = 0; k < w.rank(); ++k)
+    if (p.operand(1).size(w.spatial_axis(k)) == 1) dilation[k] = 1;
   std::vector<Parameter> parameters{list("stride", w.stride), padding(w),
-                                    op.transposed ? list("output_padding", op.extra) : list("dilation", w.dilation)};
+                                    op.transposed ? list("output_padding", op.extra) : list("dilation", dilation)};
   if (!depthwise) parameters.push_back(count("group", op.groups));
   const std::vector<int> operands = layer_operands(p, p.in(), true);
   p.add(fmt::format("{}Conv{}d",
@@ -76,6 +85,7 @@ void build(Plan& p, const Linear&) {
   require(p.operand(1).constant(), "QNN's linear layers have constant weights");
   const Ints weight = p.sizes(1);
   const int64_t rows = product(p.sizes()) / weight[1];
+  require(weight[1] > 1, "Qualcomm's compiler can hang on a linear layer with one input");
   // With blocks, Qualcomm's compiler is several times quicker over a convolution than over a FullyConnected.
   const Constant* source = quantized_source(p.operand(1));
   if (source && p.operand().type().encoding && !source->type().encoding->block.empty() &&
@@ -113,8 +123,12 @@ void build(Plan& p, const Norm& op) {
   const Values& inputs = p.source().inputs();
   require(std::all_of(inputs.begin() + 1, inputs.end(), [](Value x) { return x.constant(); }),
           "QNN's gains and biases are constant");
+  require(op.centered || inputs.size() < 3, "QNN drops the shift of an RMS norm");
+  require(p.sizes().back() > 1, "QNN's norms need more than one element");
   int64_t axis = p.operand().rank() - 1;
   Ints shape = around(p.sizes(), axis);
+  // An RMS norm is wrong with its rows on any other axis.
+  if (!op.centered) shape = {product(shape) / shape.back(), shape.back()};
   if (shape.size() < 3) shape.insert(shape.begin(), 3 - shape.size(), 1);
   const auto given_or = [&](size_t k, double value) {
     const DType dtype = inputs[0].type().encoding ? DType::f32 : inputs[0].dtype();
@@ -155,6 +169,24 @@ void build(Plan& p, const Resize& op) {
 }
 
 }  // namespace
+
+bool is_short_dilated_row(const Conv& op, const Ints& input) {
+  const Window& w = op.window;
+  return !op.transposed && w.channels_last && w.rank() == 2 && input[1] == 1 && w.dilation[1] > 1 && input[2] > 1 &&
+         input[2] < std::max<int64_t>(64, 16 * w.dilation[1]);
+}
+
+std::optional<int64_t> axis_dilated_across(const Conv& op, const Ints& input, const Ints& filter) {
+  const Window& w = op.window;
+  for (int64_t k = 0; k < w.rank() && !op.transposed; ++k) {
+    const int64_t axis = w.spatial_axis(k);
+    const bool one_tap_meets_it = w.before[k] % w.dilation[k] == 0 && w.before[k] / w.dilation[k] < filter[axis];
+    if (input[axis] == 1 && filter[axis] > 1 && w.dilation[k] > 1 && one_tap_meets_it &&
+        w.positions(k, 1, filter[axis]) == 1)
+      return k;
+  }
+  return std::nullopt;
+}
 
 bool plan_layers(Plan& plan, const Op& op) {
   return visit_op<Conv, Linear, MatMul, Norm, Pool, Resize>(op, [&](const auto& each) { build(plan, each); });

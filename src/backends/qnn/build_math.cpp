@@ -96,6 +96,8 @@ void build_prelu(Plan& p) {
   std::vector<Ints> shapes = broadcast_shapes(p);
   Ints& slope = shapes[1];
   slope.erase(slope.begin(), std::ranges::find_if(slope, [](int64_t size) { return size != 1; }));
+  require(slope.size() <= 1 || declare(p.operand().type()).type != Datatype::uq16,
+          "QNN's 16-bit slopes lie along the last axis");
   p.add("Prelu", {p.in(0, shapes[0]), p.in(1, slope)}, p.out(shapes[2]));
 }
 
@@ -149,7 +151,12 @@ void build(Plan& p, const Cast&) {
   } else {
     require(!x.type().encoding == !y.type().encoding, "QNN does not cast between quantized and plain integers");
     require(y.dtype() != DType::u8 || y.type().encoding, "QNN's casts saturate, where PyTorch's wrap around");
-    p.add(x.type().encoding ? "Convert" : "Cast", {from}, to);
+    if (x.dtype() != DType::u8 || x.type().encoding)
+      p.add(x.type().encoding ? "Convert" : "Cast", {from}, to);
+    else if (is_float(y.dtype()))
+      p.add("Dequantize", {from}, to);
+    else
+      p.add("Cast", {p.add("Dequantize", {from}, p.add({.sizes = p.tensors[from].sizes}))}, to);
   }
 }
 
@@ -198,6 +205,8 @@ void build(Plan& p, TopK op) {
 
 void build(Plan& p, Softmax op) {
   require(op.axis == p.operand().rank() - 1, "QNN's softmax is along the last axis");
+  require(p.sizes().back() > 1, "QNN gets a softmax of one element wrong");
+  require(!op.log || p.sizes().back() % 64 != 1, "QNN's log-softmax drops an element that is alone in its vector");
   const Ints shape = around(p.sizes(), op.axis);
   p.add(op.log ? "LogSoftmax" : "Softmax", {p.in(0, shape)}, p.out(shape), {count("axis", op.axis)});
 }

@@ -1,5 +1,6 @@
 // Ops that move data. On quantized tensors, all of an op's operands have its result's encoding.
 #include <algorithm>
+#include <utility>
 
 #include "backends/qnn/builders.h"
 #include "ops/index.h"
@@ -70,12 +71,39 @@ void build(Plan& p, Slice op) {
   move(p, "StridedSlice", from, to, {{"ranges", Parameter::List{{std::ssize(from), 3}, ranges, Datatype::i32}}});
 }
 
+// To lengthen the last axis with one number, QNN just uses whatever lies in the spare lanes of its blocks, which is
+// often another. So `make` is given the operands with their last two axes swapped.
+void off_the_last_axis(Plan& p, std::vector<int> operands, int result,
+                       const std::function<void(const std::vector<int>&, int)>& make) {
+  const auto rows_of = [&](int tensor) {
+    const Ints& sizes = p.tensors[tensor].sizes;
+    return Ints{product(sizes) / sizes.back(), sizes.back()};
+  };
+  const auto swapped = [&](int tensor) { return p.like(tensor, picked(rows_of(tensor), {1, 0})); };
+  for (int& x : operands) {
+    const int rows = p.view(x, rows_of(x));
+    x = p.add("Transpose", {rows}, swapped(x), {list("perm", {1, 0})});
+  }
+  const int columns = swapped(result);
+  make(operands, columns);
+  p.add("Reshape", {p.add("Transpose", {columns}, p.like(result, rows_of(result)), {list("perm", {1, 0})})}, result);
+}
+
 void build(Plan& p, const Concat& op) {
   int64_t axis = op.axis;
   const int result = p.out(around(p.result_sizes(), axis));
   std::vector<int> parts;
   for (size_t k = 0; k < p.source().inputs().size(); ++k) parts.push_back(p.in(k, around(p.sizes(k), axis = op.axis)));
-  p.add("Concat", parts, result, {count("axis", axis)});
+  if (axis + 1 < std::ssize(p.tensors[result].sizes) || !p.source().inputs().back().constant()) {
+    p.add("Concat", parts, result, {count("axis", axis)});
+    return;
+  }
+  off_the_last_axis(p, parts, result,
+                    [&](const std::vector<int>& swapped, int to) { p.add("Concat", swapped, to, {count("axis", 0)}); });
+}
+
+Parameter pad_amounts(const Ints& amounts) {
+  return {"pad_amount", Parameter::List{{std::ssize(amounts) / 2, 2}, amounts}};
 }
 
 void build(Plan& p, const Pad& op) {
@@ -90,8 +118,15 @@ void build(Plan& p, const Pad& op) {
     const int64_t growth = shapes[1][axis] - shapes[0][axis], first = growth > 0 ? firsts[padded++] : 0;
     amounts.insert(amounts.end(), {first, growth - first});
   }
-  move(p, "Pad", shapes[0], shapes[1],
-       {count("scheme", 0), {"pad_amount", Parameter::List{{std::ssize(shapes[0]), 2}, amounts}}});
+  if (amounts.back() == 0) return move(p, "Pad", shapes[0], shapes[1], {count("scheme", 0), pad_amounts(amounts)});
+  const int result = p.out(shapes[1]);
+  int x = alike(p, 0, shapes[0], result);
+  const Ints last{std::exchange(amounts.end()[-2], 0), std::exchange(amounts.back(), 0), 0, 0};
+  shapes[1].back() = shapes[0].back();
+  if (shapes[1] != shapes[0]) x = p.add("Pad", {x}, p.like(x, shapes[1]), {count("scheme", 0), pad_amounts(amounts)});
+  off_the_last_axis(p, {x}, result, [&](const std::vector<int>& swapped, int to) {
+    p.add("Pad", swapped, to, {count("scheme", 0), pad_amounts(last)});
+  });
 }
 
 void build(Plan& p, const Shuffle& op) {

@@ -2,16 +2,21 @@
 #pragma once
 
 #include "backends/qnn/plan.h"
+#include "ops/conv.h"
+#include "quant/npu/model.h"
 
 namespace ptec::qnn {
 
-constexpr float largest_half = 65504, smallest_half = 0x1p-14F;
 // Up to this many, the compiler packs neighbouring pixels into the channels, and loses track of the groups.
 constexpr int64_t most_ungrouped_channels = 4;
 
 bool plan_math(Plan& plan, const Op& op);
 bool plan_movement(Plan& plan, const Op& op);
 bool plan_layers(Plan& plan, const Op& op);
+
+bool is_short_dilated_row(const Conv& op, const Ints& input);
+// A dilated spatial axis on which the input has one position, and so has the result.
+std::optional<int64_t> axis_dilated_across(const Conv& op, const Ints& input, const Ints& filter);
 
 inline Parameter list(std::string name, const Ints& values) {
   return {std::move(name), Parameter::List{{std::ssize(values)}, values}};

@@ -116,6 +116,38 @@ void send_graph(Channel& channel, const Graph& graph) {
   }
 }
 
+// Each term is ten times or more what real models take.
+Budget budget_for(const std::vector<Graph>& graphs) {
+  Budget budget{.cpu_seconds = 8, .bytes = uint64_t{1} << 30};
+  for (const Graph& graph : graphs) {
+    uint64_t bytes = 0;
+    for (const Tensor& tensor : graph.tensors) bytes += data_size(tensor);
+    budget.cpu_seconds += 0.1 * static_cast<double>(graph.nodes.size()) + 5e-6 * static_cast<double>(bytes);
+    budget.bytes += (uint64_t{4} << 20) * graph.nodes.size() + 100 * bytes;
+  }
+  return budget;
+}
+
+void send_budget(Channel& channel, const Budget& budget) {
+  channel.send(bytes_of(wire::message(Request::budget, budget.cpu_seconds, budget.bytes)));
+}
+
+Emulation run_graph(Channel& channel, size_t place, const Bytes& payload, const std::string& name,
+                    const std::vector<Bytes>& inputs) {
+  Emulation result;
+  std::vector<Tensor> ports;
+  channel.send(bytes_of(wire::message(Request::load, name)));
+  channel.send(unwrap_context(payload).span());
+  wire::Reader{channel.receive()}(result.failure, ports);
+  if (!result.failure.empty()) return result;
+  channel.send(bytes_of(wire::message(Request::execute, place, inputs.size())));
+  for (const Bytes& input : inputs) channel.send(input.span());
+  wire::Reader{channel.receive()}(result.failure);
+  for (size_t k = inputs.size(); k < ports.size() && result.failure.empty(); ++k)
+    result.outputs.push_back(channel.receive());
+  return result;
+}
+
 Context build_context(Channel& channel, const std::vector<Graph>& graphs, int partition, bool share_weights) {
   Context context;
   channel.send(bytes_of(wire::message(Request::context, share_weights && graphs.size() > 1)));
@@ -140,15 +172,18 @@ struct Compiler::Worker {
   void start() {
     process.emplace([this](Channel& channel) { serve(channel, options); });
     greeted = false;
+    loaded_graphs = 0;
   }
 
   // For a process that has hung up. Says how it crashed. If it was cut off instead, no layer is to blame, and this and
   // every later call refuse.
   std::string crash() {
-    std::string ending = process->stop();
+    const std::string cause = process->stop();
+    std::string ending = fmt::format("{} ({})", process->was_over_budget() ? "was stopped" : "crashed", cause);
     if (process->was_cut_off())
-      cut_off = Error("the process that runs Qualcomm's compiler was ended by {}", ending)
-                    .help("the system does that when memory runs out; free some, and compile again");
+      cut_off =
+          Error("the process that runs Qualcomm's compiler was ended by {}", cause)
+              .help("the system does that when memory runs out; free some, or raise its limits, and compile again");
     process.reset();
     throw_if_cut_off();
     return ending;
@@ -165,8 +200,7 @@ struct Compiler::Worker {
       try {
         greeting = wire::Reader(process->channel().receive()).next<wire::Greeting>();
       } catch (const Channel::Closed&) {
-        greeting.refusal =
-            fmt::format("Qualcomm's library in {} crashed as it started ({})", options.libraries, crash());
+        greeting.refusal = fmt::format("Qualcomm's library in {} {} as it started", options.libraries, crash());
       }
       greeted = true;
     }
@@ -177,6 +211,7 @@ struct Compiler::Worker {
   Options options;
   std::optional<WorkerProcess> process;
   bool greeted = false;
+  size_t loaded_graphs = 0;
   wire::Greeting greeting;
   std::optional<Error> cut_off;
 
@@ -220,7 +255,7 @@ std::optional<std::string> Compiler::validate(const std::vector<Tensor>& tensors
       channel.send(bytes_of(request));
       wire::Reader{channel.receive()}(reason);
     } catch (const Channel::Closed&) {
-      reason = fmt::format("QNN's validator crashed on {} ({})", node.type, worker_->crash());
+      reason = fmt::format("QNN's validator {} on {}", worker_->crash(), node.type);
     }
     known = worker_->answers.emplace(std::move(request), reason).first;
   }
@@ -233,14 +268,33 @@ Context Compiler::build(const std::vector<Graph>& graphs, int partition) {
       if (const auto reason = too_large(tensor)) return {.failure = *reason};
   Channel& channel = worker_->ready();
   try {
+    send_budget(channel, budget_for(graphs));
     Context context = build_context(channel, graphs, partition, worker_->options.share_weights);
+    send_budget(channel, {});
     // What a failure leaves behind in the library is anyone's guess.
     if (!context.failure.empty()) worker_->process.reset();
     return context;
   } catch (const Channel::Closed&) {
-    return {.failure = fmt::format("QNN's compiler crashed ({})", worker_->crash())};
+    return {.failure = fmt::format("QNN's compiler {}", worker_->crash())};
   } catch (...) {
     worker_->process.reset();  // It holds half a graph.
+    throw;
+  }
+}
+
+Emulation Compiler::emulate(const Bytes& payload, const std::string& graph, const std::vector<Bytes>& inputs,
+                            double seconds) {
+  Channel& channel = worker_->ready();
+  try {
+    send_budget(channel, {.cpu_seconds = 10 + 30 * seconds});
+    Emulation result = run_graph(channel, worker_->loaded_graphs++, payload, graph, inputs);
+    send_budget(channel, {});
+    if (!result.failure.empty()) worker_->process.reset();
+    return result;
+  } catch (const Channel::Closed&) {
+    return {.failure = fmt::format("it {}", worker_->crash())};
+  } catch (...) {
+    worker_->process.reset();  // It may be in the middle of a message.
     throw;
   }
 }

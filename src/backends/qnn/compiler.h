@@ -25,6 +25,11 @@ struct Context {
   std::string failure;              // Why there is no payload: the library's reason, or how it died.
 };
 
+struct Emulation {
+  std::vector<Bytes> outputs;
+  std::string failure;  // Why there are none.
+};
+
 class Compiler {
  public:
   struct Options {
@@ -46,8 +51,11 @@ class Compiler {
   // Why the validator rejects the node, if it does. It loads no large constant, and asks about equal nodes once.
   std::optional<std::string> validate(const std::vector<Tensor>& tensors, const Node& node);
   // One binary for all the graphs. Constants are loaded one at a time. The binary is read
-  // back, and its chip, graphs, inputs and outputs checked. The worker is started again after it dies.
+  // back, and its chip, graphs, inputs and outputs checked. It has a budget of time and memory that grows with the
+  // graphs. The worker is started again after it dies.
   Context build(const std::vector<Graph>& graphs, int partition = 0);
+  // Runs one graph of a payload on the emulator, which is expected to take that long.
+  Emulation emulate(const Bytes& payload, const std::string& graph, const std::vector<Bytes>& inputs, double seconds);
   // Lets the worker end while the caller does other things. Only version() may follow.
   void dismiss();
 

@@ -1,7 +1,5 @@
 #include "backends/qnn/graph.h"
 
-#include <algorithm>
-
 #include "backends/qnn/plan.h"
 
 namespace ptec::qnn {
@@ -19,17 +17,7 @@ Tensor as_passed(Tensor tensor, const Type& type) {
 
 }  // namespace
 
-qnn::Graph graph_of(const ptec::Graph& body, const std::string& name, size_t count) {
-  std::vector<ptec::Node*> nodes = body.nodes();
-  Values outputs = body.outputs();
-  if (count < nodes.size()) {
-    nodes.resize(count);
-    outputs.clear();
-    const auto is_later = [&](const Use& use) { return std::ranges::find(nodes, use.node) == nodes.end(); };
-    for (const ptec::Node* node : nodes)
-      for (const Value y : node->outputs())
-        if (!y.constant() && std::ranges::any_of(y.uses(), is_later)) outputs.push_back(y);
-  }
+qnn::Graph graph_of(const ptec::Graph& body, const std::string& name) {
   qnn::Graph graph{name};
   std::vector<int> places(body.value_limit(), -1);
   const auto add = [&](Tensor tensor) {
@@ -52,8 +40,8 @@ qnn::Graph graph_of(const ptec::Graph& body, const std::string& name, size_t cou
     }
   };
   add_ports(body.inputs(), Tensor::input, "input");
-  add_ports(outputs, Tensor::output, "output");
-  for (const ptec::Node* node : nodes) {
+  add_ports(body.outputs(), Tensor::output, "output");
+  for (const ptec::Node* node : body.nodes()) {
     if (node->as<Constant>()) continue;
     Plan p = plan(*node);
     for (Tensor& tensor : p.tensors)

@@ -1,16 +1,16 @@
 #include "backends/qnn/lowerings.h"
 
+#include <algorithm>
 #include <numbers>
 
 #include "backends/qnn/builders.h"
+#include "backends/qnn/window_lowerings.h"
 #include "ops/attention.h"
-#include "ops/conv.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/pool.h"
-#include "ops/quantize.h"
+#include "ops/norm.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "passes/lowerings.h"
@@ -79,23 +79,6 @@ Values top_k_last(ptec::Node& node) {
   return results;
 }
 
-// One axis at a time, as the largest of shifted slices.
-Value dilated_max_pool(const ptec::Node& node, const Pool& op) {
-  const Window& w = op.window;
-  if (op.average || product(w.dilation) == 1 || w.padded()) return {};
-  Value x = node.input();
-  for (int64_t k = 0; k < w.rank(); ++k) {
-    const int64_t axis = w.spatial_axis(k);
-    Value largest;
-    for (int64_t tap = 0; tap < op.size[k]; ++tap) {
-      const Value shifted = slice(x, axis, tap * w.dilation[k], node.output().size(axis), w.stride[k]);
-      largest = largest ? maximum(largest, shifted) : shifted;
-    }
-    x = largest;
-  }
-  return x;
-}
-
 // QNN's scatter cannot add. With constant positions, each result is a sum of elements that can be looked up.
 Value scatter_as_sums(const ptec::Node& node, const Scatter& op) {
   const Value x = node.input(0), elements = node.input(2);
@@ -129,83 +112,43 @@ Value put_as_product(const ptec::Node& node, const Put& op) {
   return x + reshape(matmul(chosen, reshape(node.input(2), slices)), x.shape());
 }
 
-// QNN's own average pool is wrong, or crashes, for many windows. The NPU does it as a convolution anyway.
-Value average_as_conv(const ptec::Node& node, const Pool& op) {
-  const Value x = node.input();
-  if (!op.average || !x.type().is_static()) return {};
-  const int64_t axis = op.window.channel_axis();
-  Shape filter = shape_of(op.size);
-  filter.insert(filter.begin(), x.size(axis));
-  filter.insert(filter.begin() + axis, 1);
-  const double share = 1.0 / static_cast<double>(product(op.size));
-  const Value y = add_op(Conv{op.window, x.size(axis).value()}, {x, full(node.graph(), x.type().with(filter), share)});
-  if (!op.window.padded()) return y;
-  const Value inside = op.window.pad(full(node.graph(), x.type().with_size(0, 1).with_size(axis, 1), 1), 0);
-  return y * (1 / add_op(Pool{true, op.size, op.window.unpadded()}, {inside}));
+Value softmax_of_one(const ptec::Node& node, const Softmax& op) {
+  return node.input().size(op.axis) == 1 ? full(node.graph(), node.output().type(), op.log ? 0 : 1) : Value();
 }
 
-// Zeros between the groups. The NPU works on 32 channels at a time, so they cost nothing here.
-Value without_groups(const ptec::Node& node, const Conv& op) {
-  const int64_t axis = op.window.channel_axis();
-  Values inputs = node.inputs();
-  const Value filter = inputs[1];
-  if (op.groups == 1 || op.transposed || !op.window.channels_last ||
-      inputs[0].size(axis).upper() > most_ungrouped_channels)
-    return {};
-  const Size outputs = filter.size(0) / op.groups, &width = filter.size(axis);
-  Values bands;
-  for (int64_t group = 0; group < op.groups; ++group)
-    bands.push_back(
-        pad(slice(filter, 0, outputs * group, outputs), axis, width * group, width * (op.groups - 1 - group)));
-  inputs[1] = concat(bands, 0);
-  return add_op(Conv{op.window}, inputs);
+Value shift_apart(const ptec::Node& node, const Norm& op) {
+  if (op.centered || node.inputs().size() < 3) return {};
+  return add_op(op, {node.input(0), node.input(1)}) + node.input(2);
 }
 
-// Some max pools pad with zeros. That is harmless after a ReLU; elsewhere, copies of the edges take their place.
-Value max_pool_without_padding(const ptec::Node& node, const Pool& op) {
-  const Window& w = op.window;
-  Value x = node.input(), source = x;
-  while (source.from<Permute>() || source.from<Reshape>()) source = source.producer().input();
-  if (op.average || !w.padded() || product(w.dilation) > 1 || source.from<Dequantize>() ||
-      (source.from<Clamp>() && source.from<Clamp>()->min >= 0))
-    return {};
-  for (int64_t k = 0; k < w.rank(); ++k) {
-    const int64_t axis = w.spatial_axis(k);
-    Values parts(w.before[k], slice(x, axis, 0, 1));
-    parts.push_back(x);
-    parts.insert(parts.end(), w.after[k], slice(x, axis, x.size(axis) - 1, 1));
-    x = concat(parts, axis);
-  }
-  return add_op(Pool{false, op.size, w.unpadded()}, {x});
-}
-
-Value bias_apart(const ptec::Node& node, const Conv& op) {
-  if (node.inputs().size() < 3 || node.input(2).constant()) return {};
-  return add_op(op, {node.input(0), node.input(1)}) +
-         along(node.input(2), op.window.channel_axis(), node.input().rank());
+Value linear_of_one_input(const ptec::Node& node, const Linear&) {
+  if (node.input().size(-1) != 1) return {};
+  const Value y = node.input() * flatten(node.input(1));
+  return node.inputs().size() == 3 ? y + node.input(2) : y;
 }
 
 }  // namespace
 
 bool prepare(ptec::Graph& graph) {
   const bool shuffles = recompose_shuffles(graph), masks = bound_masks(graph, hidden_score);
-  return rewrite(graph, {rule(max_pool_without_padding)}) || shuffles || masks;
+  return rewrite(graph, {max_pool_padding_rule()}) || shuffles || masks;
 }
 
 std::vector<Rule> lowerings() {
-  return {[](ptec::Node& node) { return in_layout(node, true); },
-          softmax_last,
-          top_k_last,
-          rule(attention),
-          rule(formula),
-          rule(arithmetic),
-          rule(reduce_flags),
-          rule(average_as_conv),
-          rule(dilated_max_pool),
-          rule(scatter_as_sums),
-          rule(put_as_product),
-          rule(without_groups),
-          rule(bias_apart)};
+  std::vector<Rule> rules{[](ptec::Node& node) { return in_layout(node, true); },
+                          rule(softmax_of_one),
+                          softmax_last,
+                          top_k_last,
+                          rule(attention),
+                          rule(formula),
+                          rule(arithmetic),
+                          rule(reduce_flags),
+                          rule(shift_apart),
+                          rule(linear_of_one_input),
+                          rule(scatter_as_sums),
+                          rule(put_as_product)};
+  std::ranges::copy(window_lowerings(), std::back_inserter(rules));
+  return rules;
 }
 
 }  // namespace ptec::qnn

@@ -13,6 +13,8 @@ constexpr double hidden_score = -30000;
 bool prepare(ptec::Graph& graph);
 // The forms into which ops are brought that QNN will not take as they are.
 std::vector<Rule> lowerings();
+// As measured on the emulator.
+NpuArithmetic::Error arithmetic_error(const ptec::Node& node);
 // What the quantizer may ask of this chip.
 EncodingRules encoding_rules(const Soc& soc);
 

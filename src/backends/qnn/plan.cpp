@@ -79,7 +79,8 @@ Tensor declare(const Type& type) {
   }
   switch (type.dtype) {
     case DType::boolean: tensor.type = Datatype::boolean; break;
-    case DType::u8: tensor.type = Datatype::u8; break;
+    // QNN's plain bytes can be read as signed ones.
+    case DType::u8: return {.type = Datatype::uq8, .sizes = tensor.sizes, .quantization = {{1}, {0}}};
     case DType::i32:
     case DType::i64: tensor.type = Datatype::i32; break;
     case DType::f16: tensor.type = Datatype::f16; break;
@@ -176,6 +177,9 @@ Plan plan(const ptec::Node& node) {
     for (const Value x : *values) check_sizes(x.type());
   require(node.op().is_static(), "the NPU needs fixed sizes");
   const Op& op = quantized ? quantized->inner : node.op();
+  const auto is_byte = [](Value x) { return x.dtype() == DType::u8 && !x.type().encoding; };
+  require(op.has(moves_data) || op.as<Cast>() || std::ranges::none_of(node.inputs(), is_byte),
+          "QNN's arithmetic on bytes saturates, where PyTorch's wraps around");
   require(plan_math(p, op) || plan_movement(p, op) || plan_layers(p, op), "QNN has no such op");
   if (quantized) clamp_result(p, quantized->limits);
   p.finish();

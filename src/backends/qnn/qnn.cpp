@@ -13,7 +13,7 @@ namespace ptec::qnn {
 namespace {
 
 // Each failure costs a search and a new start. Past this many, the user had better choose.
-constexpr size_t most_failures = 8;
+constexpr size_t most_failures = 16;
 
 // What a failure is taken to depend on.
 std::string kind_of(const ptec::Node& node) {
@@ -42,7 +42,12 @@ Target::Target(Options options)
              .half_floats = true},
       backend_(draft_),
       kept_(options_.keep_cpu.size()) {
-  backend_.check = [this](const ptec::Node& node) { check(node); };
+  backend_.check = [this](const ptec::Node& node) { validate(node); };
+  // A decoder is calibrated before its sizes are fixed.
+  const auto takes = [this](const ptec::Node& node) {
+    return draft_.takes(node) || (!node.outputs().empty() && !node.output().type().is_static());
+  };
+  rules_.npu = {takes, arithmetic_error};
   backend_.draft = &draft_;
 }
 
@@ -58,7 +63,7 @@ Compiler& Target::compiler() {
 }
 
 Plan Target::draft_plan(const ptec::Node& node) {
-  require(node.origin().op != host_work, "it is worked out ahead of the NPU");
+  require(node.placement() < Placement::on_cpu, "{}", node.origin().placement.reason);
   for (size_t k = 0; k < kept_.size(); ++k) {
     const std::string& pattern = options_.keep_cpu[k];
     if (!matches_module(pattern, node.origin().module) && !matches_module(pattern, node.origin().op)) continue;
@@ -66,11 +71,11 @@ Plan Target::draft_plan(const ptec::Node& node) {
     throw Error("--keep-cpu {} matches it", pattern);
   }
   if (const auto failure = failed_.empty() ? failed_.end() : failed_.find(kind_of(node)); failure != failed_.end())
-    throw Error("Qualcomm's compiler fails on it: {}", failure->second);
+    throw Error("{}", failure->second);
   return plan(node);
 }
 
-void Target::check(const ptec::Node& node) {
+void Target::validate(const ptec::Node& node) {
   const Plan p = draft_plan(node);
   const auto is_float = [](const Tensor& tensor) {
     return tensor.type == Datatype::f32 || tensor.type == Datatype::f16;
@@ -82,23 +87,21 @@ void Target::check(const ptec::Node& node) {
   }
 }
 
-// Finds the shortest beginning of the body that fails, and holds its last node responsible.
-void Target::blame(const ptec::Graph& body, std::string failure) {
-  const std::vector<ptec::Node*> nodes = body.nodes();
-  size_t good =
-             std::ranges::find_if(nodes, [](const ptec::Node* node) { return !node->as<Constant>(); }) - nodes.begin(),
-         bad = nodes.size();
-  while (bad - good > 1) {
-    const size_t middle = (good + bad) / 2;
-    const Context tried = compiler().build({graph_of(body, "trial", middle)});
-    if (!tried.failure.empty()) failure = tried.failure;
-    (tried.failure.empty() ? good : bad) = middle;
-  }
-  const ptec::Node& culprit = *nodes[bad - 1];
-  if (failed_.size() == most_failures || !failed_.emplace(kind_of(culprit), failure).second)
-    throw Error("Qualcomm's compiler fails on {}: {}", culprit.origin(), failure)
+// `what` is the compiler or the emulator.
+void Target::avoid(const Fault& fault, std::string_view what) {
+  const ptec::Node& culprit = *fault.node;
+  const std::string reason = fmt::format("Qualcomm's {} fails on it: {}", what, fault.failure);
+  if (failed_.size() == most_failures || !failed_.emplace(kind_of(culprit), reason).second)
+    throw Error("Qualcomm's {} fails on {}: {}", what, culprit.origin(), fault.failure)
         .note("it had already failed on {} other kinds of op, which were moved to the CPU", failed_.size())
         .help("keep that part of the model off the NPU with --keep-cpu");
+  faults_.emplace_back(culprit.origin(), reason);
+}
+
+CheckResult Target::check(const ptec::Graph& top, const std::string& method, const Samples& samples) {
+  CheckResult result = check_on_emulator(top, method, payloads_, samples, compiler());
+  if (result.fault) avoid(*result.fault, "emulator");
+  return result;
 }
 
 std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& program) {
@@ -113,6 +116,7 @@ std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& prog
   };
   std::vector<std::vector<Part>> binaries;
   const std::vector<const ptec::Graph*> bodies = std::exchange(bodies_, {});
+  payloads_.clear();
   auto body = bodies.begin();
   for (pte::Method& method : program.methods) {
     size_t k = 0;
@@ -130,14 +134,18 @@ std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& prog
     if (!context.failure.empty()) {
       size_t k = 0;
       while (k + 1 < parts.size() && compiler().build({graphs[k]}).failure.empty()) ++k;
-      blame(*parts[k].body, context.failure);
+      const auto trial = [&](const Prefix& prefix) {
+        return compiler().build({graph_of(*prefix.graph, "trial")}).failure;
+      };
+      avoid(find_fault(*parts[k].body, context.failure, trial), "compiler");
       return std::nullopt;
     }
     library_seconds_ += context.seconds;
-    const Bytes spec =
-        write_compile_spec({soc().id, soc().arch, soc().vtcm_mb, options_.performance_mode, options_.compiler.fp16,
-                            options_.compiler.share_weights && parts.size() > 1});
+    const bool shares_weights = options_.compiler.share_weights && parts.size() > 1;
+    const Bytes spec = write_compile_spec(
+        {soc().id, soc().arch, soc().vtcm_mb, options_.performance_mode, options_.compiler.fp16, shares_weights});
     for (size_t k = 0; k < parts.size(); ++k) {
+      payloads_[parts[k].body] = shares_weights ? Bytes() : context.payload;
       parts[k].delegate->payload = context.payload;
       parts[k].delegate->specs = {{std::string(compile_spec_key), spec}};
       for (uint64_t Estimate::* figure : {&Estimate::cycles, &Estimate::unmodelled_ops, &Estimate::read_bytes,
@@ -145,7 +153,6 @@ std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& prog
         estimates[*parts[k].method].*figure += context.estimates[k].*figure;
     }
   }
-  compiler().dismiss();
   return estimates;
 }
 

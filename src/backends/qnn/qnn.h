@@ -4,7 +4,7 @@
 #include <map>
 
 #include "backends/backend.h"
-#include "backends/qnn/compiler.h"
+#include "backends/qnn/self_check.h"
 
 namespace ptec::qnn {
 
@@ -33,11 +33,16 @@ class Target {
   // result has the estimates of each method. If there is none, then Qualcomm's compiler has failed on some layer,
   // which is refused from now on, and the caller is to start again.
   std::optional<std::map<std::string, Estimate>> finish(pte::Program& program);
+  // After finish(), runs one of the program's methods on the emulator. If that finds a fault, the layer is refused from
+  // now on, and again the caller is to start over.
+  CheckResult check(const ptec::Graph& top, const std::string& method, const Samples& samples);
+  // The layers that were found at fault, and how.
+  const std::vector<std::pair<Origin, std::string>>& faults() const { return faults_; }
 
  private:
   Plan draft_plan(const ptec::Node& node);
-  void check(const ptec::Node& node);
-  void blame(const ptec::Graph& body, std::string failure);
+  void validate(const ptec::Node& node);
+  void avoid(const Fault& fault, std::string_view what);
 
   Options options_;
   EncodingRules rules_;
@@ -47,6 +52,8 @@ class Target {
   std::vector<const ptec::Graph*> bodies_;     // In the order of the program's delegates.
   std::vector<bool> kept_;                     // Whether each pattern has matched.
   std::map<std::string, std::string> failed_;  // Why, by the op and its types.
+  std::vector<std::pair<Origin, std::string>> faults_;
+  Payloads payloads_;
 };
 
 // Throws a Bug unless the delegate is one that the runtime can load.

@@ -17,6 +17,7 @@ void answer(Channel& channel, Library& library, std::string& failure, double& se
     try {
       if (failure.empty()) step();
     } catch (const Error& error) {
+      end_if_starved();
       failure = error.message;
       for (const std::string& note : error.notes) failure += ": " + note;
     }
@@ -30,6 +31,7 @@ void answer(Channel& channel, Library& library, std::string& failure, double& se
         library.validate(std::move(tensors), data, in.next<Node>());
       });
       return channel.send(bytes_of(wire::message(std::exchange(failure, {}))));
+    case wire::Request::budget: return set_budget({in.next<double>(), in.next<uint64_t>()});
     case wire::Request::context: return attempt([&] { library.begin_context(in.next<bool>()); });
     case wire::Request::graph: return attempt([&] { library.begin_graph(in.next<std::string>()); });
     case wire::Request::tensor: {
@@ -77,6 +79,7 @@ void serve(Channel& channel, const Compiler::Options& options) {
   try {
     greeting.version = library.emplace(options).version();
   } catch (const Error& error) {
+    end_if_starved();
     greeting = {.refusal = error.message, .remedy = error.remedy, .notes = error.notes};
   }
   double seconds = loading.seconds();

@@ -11,6 +11,7 @@ namespace ptec::qnn::wire {
 // went well; after a step of a context fails, the others do nothing, and the next answer has the reason.
 enum class Request : uint8_t {
   validate,  // Tensors, the data of each (empty for zeros), a node -> reason
+  budget,    // Seconds and bytes, for all that follows
   context,   // Whether its graphs share weights
   graph,     // Name
   tensor,    // Tensor, which takes the graph's next place. A constant's data follows as a message of its own.

@@ -127,6 +127,9 @@ void add_npu_flags(Call& call, NpuOptions& npu) {
   call.group = npu_group;
   call.add("--soc", "NAME", "The chip, from ptec socs; the default is SM8650", take_soc);
   call.add("--keep-cpu", "PATTERN", "Keep these modules or ops off the NPU; * is any text", npu.keep_cpu);
+  call.add("--check", "", "Run it on the emulator, however long that takes; by default, if under half a minute",
+           [&](const std::string&) { npu.check = true; });
+  call.add("--no-check", "", "Do not run it on the emulator", [&](const std::string&) { npu.check = false; });
   call.add("--performance", "MODE", "How the runtime clocks the NPU", npu.performance_mode).one_of(performance_modes());
   call.add("--optimization", "1|2|3", "How hard Qualcomm's compiler tries; the default is 3",
            integer(npu.optimization, 1, 3));
@@ -173,6 +176,8 @@ Status compile_command(Call& call) {
   add_debug_flags(call, options.debug);
   call.parse();
 
+  if (QuantizeOptions& q = options.quantize; options.backend == "qnn" && q.scheme.empty() && !q.samples.empty())
+    q.scheme = "fp16";
   finish_quantization(call, options);
   if (options.backend != "qnn") call.forbid(npu_group, "--backend qnn");
   options.list_ops = !options.report.empty() || call.console.json;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ptec {
+
+// Places the node, unless it is held to as much already. Constants are where their users are.
+void raise_placement(Node& node, const Placement& placement);
+// The NPU rounds even what it only moves. So this keeps the moves on the CPU that lead from a node placed there, or
+// from an input, to another such node or an output.
+void spread_placement(Graph& graph);
+
+}  // namespace ptec

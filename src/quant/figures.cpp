@@ -1,0 +1,78 @@
+#include "quant/figures.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ptec {
+namespace {
+
+// A number this large, and untouched by rounding, is a mask. It would drown the rest of the signal.
+constexpr double least_mask = 1e8;
+
+Tensor elements_at(const Tensor& x, const Ints& positions) {
+  return Tensor::of(DType::f64, {std::ssize(positions)}, picked(x.values<double>(), positions));
+}
+
+}  // namespace
+
+void Noise::add(const Tensor& exact, const Tensor& rounded) {
+  if (exact.count() != rounded.count()) {
+    noise = INFINITY;
+    return;
+  }
+  if (!is_float(exact.dtype())) {
+    const Ints a = exact.values<int64_t>(), b = rounded.values<int64_t>();
+    signal += static_cast<double>(a.size());
+    for (size_t k = 0; k < a.size(); ++k) noise += a[k] != b[k];
+    return;
+  }
+  const std::vector<double> a = exact.values<double>(), b = rounded.values<double>();
+  for (size_t k = 0; k < a.size(); ++k) {
+    const bool same = a[k] == b[k] || (std::isnan(a[k]) && std::isnan(b[k]));
+    if (same && !(std::abs(a[k]) < least_mask)) continue;
+    const bool comparable = std::isfinite(a[k]) && std::isfinite(b[k]);
+    signal += comparable ? a[k] * a[k] : 0;
+    noise += comparable ? (a[k] - b[k]) * (a[k] - b[k]) : INFINITY;
+  }
+}
+
+double Noise::decibels() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
+
+double worst_snr(const Figures& figures) {
+  return figures.empty() ? INFINITY : std::ranges::min(figures, {}, &Figure::snr).snr;
+}
+
+Reference::Reference(const Graph& graph, const Samples& samples, std::vector<Tensors> outputs)
+    : outputs_(std::move(outputs)) {
+  const bool sizes_vary = !std::ranges::all_of(graph.inputs(), [](Value x) { return x.type().is_static(); });
+  for (size_t k = 0; k < size(); ++k) {
+    Session session;
+    if (sizes_vary) ptec::bind(session, graph, samples.load(k));
+    parts_.emplace_back();
+    for (const Value y : graph.outputs()) parts_.back().push_back(output_parts(y, session.sizes));
+  }
+}
+
+Figures Reference::figures(const std::vector<Tensors>& results) const {
+  Figures all;
+  for (size_t output = 0; !results.empty() && output < results[0].size(); ++output) {
+    std::map<std::string, std::pair<Noise, int64_t>> sums;
+    const auto add = [&](const std::string& part, const Tensor& exact, const Tensor& rounded) {
+      auto& [noise, elements] = sums[part];
+      noise.add(exact, rounded);
+      elements += exact.count();
+    };
+    for (size_t k = 0; k < results.size(); ++k) {
+      const Tensor &exact = outputs_[k][output], &rounded = results[k][output];
+      add("", exact, rounded);
+      if (exact.count() != rounded.count()) continue;
+      for (const OutputPart& part : parts_[k][output])
+        add(part.name, elements_at(exact, part.positions), elements_at(rounded, part.positions));
+    }
+    for (const auto& [part, sum] : sums)
+      all.push_back({output, part, sum.first.decibels(), is_float(outputs_[0][output].dtype()), sum.second});
+  }
+  return all;
+}
+
+}  // namespace ptec

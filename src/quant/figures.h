@@ -1,0 +1,43 @@
+// How near rounded results are to exact ones.
+#pragma once
+
+#include "passes/output_parts.h"
+#include "quant/calibrate.h"
+
+namespace ptec {
+
+// Indices and flags are right or wrong, so each counts as 1.
+struct Noise {
+  void add(const Tensor& exact, const Tensor& rounded);
+  double decibels() const;
+
+  double signal = 0, noise = 0;
+};
+
+// The SNR of an output, or of a part of one, over some samples together.
+struct Figure {
+  size_t output = 0;
+  std::string part;  // Empty for the whole.
+  double snr = 0;
+  bool is_float = true;
+  int64_t elements = 0;
+};
+using Figures = std::vector<Figure>;
+
+double worst_snr(const Figures& figures);
+
+// What the float model gives for the first few samples.
+class Reference {
+ public:
+  Reference(const Graph& graph, const Samples& samples, std::vector<Tensors> outputs);
+
+  size_t size() const { return outputs_.size(); }
+  // `results` are for the first of those samples, or for all. Each output is followed by its parts.
+  Figures figures(const std::vector<Tensors>& results) const;
+
+ private:
+  std::vector<Tensors> outputs_;
+  std::vector<std::vector<std::vector<OutputPart>>> parts_;  // By sample and output.
+};
+
+}  // namespace ptec

@@ -1,0 +1,161 @@
+"""What the NPU's numbers cannot hold is moved, and the printed figure is what the NPU gives."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from harness import Fn, export_to, mismatch, ptec, refused, run_on_stock_runtime
+from npu import check_npu, compile_for_npu
+from stock import QNN_LIBS
+
+QNN = ("--backend", "qnn", "--qnn-libs", QNN_LIBS)
+SCHEMES = ["fp16", "16a8w", "8a8w"]
+# The plan must be right by itself, as large models are not run on the emulator.
+UNCHECKED = ("--no-check",)
+
+
+def reasons(report):
+    return " ".join(fallback["reason"] for fallback in report["fallbacks"])
+
+
+SEEN = {
+    "squares": (lambda x: (x * x).sum(-1).sqrt(), torch.randn(4, 16) * 400, "fp16 ends at"),
+    "raw features": (lambda x: ((x - 9e4) / 3e4).tanh(), torch.rand(4, 16) * 2e5, "fp16 ends at"),
+    "small differences": (lambda x: ((x - 1000) * 20).tanh(), 1000 + torch.randn(4, 16) / 20, "fp16's rounding"),
+    "small products": (lambda x: x * x / (x * x).sum(-1, keepdim=True), torch.randn(4, 16) * 1e-4, "fp16's rounding"),
+    "large angles": (lambda x: (x * 900).sin(), torch.randn(4, 16), "fp16's rounding"),
+    "large ids": (lambda x: x.flip(-1) + 1, torch.randint(2**40, (4, 16)), "32 bits"),
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("kind", SEEN)
+def test_what_the_samples_show(kind, scheme):
+    model, x, reason = SEEN[kind]
+    assert reason in reasons(check_npu(model, x, scheme=scheme, flags=UNCHECKED, floor_db=24))
+
+
+def with_empty_row():
+    return torch.randn(4, 16).index_fill(0, torch.tensor([1]), 0)
+
+
+def with_nan():
+    return torch.randn(4, 16).clamp(-2, 2).index_fill(1, torch.tensor([3]), math.nan)
+
+
+RATES, TABLE = 100 ** -torch.linspace(0, 1, 16), torch.randn(97, 8)
+# A model, a harmless example, and a later input.
+UNSEEN = {
+    "angles": (lambda p: (p[:, None] * RATES).cos(), torch.arange(4), torch.arange(4) + 5001),
+    "angles by a product": (
+        lambda p: (RATES[:, None] @ p[None].float()).sin(),
+        torch.arange(4),
+        torch.arange(4) + 5001,
+    ),
+    "counts": (lambda m: m.float().cumsum(-1).long(), torch.arange(2600) < 5, torch.arange(2600) >= 0),
+    "hashes": (lambda t: TABLE[(t[1:] * 1000003 + t[:-1]) % 97], torch.arange(9), torch.arange(9) + 40000),
+    "ids": (lambda t: TABLE[t.flip(0)[:8] % 97], torch.arange(40), torch.arange(40) + 2**41),
+    "logarithms": (lambda x: (x * x + 1e-9).log(), torch.rand(4, 16) + 1, with_empty_row()),
+    "lengths": (lambda x: F.normalize(x), torch.randn(4, 16).clamp(-2, 2), with_empty_row().clamp(-2, 2)),
+    "shares": (lambda x: x / (x.sum(-1, keepdim=True) + 1e-9), torch.rand(4, 16), with_empty_row().sign().abs() / 2),
+    "NaNs": (lambda x: x.clamp(-1, 1).nan_to_num(0.5), torch.randn(4, 16), with_nan()),
+}
+
+
+@pytest.mark.parametrize("scheme", ["fp16", "16a8w"])
+@pytest.mark.parametrize("kind", UNSEEN)
+def test_what_the_samples_do_not_show(kind, scheme):
+    model, example, later = UNSEEN[kind]
+    check_npu(model, example, scheme=scheme, flags=UNCHECKED, more=[(later,)], calibrate=False, floor_db=35)
+
+
+def test_what_the_npu_can_hold_stays_there():
+    def model(x, positions, table):
+        angles = positions[:, None] * RATES
+        return F.normalize(x) * angles.sin() + table(positions)
+
+    net = Fn(model, table=nn.Embedding(64, 16))
+    assert check_npu(net, torch.randn(4, 16), torch.arange(4), floor_db=45)["delegate_calls"] == 1
+
+
+def test_only_the_part_at_fault_is_moved():
+    net = Fn(lambda x, y, layer: layer(x) * ((y - 1000) * 20).tanh(), layer=nn.Linear(16, 16))
+    report = check_npu(net, torch.randn(4, 16), SEEN["small differences"][1], flags=UNCHECKED)
+    assert [fallback["op"] for fallback in report["fallbacks"]] == ["aten.sub.Tensor"]
+
+
+def test_require_full_refuses_what_would_be_wrong():
+    model, x, reason = SEEN["squares"]
+    refused(model, x, match=reason, flags=[*QNN, "--require-full"])
+
+
+def test_samples_are_taken_without_a_scheme(tmp_path):
+    model, x, reason = SEEN["squares"]
+    np.savez(tmp_path / "sample.npz", x.numpy())
+    pt2 = export_to(tmp_path / "m.pt2", model, x / 400)
+    assert reason not in ptec("compile", pt2, *QNN).stdout
+    assert reason in ptec("compile", pt2, *QNN, "--calibrate", tmp_path / "sample.npz").stdout
+
+
+def head():
+    def model(x, boxes, scores):
+        return torch.cat([boxes(x) * 300, scores(x).sigmoid()], -1).transpose(0, 1)
+
+    return Fn(model, boxes=nn.Linear(16, 4), scores=nn.Linear(16, 3))
+
+
+def test_scores_survive_beside_boxes(tmp_path):
+    net, x = head(), torch.randn(32, 16)
+    pt2 = export_to(tmp_path / "m.pt2", net, x)
+    pte, report = compile_for_npu(pt2, "--quantize", "8a8w", *UNCHECKED)
+    ((y,),) = run_on_stock_runtime(pte, [[x]])
+    assert mismatch(y[4:], net(x).detach()[4:], 30) is None
+    (output,) = report["methods"][0]["quantization"]["outputs"]
+    assert [part["name"] for part in output["parts"]] == ["part 1 of 2", "part 2 of 2"]
+    summary = ptec("compile", pt2, *QNN, "--quantize", "8a8w").stdout
+    assert "cannot share a scale" in summary
+    assert "part 2 of 2: " in summary
+
+
+def test_verify_fails_a_part_that_the_whole_would_hide(tmp_path):
+    net, x = head(), torch.randn(32, 16)
+    pt2 = export_to(tmp_path / "m.pt2", net, x)
+    with torch.no_grad():
+        net.scores.bias -= 20
+    pte, _ = compile_for_npu(export_to(tmp_path / "other.pt2", net, x))
+    done = ptec("verify", pt2, pte, "--qnn-libs", QNN_LIBS)
+    assert done.returncode == 1
+    assert "ok      part 1 of 2" in done.stdout
+    assert "wrong   part 2 of 2" in done.stdout
+
+
+@pytest.mark.parametrize("flags", [(), UNCHECKED])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_the_printed_figure_is_the_emulators(tmp_path, scheme, flags):
+    net, x = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 64), nn.Softmax(-1)), torch.randn(32, 64) * 4
+    pte, report = compile_for_npu(export_to(tmp_path / "m.pt2", net, x), "--quantize", scheme, *flags)
+    ((y,),) = run_on_stock_runtime(pte, [[x]])
+    measured = 20 * math.log10(net(x).norm().item() / (y - net(x)).norm().item())
+    (output,) = report["methods"][0]["quantization"]["outputs"]
+    assert output["snr_db"] == pytest.approx(measured, abs=6 if flags else 0.1)
+
+
+def test_the_engine_rounds_as_the_npu_does(tmp_path):
+    x = torch.randn(4, 64)
+    np.savez(tmp_path / "x.npz", x.numpy())
+    done = ptec(
+        "run",
+        export_to(tmp_path / "m.pt2", lambda x: x * 3, x),
+        tmp_path / "x.npz",
+        "--quantize",
+        "fp16",
+        "-o",
+        tmp_path,
+    )
+    assert done.returncode == 0, done.stderr
+    (y,) = np.load(tmp_path / "0.npz").values()
+    assert np.array_equal(y, (x.half() * 3).float().numpy())
