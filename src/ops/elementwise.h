@@ -21,6 +21,9 @@ struct Unary {
   Type infer(const Types& in) const;
   Tensor run(const Frame& f) const;
   Value decompose(const Values& in) const;
+  bool rounds() const { return fn == floor || fn == ceil || fn == round || fn == trunc; }
+  bool is_periodic() const { return fn == sin || fn == cos || fn == tan; }
+  bool is_logarithm() const { return fn == log || fn == log2 || fn == log10; }
 };
 std::string_view to_string(Unary::Fn fn);
 

@@ -1,5 +1,8 @@
 #include "passes/output_parts.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "ir/interpret.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
@@ -10,13 +13,36 @@ namespace {
 constexpr int most_parts = 16, deepest = 16;
 constexpr size_t least_elements = 8;
 
-bool passes_through(const Node& node) {
-  return node.as<Reshape>() || node.as<Permute>() || node.as<Slice>() || node.as<Cast>();
+// Factors that differ by this much make unlike things of what they scale.
+constexpr double least_factor_gap = 16;
+
+// The operand whose elements become those of the result one for one, if there is just one.
+Value source_of(const Node& node) {
+  if (node.as<Reshape>() || node.as<Permute>() || node.as<Slice>()) return node.input();
+  if (!node.op().has(elementwise) || std::ranges::count(node.inputs(), nullptr, &Value::constant) != 1) return {};
+  const Value x = *std::ranges::find(node.inputs(), nullptr, &Value::constant);
+  return x.shape() == node.output().shape() ? x : Value();
+}
+
+// For a product with a constant that has large and small factors: 1 for each of the small, and 0 for the others.
+std::optional<Tensor> small_factors(const Node& node) {
+  if (!node.as<Binary>() || node.as<Binary>()->fn != Binary::mul || !source_of(node)) return std::nullopt;
+  const Tensor factors = node.input(node.input(0).constant() ? 0 : 1).constant()->load();
+  std::vector<double> sizes = factors.values<double>();
+  for (double& size : sizes) size = std::abs(size);
+  std::vector<double> sorted = sizes;
+  std::erase_if(sorted, [](double size) { return !(size > 0); });
+  std::ranges::sort(sorted, std::greater<>());
+  const auto gap = std::ranges::adjacent_find(sorted, [](double a, double b) { return a >= b * least_factor_gap; });
+  // A few stray ones among many, as in a learned gain, are no part.
+  if (gap == sorted.end() || (sorted.end() - gap - 1) * 8 < std::ssize(sorted)) return std::nullopt;
+  for (double& size : sizes) size = size < *gap;
+  return Tensor::of(DType::i32, factors.sizes(), sizes);
 }
 
 bool is_joined(Value x) {
-  while (passes_through(x.producer())) x = x.producer().input();
-  return x.from<Concat>();
+  while (!small_factors(x.producer()) && source_of(x.producer())) x = source_of(x.producer());
+  return x.from<Concat>() || small_factors(x.producer());
 }
 
 // Numbers the parts, and moves the numbers as the graph moves the elements.
@@ -30,9 +56,16 @@ class Labeller {
       return whole.assign(Ints(whole.count(), count++));
     }
     const Node& node = x.producer();
+    if (const std::optional<Tensor> small = small_factors(node)) {
+      const Ints sizes = evaluate(x.shape(), session_.sizes);
+      Ints parts = small->view(sizes, 0, broadcast_strides(small->sizes(), x.rank())).values<int64_t>();
+      for (int64_t& part : parts) part += count;
+      count += 2;
+      return Tensor::of(DType::i32, sizes, parts);
+    }
+    if (node.op().has(elementwise)) return labels(source_of(node), depth + 1);
     Tensors operands;
     for (const Value input : node.inputs()) operands.push_back(labels(input, depth + 1));
-    if (node.as<Cast>()) return operands[0];
     return node.op().run({operands, {x.type().with(DType::i32)}, session_})[0];
   }
 

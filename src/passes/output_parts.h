@@ -11,8 +11,9 @@ struct OutputPart {
   Ints positions;    // Of its elements in the output.
 };
 
-// The parts of the concatenation that `output` is, perhaps after reshapes, permutes and slices. None if it is no such
-// thing, or a stack of many. Parts with too few elements to give a figure are left out.
+// The parts of the concatenation that `output` is, or of a product with very unlike factors, perhaps after moves and
+// elementwise ops. None if it is no such thing, or a stack of many. Parts with too few elements for a figure are left
+// out.
 std::vector<OutputPart> output_parts(Value output, const Bindings& sizes);
 
 }  // namespace ptec

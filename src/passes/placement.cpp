@@ -11,6 +11,11 @@ void raise_placement(Node& node, const Placement& placement) {
 
 void spread_placement(Graph& graph) {
   const std::vector<Node*> nodes = graph.nodes();
+  for (const Node* node : nodes)
+    for (const Body& body : node->op().bodies()) {
+      for (Node* inner : body->nodes()) raise_placement(*inner, node->origin().placement);
+      spread_placement(*body);
+    }
   const auto is_free_move = [](const Node& node) {
     return node.op().has(moves_data) && node.placement() < Placement::on_cpu && !node.output().type().encoding;
   };

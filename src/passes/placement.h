@@ -8,6 +8,7 @@ namespace ptec {
 void raise_placement(Node& node, const Placement& placement);
 // The NPU rounds even what it only moves. So this keeps the moves on the CPU that lead from a node placed there, or
 // from an input, to another such node or an output.
+// The bodies of a branch or loop go where it does.
 void spread_placement(Graph& graph);
 
 }  // namespace ptec

@@ -5,6 +5,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/quantize.h"
+#include "ops/reduce.h"
 #include "passes/masks.h"
 
 namespace ptec {
@@ -20,8 +21,34 @@ constexpr float headroom = 1.25;
 bool is_real(Value x) { return x.dtype() == DType::f32; }
 
 bool makes_integers(const Node& node) { return node.as<Cast>() && is_integer(node.output().dtype()); }
-bool rounds(const Node& node) {
-  return node.as<Unary>() && node.as<Unary>()->fn >= Unary::floor && node.as<Unary>()->fn <= Unary::trunc;
+bool rounds(const Node& node) { return node.as<Unary>() && node.as<Unary>()->rounds(); }
+
+// What a value can be that a few constants make of a flag, such as 1 - mask. The samples may have set it one way only.
+std::optional<Range> range_from_flag(Value x, int depth = 0) {
+  constexpr int deepest = 8;
+  const Node& node = x.producer();
+  if (node.inputs().empty() || depth == deepest) return std::nullopt;
+  if (node.as<Cast>() && !is_float(node.input().dtype())) return Range{0, 1};
+  if (node.op().has(moves_data) && node.inputs().size() == 1) return range_from_flag(node.input(), depth + 1);
+  if (const auto* limits = node.as<Clamp>()) {
+    const auto limited = [&](float end) {
+      return static_cast<float>(std::clamp<double>(end, limits->min, limits->max));
+    };
+    const std::optional<Range> flag = range_from_flag(node.input(), depth + 1);
+    return flag ? std::optional(Range{limited(flag->low), limited(flag->high)}) : std::nullopt;
+  }
+  const auto* op = node.as<Binary>();
+  if (!op || (op->fn != Binary::add && op->fn != Binary::sub && op->fn != Binary::mul)) return std::nullopt;
+  const int side = node.input(0).constant() ? 1 : 0;
+  const std::optional<double> number = node.input(1 - side).uniform();
+  const std::optional<Range> flag = number ? range_from_flag(node.input(side), depth + 1) : std::nullopt;
+  if (!flag) return std::nullopt;
+  const auto apply = [&](float end) {
+    const double a = side == 0 ? end : *number, b = side == 0 ? *number : end;
+    return static_cast<float>(op->fn == Binary::add ? a + b : op->fn == Binary::sub ? a - b : a * b);
+  };
+  const float first = apply(flag->low), second = apply(flag->high);
+  return Range{std::min(first, second), std::max(first, second)};
 }
 
 Type from_step(float low, float scale, int bits) {
@@ -112,7 +139,10 @@ void Activations::choose_throughout() {
           (x.constant() && !x.uses().empty() && calibrated(*x.uses()[0].node)))
         continue;
       const Histogram seen = histogram_of_(x);
-      unfit[x.id()] = !seen.finite() || seen.extremes.low < mask_anywhere;
+      // A product that a mask has switched off in every sample has shown nothing of its range.
+      const bool unseen =
+          x.from<Binary>() && x.from<Binary>()->fn == Binary::mul && seen.extremes.low == seen.extremes.high;
+      unfit[x.id()] = unseen || !seen.finite() || seen.extremes.low < mask_anywhere;
     }
   };
   look(graph_.inputs());
@@ -169,8 +199,9 @@ void Activations::find_masks() {
   // A mask that no sample happened to set is known by the constant that it comes from.
   for (const Value x : values)
     masked[x.id()] =
-        scores[x.id()] && (histogram_of_(x).has_below(highest_mask) ||
-                           std::ranges::any_of(x.producer().inputs(), [&](Value y) { return masked[y.id()]; }));
+        scores[x.id()] &&
+        (histogram_of_(x).has_below(highest_mask) || range_from_flag(x).value_or(Range()).low < highest_mask ||
+         std::ranges::any_of(x.producer().inputs(), [&](Value y) { return masked[y.id()]; }));
   for (auto x = values.rbegin(); x != values.rend(); ++x) {
     if (!masked[x->id()]) continue;
     const Histogram rest = histogram_of_(*x).without_below(highest_mask);
@@ -252,6 +283,11 @@ Range Activations::range(const Values& members, int bits) const {
     const Histogram seen = floor == floors_.end() ? histogram_of_(x) : histogram_of_(x).without_below(highest_mask);
     all.add(seen);
     if (floor != floors_.end()) kept.low = std::min(kept.low, floor->second);
+    if (const std::optional<Range> flag = range_from_flag(x); flag && rules_.throughout && flag->low > highest_mask)
+      kept = kept | *flag;
+    // A mask that hides more than in any sample leaves the rest larger weights.
+    if (bits == 16 && x.from<Softmax>() && floors_.contains(x.producer().input().id()))
+      kept.high = std::max(kept.high, 1.0F);
     if (seen.counts.empty() || (x.constant() && rules_.throughout)) kept = kept | seen.extremes;
     const Clamp clamp = x.from<Clamp>() ? *x.from<Clamp>() : Clamp();
     limits =

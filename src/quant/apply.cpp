@@ -49,9 +49,11 @@ const Channels* Applier::recorded(const Node& layer) const {
 
 const Channels* Applier::channels(const Node& layer) const { return shares_weight(layer) ? nullptr : recorded(layer); }
 
-const ErrorFeedback* Applier::feedback(const Node& layer) {
+const ErrorFeedback* Applier::feedback(const Node& layer, const Precision& precision) {
   const Channels* input = recorded(layer);
   if (!techniques_.error_compensation || !input || input->products.empty()) return nullptr;
+  // 8 bits have too little to gain for the risk of fitting a few rows.
+  if (precision.weight_bits == 8 && input->count < 2 * Channels::block) return nullptr;
   return &feedbacks_.try_emplace(layer.input().id(), input->products).first->second;
 }
 
@@ -123,8 +125,8 @@ Value Applier::add_layer(const Node& layer, const Node& rounded_for, const Preci
     LayerRequest request{precision, channels(layer)};
     if (precision.activation_bits == 16 && x.from<Dequantize>())
       request.input_step = x.producer().input().type().encoding->scales[0];
-    if (precision.weight_bits == 4 && sole_linear(weight_of(layer)) == &rounded_for)
-      request.feedback = feedback(rounded_for);
+    if (precision.has_coarse_weights() && sole_linear(weight_of(layer)) == &rounded_for)
+      request.feedback = feedback(rounded_for, precision);
     if (divided_input) request.input_divisors = divisors(layer.input());
     if (divided_output) request.output_divisors = divisors(divided_output);
     try {

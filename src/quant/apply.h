@@ -28,7 +28,7 @@ class Applier {
   Histogram seen(Value x);
   bool equalized(Value x, const Assignment& assignment);
   Activations plan(const Assignment& assignment);
-  const ErrorFeedback* feedback(const Node& layer);
+  const ErrorFeedback* feedback(const Node& layer, const Precision& precision);
   Value add_layer(const Node& layer, const Node& rounded_for, const Precision& precision, Value x, bool divided_input,
                   Value divided_output);
 

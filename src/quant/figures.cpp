@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/reduce.h"
+
 namespace ptec {
 namespace {
 
@@ -13,17 +15,31 @@ Tensor elements_at(const Tensor& x, const Ints& positions) {
   return Tensor::of(DType::f64, {std::ssize(positions)}, picked(x.values<double>(), positions));
 }
 
+std::vector<Figure::Kind> kinds_of_outputs(const Graph& graph) {
+  std::vector<Figure::Kind> kinds(graph.value_limit()), result;
+  for (const Node* node : graph.nodes()) {
+    Figure::Kind kind = node->as<ArgReduce>() ? Figure::chosen : Figure::number;
+    for (const Value x : node->inputs()) kind = std::max(kind, kinds[x.id()]);
+    for (const Value y : node->outputs()) kinds[y.id()] = kind;
+    if (node->as<TopK>()) kinds[node->output(1).id()] = Figure::ordered;
+  }
+  for (const Value y : graph.outputs())
+    result.push_back(std::max(kinds[y.id()], y.dtype() == DType::boolean ? Figure::flag : Figure::number));
+  return result;
+}
+
 }  // namespace
+
+void Noise::add_choices(const Tensor& exact, const Tensor& rounded) {
+  const Ints a = exact.values<int64_t>(), b = rounded.values<int64_t>();
+  signal += static_cast<double>(a.size());
+  if (a.size() != b.size()) noise = INFINITY;
+  for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) noise += a[k] != b[k];
+}
 
 void Noise::add(const Tensor& exact, const Tensor& rounded) {
   if (exact.count() != rounded.count()) {
     noise = INFINITY;
-    return;
-  }
-  if (!is_float(exact.dtype())) {
-    const Ints a = exact.values<int64_t>(), b = rounded.values<int64_t>();
-    signal += static_cast<double>(a.size());
-    for (size_t k = 0; k < a.size(); ++k) noise += a[k] != b[k];
     return;
   }
   const std::vector<double> a = exact.values<double>(), b = rounded.values<double>();
@@ -43,7 +59,7 @@ double worst_snr(const Figures& figures) {
 }
 
 Reference::Reference(const Graph& graph, const Samples& samples, std::vector<Tensors> outputs)
-    : outputs_(std::move(outputs)) {
+    : outputs_(std::move(outputs)), kinds_(kinds_of_outputs(graph)) {
   const bool sizes_vary = !std::ranges::all_of(graph.inputs(), [](Value x) { return x.type().is_static(); });
   for (size_t k = 0; k < size(); ++k) {
     Session session;
@@ -59,7 +75,10 @@ Figures Reference::figures(const std::vector<Tensors>& results) const {
     std::map<std::string, std::pair<Noise, int64_t>> sums;
     const auto add = [&](const std::string& part, const Tensor& exact, const Tensor& rounded) {
       auto& [noise, elements] = sums[part];
-      noise.add(exact, rounded);
+      if (is_float(exact.dtype()) || kinds_[output] == Figure::number)
+        noise.add(exact, rounded);
+      else
+        noise.add_choices(exact, rounded);
       elements += exact.count();
     };
     for (size_t k = 0; k < results.size(); ++k) {
@@ -70,7 +89,7 @@ Figures Reference::figures(const std::vector<Tensors>& results) const {
         add(part.name, elements_at(exact, part.positions), elements_at(rounded, part.positions));
     }
     for (const auto& [part, sum] : sums)
-      all.push_back({output, part, sum.first.decibels(), is_float(outputs_[0][output].dtype()), sum.second});
+      all.push_back({output, part, sum.first.decibels(), kinds_[output], sum.second});
   }
   return all;
 }

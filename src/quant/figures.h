@@ -6,9 +6,10 @@
 
 namespace ptec {
 
-// Indices and flags are right or wrong, so each counts as 1.
 struct Noise {
   void add(const Tensor& exact, const Tensor& rounded);
+  // Indices and flags are right or wrong, so each counts as 1.
+  void add_choices(const Tensor& exact, const Tensor& rounded);
   double decibels() const;
 
   double signal = 0, noise = 0;
@@ -16,10 +17,17 @@ struct Noise {
 
 // The SNR of an output, or of a part of one, over some samples together.
 struct Figure {
+  // The later kinds can change at a near tie, whatever the precision.
+  enum Kind : uint8_t {
+    number,
+    flag,
+    chosen,   // It follows from an argmax.
+    ordered,  // It follows from the indices of a top-k or a sort, so one swap shifts many.
+  };
   size_t output = 0;
   std::string part;  // Empty for the whole.
   double snr = 0;
-  bool is_float = true;
+  Kind kind = number;
   int64_t elements = 0;
 };
 using Figures = std::vector<Figure>;
@@ -37,6 +45,7 @@ class Reference {
 
  private:
   std::vector<Tensors> outputs_;
+  std::vector<Figure::Kind> kinds_;
   std::vector<std::vector<std::vector<OutputPart>>> parts_;  // By sample and output.
 };
 

@@ -66,6 +66,17 @@ float weighted_difference(std::span<const float> a, const float* b, const float*
   return std::accumulate(sums, sums + lanes, 0.0F);
 }
 
+// Whether one bias can make up for the rounding at every output. A transposed convolution's taps do not all reach each,
+// and a window that lies in the padding has no error to make up for.
+bool has_even_coverage(const Node& layer) {
+  const auto* conv = layer.as<Conv>();
+  if (!conv) return true;
+  const Window& w = conv->window;
+  return !conv->transposed && std::ranges::all_of(range(0, w.rank()), [&](int64_t k) {
+    return std::max(w.before[k], w.after[k]) < w.span(k, layer.input(1).size(w.spatial_axis(k))).value();
+  });
+}
+
 }  // namespace
 
 std::vector<float> channel_divisors(const std::vector<const Node*>& layers, const Channels& input) {
@@ -100,9 +111,7 @@ LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const
   std::vector<float> bias = has_bias ? layer.input(2).constant()->load().values<float>()
                                      : std::vector<float>(rows.sizes()[0]),
                      means;
-  // A transposed convolution's taps do not all reach every output, so no one bias would do.
-  const bool corrects =
-      input && input->count > 0 && techniques.bias_correction && !(layer.as<Conv>() && layer.as<Conv>()->transposed);
+  const bool corrects = input && input->count > 0 && techniques.bias_correction && has_even_coverage(layer);
   for (size_t c = 0; corrects && c < input->sums.size(); ++c) {
     const auto mean = static_cast<float>(input->sums[c] / static_cast<double>(input->count));
     means.push_back(std::isfinite(mean) ? mean / (request.input_divisors.empty() ? 1 : request.input_divisors[c]) : 0);

@@ -34,16 +34,17 @@ class Quantizer {
     const Stopwatch watch;
     take_reference();
     Figures figures = measure(*quantized, measured());
-    if (options_.repairs) {
-      const ErrorGoal goal{true, fewest_weight_bits(), options_.sparing};
-      figures = place_by_error(graph_, figures, goal, [&] { return measure(as_asked(), measured()); });
-    }
     Assignment assignment = as_asked();
     while (least_snr && worst_snr(figures) < *least_snr && !assignment.layers.empty())
       assignment = raise(assignment, *least_snr, figures);
     if (least_snr && worst_snr(figures) < *least_snr && rules_.throughout) {
       assignment.least_bits = 16;
       figures = measure(assignment, measured());
+    }
+    if (options_.repairs) {
+      const ErrorGoal goal{true, fewest_weight_bits(), options_.sparing};
+      figures = place_by_error(graph_, figures, goal, [&] { return measure(without_placed(assignment), measured()); });
+      assignment = without_placed(assignment);
     }
     if (least_snr || options_.repairs) quantized = applier_.apply(assignment);
 
@@ -70,8 +71,13 @@ class Quantizer {
   Assignment as_asked() const {
     Assignment assignment{.least_bits = scheme_precision(options_.scheme).activation_bits};
     for (const auto& [node, layer] : layers_)
-      if (layer.precision != Precision{} && node->placement() == Placement::anywhere)
-        assignment.layers[node->id()] = layer.precision;
+      if (layer.precision != Precision{}) assignment.layers[node->id()] = layer.precision;
+    return without_placed(assignment);
+  }
+
+  Assignment without_placed(Assignment assignment) const {
+    for (const auto& [node, layer] : layers_)
+      if (node->placement() != Placement::anywhere) assignment.layers.erase(node->id());
     return assignment;
   }
 
@@ -187,7 +193,7 @@ Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
   const auto add = [&](const std::string& scheme) {
     const Precision precision = scheme_precision(scheme);
     wanted.histograms |= precision.activations == Precision::calibrated && (convolves || scheme != "int8");
-    wanted.products |= options.techniques.error_compensation && precision.weight_bits == 4;
+    wanted.products |= options.techniques.error_compensation && precision.has_coarse_weights();
   };
   add(options.scheme);
   for (const auto& [pattern, scheme] : options.exceptions) add(scheme);

@@ -15,6 +15,8 @@ struct Precision {
   int weight_bits = 32;
   int64_t group = 0;  // How many weights along a row share a scale. 0 is the whole row.
   int activation_bits = 8;
+  // Then the weights' rounding is nearly all of the error, and worth the time that it takes to compensate.
+  bool has_coarse_weights() const { return weight_bits == 4 || (weight_bits == 8 && activation_bits == 16); }
   auto operator<=>(const Precision&) const = default;
 };
 std::string to_string(const Precision& precision);

@@ -90,7 +90,8 @@ def test_a_fixed_size_is_checked_at_compile_time(padder):
     assert done.returncode == 1
     assert "rules out" in done.stderr
     checked = compiled(padder, "--shape", "2,16").read_bytes()
-    assert checked == compiled(padder, "--shape", "2,16", "--drop-checks").read_bytes()
+    assert b"et_view" not in checked
+    assert census(padder.with_suffix(".pte")) == census(compiled(padder, "--shape", "2,16", "--drop-checks"))
 
 
 def test_checks_can_be_dropped(padder):

@@ -60,9 +60,15 @@ NpuPlan plan_for_npu(Method& method, Calibration calibration, const CompileOptio
     return plan;
   }
   plan.report = {.scheme = "fp16", .measured_samples = plan.reference ? plan.reference->size() : 0};
-  if (plan.reference)
-    plan.report.outputs = named_figures(
-        method, repair_halves(graph, plan, targets.chosen().encodings->npu.value(), options.require_full));
+  if (plan.reference) {
+    const Figures figures = repair_halves(graph, plan, targets.chosen().encodings->npu.value(), options.require_full);
+    plan.report.outputs = named_figures(method, figures);
+    if (std::ranges::any_of(
+            figures, [](const Figure& figure) { return figure.kind == Figure::number && figure.snr < useless_snr; }))
+      plan.report.warnings.push_back(fmt::format(
+          "under {} dB the result is likely useless, and no layer was found to blame; try --backend xnnpack",
+          useless_snr));
+  }
   plan.report.seconds = watch.seconds();
   return plan;
 }

@@ -15,8 +15,6 @@
 namespace ptec {
 namespace {
 
-// Below this, a classifier's top answer or an embedding's direction is commonly lost.
-constexpr double useless_snr = 10;
 // Running a decoder with more weights than this takes far more time and memory than rounding them.
 constexpr int64_t most_weights_to_run = 10'000'000;
 constexpr std::string_view range_names[] = {"min-max", "percentile", "least-error"};

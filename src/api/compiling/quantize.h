@@ -7,6 +7,9 @@
 
 namespace ptec {
 
+// Below this, a classifier's top answer or an embedding's direction is commonly lost.
+constexpr double useless_snr = 10;
+
 enum class Measuring : uint8_t { where_cheap, never };
 
 // What a method is calibrated and measured on.

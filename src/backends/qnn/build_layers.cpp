@@ -60,7 +60,7 @@ void build(Plan& p, const Conv& op) {
   for (int64_t k = 0; k < w.rank() && !op.transposed; ++k)
     require(std::max(w.before[k], w.after[k]) < w.span(k, p.operand(1).size(w.spatial_axis(k))).value(),
             "QNN gets padding wrong that is as large as the window");
-  require(!is_short_dilated_row(op, p.sizes()), "QNN gets dilation wrong on one short row");
+  require(!axis_dilated_along(op, p.sizes(), p.sizes(1)), "QNN gets dilation wrong on one short row");
   require(!axis_dilated_across(op, p.sizes(), p.sizes(1)), "QNN gets dilation wrong across one row");
   const bool depthwise = !op.transposed && w.rank() == 2 && op.groups > 1 && p.sizes().back() == op.groups &&
                          p.result_sizes().back() == op.groups;
@@ -170,10 +170,14 @@ void build(Plan& p, const Resize& op) {
 
 }  // namespace
 
-bool is_short_dilated_row(const Conv& op, const Ints& input) {
+std::optional<int64_t> axis_dilated_along(const Conv& op, const Ints& input, const Ints& filter) {
   const Window& w = op.window;
-  return !op.transposed && w.channels_last && w.rank() == 2 && input[1] == 1 && w.dilation[1] > 1 && input[2] > 1 &&
-         input[2] < std::max<int64_t>(64, 16 * w.dilation[1]);
+  if (op.transposed || op.groups > 1 || !w.channels_last || w.rank() != 2) return std::nullopt;
+  for (const int64_t k : {0, 1})
+    if (input[2 - k] == 1 && w.dilation[k] > 1 && filter[k + 1] > 1 &&
+        input[k + 1] < std::max<int64_t>(64, 16 * w.dilation[k]))
+      return k;
+  return std::nullopt;
 }
 
 std::optional<int64_t> axis_dilated_across(const Conv& op, const Ints& input, const Ints& filter) {

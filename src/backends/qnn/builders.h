@@ -14,7 +14,8 @@ bool plan_math(Plan& plan, const Op& op);
 bool plan_movement(Plan& plan, const Op& op);
 bool plan_layers(Plan& plan, const Op& op);
 
-bool is_short_dilated_row(const Conv& op, const Ints& input);
+// The dilated spatial axis of an input that is one short row or column.
+std::optional<int64_t> axis_dilated_along(const Conv& op, const Ints& input, const Ints& filter);
 // A dilated spatial axis on which the input has one position, and so has the result.
 std::optional<int64_t> axis_dilated_across(const Conv& op, const Ints& input, const Ints& filter);
 

@@ -232,6 +232,19 @@ std::string Compiler::version() {
 }
 
 std::optional<std::string> Compiler::validate(const std::vector<Tensor>& tensors, const Node& node) {
+  std::optional<std::string> reason = ask_validator(tensors, node);
+  if (!reason) return reason;
+  // A library that is short of memory or threads rejects everything, even this.
+  const Tensor bytes{.type = Datatype::uq8, .sizes = {8}, .quantization = {{1}, {0}}};
+  if (const std::optional<std::string> failure = ask_validator({bytes, bytes}, {"Relu", {0}, {1}}))
+    worker_->cut_off =
+        Error("Qualcomm's compiler cannot work: {}", *failure)
+            .help("it is likely short of memory or threads; free some, or raise the limits, and compile again");
+  worker_->throw_if_cut_off();
+  return reason;
+}
+
+std::optional<std::string> Compiler::ask_validator(const std::vector<Tensor>& tensors, const Node& node) {
   check_lists(node);
   // Named and numbered by their roles, so that equal nodes make equal requests.
   Node alone = node;

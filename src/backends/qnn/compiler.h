@@ -60,6 +60,8 @@ class Compiler {
   void dismiss();
 
  private:
+  std::optional<std::string> ask_validator(const std::vector<Tensor>& tensors, const Node& node);
+
   struct Worker;
   std::unique_ptr<Worker> worker_;
 };

@@ -40,7 +40,8 @@ NpuArithmetic::Error unary_error(Unary::Fn fn, Value x) {
 
 NpuArithmetic::Error arithmetic_error(const ptec::Node& node) {
   if (const auto* op = node.as<Unary>()) return unary_error(op->fn, node.input());
-  if (const auto* op = node.as<Binary>(); op && (op->fn == Binary::div || op->fn == Binary::pow))
+  if (const auto* op = node.as<Binary>();
+      op && ((op->fn == Binary::div && !node.input(1).constant()) || op->fn == Binary::pow))
     return {.relative = 5e-4};
   if (const auto* op = node.as<CumSum>())
     return {.relative = 1e-4 * std::sqrt(static_cast<double>(node.input().size(op->axis).upper()))};

@@ -136,21 +136,33 @@ Value one_tap_across(const ptec::Node& node, const Conv& op) {
   return add_op(narrow, inputs);
 }
 
-Value row_as_column(const ptec::Node& node, const Conv& op) {
-  if (!node.input().type().is_static() || !is_short_dilated_row(op, fixed(node.input().shape()))) return {};
-  Conv turned = op;
-  Window& w = turned.window;
-  for (Ints* pair : {&w.stride, &w.dilation, &w.before, &w.after}) std::ranges::reverse(*pair);
+// What each tap sees is joined along the channels, which leaves a filter of one tap.
+Value taps_as_channels(const ptec::Node& node, const Conv& op) {
   Values inputs = node.inputs();
-  for (const int k : {0, 1}) inputs[k] = transpose(inputs[k], 1, 2);
-  return transpose(add_op(turned, inputs), 1, 2);
+  if (!inputs[0].type().is_static()) return {};
+  const std::optional<int64_t> k = axis_dilated_along(op, fixed(inputs[0].shape()), fixed(inputs[1].shape()));
+  if (!k) return {};
+  Conv narrow = op;
+  Window& w = narrow.window;
+  const int64_t axis = w.spatial_axis(*k);
+  const Value padded = pad(inputs[0], axis, w.before[*k], w.after[*k]);
+  Values seen, taps;
+  for (int64_t tap = 0; tap < inputs[1].size(axis).value(); ++tap) {
+    seen.push_back(slice(padded, axis, tap * w.dilation[*k], node.output().size(axis), w.stride[*k]));
+    taps.push_back(slice(inputs[1], axis, tap, 1));
+  }
+  inputs[0] = concat(seen, -1);
+  inputs[1] = concat(taps, -1);
+  w.before[*k] = w.after[*k] = 0;
+  w.dilation[*k] = w.stride[*k] = 1;
+  return add_op(narrow, inputs);
 }
 
 }  // namespace
 
 std::vector<Rule> window_lowerings() {
-  return {rule(average_as_conv),       rule(dilated_max_pool), rule(without_groups), rule(bias_apart),
-          rule(without_empty_windows), rule(one_tap_across),   rule(row_as_column)};
+  return {rule(average_as_conv),       rule(dilated_max_pool), rule(without_groups),  rule(bias_apart),
+          rule(without_empty_windows), rule(one_tap_across),   rule(taps_as_channels)};
 }
 
 Rule max_pool_padding_rule() { return rule(max_pool_without_padding); }

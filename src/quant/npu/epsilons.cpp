@@ -23,6 +23,7 @@ bool is_unary(const Node& node, Unary::Fn fn) { return node.as<Unary>() && node.
 // The position of the operand that must not be zero.
 std::optional<int> divisor_of(const Node& node) {
   if (is_unary(node, Unary::rsqrt)) return 0;
+  if (node.as<Binary>() && node.as<Binary>()->fn == Binary::pow && node.input(1).uniform().value_or(0) < 0) return 0;
   return node.as<Binary>() && node.as<Binary>()->fn == Binary::div ? std::optional(1) : std::nullopt;
 }
 
@@ -50,7 +51,7 @@ void keep_divisors_from_zero(Graph& graph) {
     const Node* epsilon = lost_epsilon(divisor);
     if (!epsilon || std::min(epsilon->placement(), node->placement()) >= Placement::on_cpu) continue;
     graph.insert_before(*node);
-    const bool is_positive = node->as<Unary>() || epsilon->as<Clamp>();
+    const bool is_positive = *position == 0 || epsilon->as<Clamp>();
     graph.set_input(*node, *position,
                     is_positive ? clamp(divisor, smallest_half, INFINITY)
                                 : where(less(abs(divisor), smallest_half), smallest_half, divisor));

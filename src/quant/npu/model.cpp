@@ -6,6 +6,7 @@
 
 #include "ir/define_op.h"
 #include "ir/pass.h"
+#include "ops/control.h"
 #include "ops/quantize.h"
 #include "quant/activations.h"
 #include "quant/npu/epsilons.h"
@@ -106,8 +107,16 @@ class Modeller {
     return static_cast<int64_t>(mix_hash(perturbation_.seed, node.id()) >> 1);
   }
 
+  Op with_modelled_bodies(const Node& node) const {
+    const auto modelled = [&](const Body& body) { return as_on_npu(*body, npu_, perturbation_); };
+    if (node.placement() >= Placement::on_cpu) return node.op();
+    if (const auto* op = node.as<If>()) return If{modelled(op->then), modelled(op->otherwise), op->sizes};
+    if (const auto* op = node.as<Loop>()) return Loop{modelled(op->condition), modelled(op->body)};
+    return node.op();
+  }
+
   void add_exact(const Node& node) {
-    const Values& results = model_->add_node(node.op(), copies_of(node.inputs())).outputs();
+    const Values& results = model_->add_node(with_modelled_bodies(node), copies_of(node.inputs())).outputs();
     for (size_t k = 0; k < results.size(); ++k) copies_[node.output(k).id()] = results[k];
   }
 

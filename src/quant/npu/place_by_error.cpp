@@ -19,9 +19,9 @@ constexpr double most_search_cost = 2e11;
 constexpr int least_trials = 32, most_trials = 600;
 // In dB: by how much a repair aims past the mark, for inputs that the samples did not foresee, and must at least gain.
 constexpr double margin = 10, least_gain = 6;
-// Indices and flags flip at near ties whatever the precision. They are lost if a tenth do, of at least this many.
-constexpr double integer_mark = 10;
-constexpr int64_t least_integers = 8;
+// Near ties flip whatever the precision. Flags are lost if a tenth do, and choices if half do, of at least this many.
+constexpr double flag_mark = 10, choice_mark = 3;
+constexpr int64_t least_choices = 8;
 
 double cost_of(const Node& node) { return work(node) * (is_product(node) ? 1 : element_cost); }
 
@@ -66,8 +66,9 @@ class Search {
     return strict ? 24 : 12;
   }
   double mark_of(const Figure& figure) const {
-    if (figure.is_float) return mark();
-    return figure.elements < least_integers ? -INFINITY : integer_mark;
+    if (figure.kind == Figure::number) return mark();
+    if (figure.kind == Figure::ordered || figure.elements < least_choices) return -INFINITY;
+    return figure.kind == Figure::flag ? flag_mark : choice_mark;
   }
   bool is_lost(const Figure& figure) const { return figure.snr < mark_of(figure); }
 
@@ -93,10 +94,8 @@ class Search {
   }
 
   void set(std::span<const Candidate> run, Placement::Kind kind) const {
-    const double lost = worst_snr(start_);
     const std::string reason =
-        fmt::format("{} rounding here {}", goal_.quantized && kind == Placement::in_float ? "integer" : "fp16's",
-                    std::isfinite(lost) ? fmt::format("leaves an output with {:.0f} dB", lost) : "ruins an output");
+        kind == Placement::in_float ? "quantizing it would lose an output" : "rounding it to fp16 would lose an output";
     for (const auto& [node, before] : run) node->place(kind > before.kind ? Placement{kind, reason} : before);
   }
 

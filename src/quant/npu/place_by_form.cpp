@@ -2,225 +2,204 @@
 #include <cmath>
 
 #include "ops/elementwise.h"
-#include "ops/index.h"
-#include "ops/matmul.h"
 #include "ops/reduce.h"
-#include "ops/state.h"
+#include "passes/masks.h"
 #include "passes/placement.h"
 #include "passes/work.h"
+#include "quant/npu/bounds.h"
 #include "quant/npu/epsilons.h"
-#include "quant/npu/placing.h"
+#include "quant/npu/model.h"
 
 namespace ptec {
 namespace {
 
 // fp16 has every whole number up to the first. Up to the second, it has an angle to within a sixteenth of a radian.
 constexpr double largest_exact_count = 2048, largest_angle = 256;
-// An integer input that picks from no table is taken to reach this many times what it does in the samples.
-constexpr double id_headroom = 16;
-// And where it is hashed, at least this: a vocabulary.
-constexpr double least_hashed_id = 1 << 18;
+// A layer with more multiply-adds is what the NPU is there for, and no precaution moves it.
+constexpr double most_small_layer_work = 1e6;
 
-// How large a value may be that is worked out from integers, flags and constants alone.
-struct Bound {
-  double reach = 0;
-  bool open = false;  // It follows from an input or a counter that has no known limit, so `reach` is a guess.
-};
-
-bool is_plain(const Node& node) {
-  return node.op().has(elementwise | moves_data) || node.as<Reduce>() || node.as<CumSum>();
-}
-
-// The size of the smallest table that `x` picks from, as it is or after moves.
-double table_size(Value x, int depth = 0) {
-  double size = INFINITY;
-  for (const auto& [user, input] : x.uses()) {
-    visit_op<Take, Put, Gather, Scatter>(*user, [&, user = user, input = input](const auto& op) {
-      if (input == 1) size = std::min(size, static_cast<double>(user->input().size(op.axis).upper()));
-    });
-    const bool keeps_all = user->op().has(moves_data) && user->inputs().size() == 1 && depth < 8 &&
-                           element_count(user->output()) >= element_count(x);
-    if (keeps_all) size = std::min(size, table_size(user->output(), depth + 1));
+// Places `last`, and before it the nodes that work out values for which `follows` holds.
+template <class Follows>
+void place_chain(Node& last, const std::string& reason, const Follows& follows) {
+  std::vector<Node*> pending{&last};
+  while (!pending.empty()) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    raise_placement(node, {Placement::on_cpu, reason});
+    for (const Value x : node.inputs())
+      if (!x.producer().inputs().empty() && x.producer().origin().placement.reason != reason && follows(x)) {
+        x.producer().place({Placement::on_cpu, reason});
+        pending.push_back(&x.producer());
+      }
   }
-  return size;
 }
 
-class Forms {
- public:
-  Forms(Graph& graph, const Extents& extents) : graph_(graph), extents_(extents), bounds_(graph.value_limit()) {}
+bool is_large_layer(const Node& node) { return is_product(node) && work(node) > most_small_layer_work; }
 
-  void place() {
-    for (const Value x : graph_.inputs()) bounds_[x.id()] = bound_of_source(x);
-    for (Node* node : graph_.nodes()) {
-      for (const Value y : node->outputs()) bounds_[y.id()] = bound_of(*node, y);
-      place_angles(*node);
-      place_counts(*node);
-      place_hashes(*node);
-      place_nan_tests(*node);
-      place_logarithms(*node);
+// What a large layer gives or reads has to pass through the NPU anyway.
+bool lies_after_the_layers(Value x) {
+  return is_float(x.dtype()) && !is_large_layer(x.producer()) &&
+         std::ranges::none_of(x.uses(), [](const Use& use) { return is_large_layer(*use.node); });
+}
+
+// A square, or a sum or filter bank of squares.
+bool is_power(Value x) {
+  const auto is_binary = [&](Binary::Fn fn) { return x.from<Binary>() && x.from<Binary>()->fn == fn; };
+  for (int layers = 0; !x.producer().inputs().empty();) {
+    const Node& node = x.producer();
+    if (is_binary(Binary::pow) || (is_binary(Binary::mul) && node.input(0) == node.input(1))) return true;
+    const bool sums =
+        is_binary(Binary::add) || node.as<Reduce>() || node.as<Clamp>() || (is_product(node) && ++layers == 1);
+    if (!sums && !node.op().has(moves_data)) return false;
+    x = node.input(node.input(0).constant() ? node.inputs().size() - 1 : 0);
+  }
+  return false;
+}
+
+Value before_moves(Value x) {
+  while (x.producer().op().has(moves_data) && x.producer().inputs().size() == 1) x = x.producer().input();
+  return x;
+}
+
+bool tests_for_nan_or_infinity(const Node& node) {
+  const auto* op = node.as<Binary>();
+  if (!op || (op->fn != Binary::ne && op->fn != Binary::eq) || !is_float(node.input().dtype())) return false;
+  if (node.input(0) == node.input(1)) return true;
+  if (!std::isinf(node.input(1).uniform().value_or(0))) return false;
+  // Softmax and logsumexp look for a row that is all masked, by its largest score or by each.
+  Value x = before_moves(node.input());
+  if (x.from<Unary>() && x.from<Unary>()->fn == Unary::abs) x = before_moves(x.producer().input());
+  return !x.from<Reduce>() && std::ranges::none_of(x.uses(), [](const Use& use) { return use.node->as<Softmax>(); });
+}
+
+void place_tests_for_nan(Node& node) {
+  if (!tests_for_nan_or_infinity(node)) return;
+  const std::string reason = "the model tests its values for NaN or infinity, which the NPU does not keep";
+  place_chain(node, reason, lies_after_the_layers);
+  // They are still there in what the test's result is used on.
+  for (Values flags{node.output()}; !flags.empty();) {
+    const Value flag = flags.back();
+    flags.pop_back();
+    for (const Use& use : flag.uses()) {
+      if (use.node->as<Where>()) place_chain(*use.node, reason, lies_after_the_layers);
+      if (use.node->op().has(elementwise) && use.node->output().dtype() == DType::boolean)
+        flags.push_back(use.node->output());
     }
+  }
+}
+
+// A logarithm makes the smallest numbers matter as much as the largest.
+void place_logarithms(Node& node) {
+  if (!node.as<Unary>() || !node.as<Unary>()->is_logarithm()) return;
+  const Value source = before_moves(node.input());
+  if (source.from<Softmax>() || (source.from<Unary>() && source.from<Unary>()->fn == Unary::sigmoid))
+    place_chain(node, "it takes the logarithm of probabilities, which can be too small for fp16",
+                [&](Value x) { return before_moves(x) == source; });
+  else if (lost_epsilon(node.input()))
+    place_chain(node, "its epsilon ahead of a logarithm is too small for fp16",
+                [](Value x) { return lies_after_the_layers(x) || is_power(x); });
+}
+
+// Keeping the divisor from zero would not give the 1 that they are there for.
+void place_smoothed_ratios(Node& node) {
+  if (!node.as<Binary>() || node.as<Binary>()->fn != Binary::div) return;
+  if (!lost_epsilon(node.input(0)) || !lost_epsilon(node.input(1))) return;
+  place_chain(node, "the epsilons on both sides of its division are too small for fp16",
+              [](Value x) { return lost_epsilon(x) != nullptr; });
+}
+
+class IntegerForms {
+ public:
+  IntegerForms(const Graph& graph, const Extents& extents)
+      : bounds_(find_bounds(graph, extents)), scores_(find_scores(graph)) {}
+
+  void place(Node& node) const {
+    place_angles(node);
+    place_counts(node);
+    place_positions_in_floats(node);
+    place_overflows(node);
+    place_ids(node);
   }
 
  private:
-  std::optional<Bound> bound_of_source(Value x) const {
-    if (is_float(x.dtype())) return std::nullopt;
-    if (byte_size(x.dtype()) == 1) return Bound{highest(x.dtype())};
-    if (const double size = table_size(x); std::isfinite(size)) return Bound{size};
-    return Bound{std::max(extents_[x.id()].largest, 1.0) * id_headroom, true};
-  }
-
-  std::optional<Bound> operand_bound(Value x) const {
-    if (!x.constant()) return bounds_[x.id()];
-    double largest = 0;
-    for (const double element : x.constant()->load().values<double>()) largest = std::max(largest, std::abs(element));
-    return Bound{largest};
-  }
-
-  std::optional<Bound> bound_of(const Node& node, Value y) const {
-    if (y.dtype() == DType::boolean) return Bound{1};
-    if (node.as<ReadState>()) return bound_of_source(y);
-    if (node.as<ArgReduce>() || (node.as<TopK>() && y == node.output(1))) return Bound{element_count(node.input())};
-    // An outer product is how angles are often made.
-    const bool is_outer_product = (node.as<MatMul>() || node.as<Linear>()) && node.input().size(-1) == 1;
-    Values operands = node.inputs();
-    if (node.as<Take>() || node.as<Gather>()) operands.resize(1);
-    if (node.as<Where>()) operands.erase(operands.begin());
-    const auto is_known = [&](Value x) { return x.constant() || bounds_[x.id()]; };
-    // What is looked up in a table of floats is no count, and the table may be large.
-    const bool is_lookup = is_float(y.dtype()) && std::ranges::all_of(operands, &Value::constant) && !node.as<Where>();
-    if ((!is_plain(node) && !is_outer_product) || is_lookup || !std::ranges::all_of(operands, is_known))
-      return node.inputs().empty() ? std::nullopt : bound_of_source(y);
-    std::vector<Bound> in;
-    for (const Value x : operands) in.push_back(*operand_bound(x));
-    Bound result{std::ranges::max(in, {}, &Bound::reach).reach, std::ranges::any_of(in, &Bound::open)};
-    if (is_outer_product) return Bound{in[0].reach * in[1].reach, result.open};
-    if (const auto* op = node.as<Binary>()) return bound_of_binary(*op, node, in[0], in[1]);
-    if (const auto* op = node.as<Clamp>(); op && std::isfinite(op->max) && std::isfinite(op->min))
-      return Bound{std::max(op->max, -op->min)};
-    if (const auto* op = node.as<Unary>(); op && op->fn > Unary::trunc) return std::nullopt;
-    if (const auto* op = node.as<CumSum>()) result.reach *= static_cast<double>(y.size(op->axis).upper());
-    if (const auto* op = node.as<Reduce>(); op && op->fn == Reduce::sum)
-      result.reach *= element_count(node.input()) / element_count(y);
-    return result;
-  }
-
-  static std::optional<Bound> bound_of_binary(const Binary& op, const Node& node, Bound a, Bound b) {
-    const bool open = a.open || b.open;
-    switch (op.fn) {
-      case Binary::add:
-      case Binary::sub: return Bound{a.reach + b.reach, open};
-      case Binary::mul: return Bound{a.reach * b.reach, open};
-      case Binary::remainder:
-      case Binary::fmod: return b;
-      case Binary::div:
-      case Binary::floor_div: {
-        if (!node.input(1).constant()) return Bound{a.reach, open};
-        double smallest = INFINITY;
-        for (const double x : node.input(1).constant()->load().values<double>())
-          smallest = std::min(smallest, std::abs(x));
-        return Bound{a.reach / smallest, open};
-      }
-      case Binary::shift_left: return Bound{a.reach * std::exp2(b.reach), open};
-      case Binary::pow: return Bound{std::pow(a.reach, b.reach), open};
-      default: return Bound{std::max(a.reach, b.reach), open};
-    }
-  }
-
-  // Places `last`, and before it the nodes that work out values for which `follows` holds.
-  template <class Follows>
-  static void place_chain(Node& last, const std::string& reason, const Follows& follows) {
-    std::vector<Node*> pending{&last};
-    while (!pending.empty()) {
-      Node& node = *pending.back();
-      pending.pop_back();
-      raise_placement(node, {Placement::on_cpu, reason});
-      for (const Value x : node.inputs())
-        if (!x.producer().inputs().empty() && x.producer().placement() < Placement::on_cpu && follows(x))
-          pending.push_back(&x.producer());
-    }
-  }
-
-  void place_with_its_floats(Node& last, const std::string& reason) const {
-    place_chain(last, reason, [&](Value x) { return is_float(x.dtype()) && bounds_[x.id()]; });
-  }
+  bool is_bounded_float(Value x) const { return is_float(x.dtype()) && bounds_[x.id()]; }
 
   void place_angles(Node& node) const {
-    const auto* op = node.as<Unary>();
-    if (!op || op->fn < Unary::sin || op->fn > Unary::tan) return;
-    if (const std::optional<Bound>& angle = bounds_[node.input().id()];
-        angle && (angle->open || angle->reach > largest_angle))
-      place_with_its_floats(node, "it works out angles from positions, which can grow too large for fp16's digits");
+    if (!node.as<Unary>() || !node.as<Unary>()->is_periodic()) return;
+    const std::optional<Bound>& angle = bounds_[node.input().id()];
+    if (angle && (angle->basis != Bound::known || angle->reach > largest_angle))
+      place_chain(node, "it works out angles from positions or times, which can grow too large for fp16's digits",
+                  [&](Value x) { return is_bounded_float(x); });
   }
 
   void place_counts(Node& node) const {
-    const auto* unary = node.as<Unary>();
-    const auto* binary = node.as<Binary>();
-    const bool needs_whole_numbers =
-        (node.as<Cast>() && is_integer(node.output().dtype())) ||
-        (unary && unary->fn >= Unary::floor && unary->fn <= Unary::trunc) ||
-        (binary && (binary->compares() || (binary->fn >= Binary::floor_div && binary->fn <= Binary::fmod)));
     const auto is_long_count = [&](Value x) {
-      // Beyond fp16, it is a mask.
-      return is_float(x.dtype()) && bounds_[x.id()] && bounds_[x.id()]->reach > largest_exact_count &&
-             bounds_[x.id()]->reach < 1e30;
-    };
-    if (needs_whole_numbers && std::ranges::any_of(node.inputs(), is_long_count))
-      place_with_its_floats(node,
-                            fmt::format("it counts past {}, where fp16 skips whole numbers", largest_exact_count));
-  }
-
-  void place_hashes(Node& node) {
-    const auto is_wide = [&](Value x) {
-      return x.dtype() == DType::i64 && bounds_[x.id()] && bounds_[x.id()]->reach > INT32_MAX;
+      return is_bounded_float(x) &&
+             (bounds_[x.id()]->basis == Bound::open || bounds_[x.id()]->reach > largest_exact_count);
     };
     const auto* op = node.as<Binary>();
-    const bool may_hash = op && (op->fn == Binary::mul || op->fn == Binary::shift_left) &&
-                          node.output().dtype() == DType::i64 && bounds_[node.output().id()] &&
-                          bounds_[node.output().id()]->open;
-    const auto is_large_factor = [&](Value x) {
-      return x.constant() && operand_bound(x)->reach * least_hashed_id > INT32_MAX;
+    const bool needs_whole_numbers =
+        (node.as<Cast>() && is_integer(node.output().dtype())) || (node.as<Unary>() && node.as<Unary>()->rounds()) ||
+        (op && (op->fn == Binary::floor_div || op->fn == Binary::remainder || op->fn == Binary::fmod));
+    // Against a small number, a rounded count still falls on the right side.
+    const auto is_large = [&](Value x) {
+      return is_long_count(x) || (x.uniform() && std::abs(*x.uniform()) >= largest_exact_count);
     };
-    if (may_hash && std::ranges::any_of(node.inputs(), is_large_factor)) bounds_[node.output().id()]->reach = INFINITY;
-    if (std::ranges::any_of(node.inputs(), is_wide) || std::ranges::any_of(node.outputs(), is_wide))
+    const bool compares_counts = op && op->compares() && std::ranges::all_of(node.inputs(), is_large);
+    if ((needs_whole_numbers || compares_counts) && std::ranges::any_of(node.inputs(), is_long_count))
+      place_chain(node, fmt::format("it counts in floats, and past {} fp16 skips whole numbers", largest_exact_count),
+                  [&](Value x) { return is_bounded_float(x); });
+  }
+
+  static void place_positions_in_floats(Node& node) {
+    if (!node.as<Cast>() || !is_float(node.input().dtype()) || !is_integer(node.output().dtype())) return;
+    if (const double size = table_size(node.output()); std::isfinite(size) && size > largest_exact_count)
+      place_chain(
+          node, fmt::format("it picks from {} positions by a float, and fp16 has only {}", size, largest_exact_count),
+          [](Value x) {
+            return is_float(x.dtype()) && x.producer().op().has(moves_data | elementwise) && lies_after_the_layers(x);
+          });
+  }
+
+  void place_overflows(Node& node) const {
+    const auto reaches = [&](DType dtype, double limit) {
+      const auto passes = [&](Value x) {
+        return x.dtype() == dtype && !scores_[x.id()] && bounds_[x.id()] && bounds_[x.id()]->reach > limit;
+      };
+      return std::ranges::any_of(node.inputs(), passes) || std::ranges::any_of(node.outputs(), passes);
+    };
+    if (reaches(DType::i64, INT32_MAX))
       raise_placement(node, {Placement::on_cpu, "its integers can pass the 32 bits that the NPU's have"});
-    // Ids are folded into a table because they have no limit.
-    const bool folds = op && (op->fn == Binary::remainder || op->fn == Binary::fmod || op->fn == Binary::bitwise_xor);
-    const auto is_open_id = [&](Value x) {
-      return x.dtype() == DType::i64 && bounds_[x.id()] && bounds_[x.id()]->open;
-    };
-    if (folds && is_open_id(node.input()))
-      place_chain(node, "it works on ids that can pass the 32 bits that the NPU's integers have", is_open_id);
+    if (reaches(DType::f32, largest_half))
+      raise_placement(node, {Placement::on_cpu, fmt::format("its values can pass {}, where fp16 ends", largest_half)});
   }
 
-  static void place_nan_tests(Node& node) {
+  // Ids are folded into a table because they have no limit.
+  void place_ids(Node& node) const {
     const auto* op = node.as<Binary>();
-    if (!op || (op->fn != Binary::ne && op->fn != Binary::eq) || node.input(0) != node.input(1) ||
-        !is_float(node.input().dtype()))
-      return;
-    const std::string reason = "the model tests its values for NaN, which the NPU does not keep";
-    place_chain(node, reason, [](Value x) { return is_float(x.dtype()) && !is_product(x.producer()); });
+    const auto is_id = [&](Value x) {
+      return x.dtype() == DType::i64 && bounds_[x.id()] && bounds_[x.id()]->basis != Bound::known;
+    };
+    if (op && (op->fn == Binary::remainder || op->fn == Binary::fmod || op->fn == Binary::bitwise_xor) &&
+        is_id(node.input()))
+      place_chain(node, "it works on ids that can pass the 32 bits that the NPU's integers have", is_id);
   }
 
-  static void place_logarithms(Node& node) {
-    const auto* op = node.as<Unary>();
-    if (!op || (op->fn != Unary::log && op->fn != Unary::log2 && op->fn != Unary::log10)) return;
-    Node* epsilon = lost_epsilon(node.input());
-    if (!epsilon) return;
-    const Placement placement{Placement::on_cpu, "its epsilon ahead of a logarithm is too small for fp16"};
-    for (Node* step = &node; step != epsilon; step = &step->input().producer()) raise_placement(*step, placement);
-    raise_placement(*epsilon, placement);
-    // So are the numbers that the epsilon is there for, such as probabilities and powers.
-    for (const Value x : epsilon->inputs())
-      if (!is_product(x.producer())) raise_placement(x.producer(), placement);
-  }
-
-  Graph& graph_;
-  const Extents& extents_;
-  std::vector<std::optional<Bound>> bounds_;  // By value.
+  Bounds bounds_;
+  std::vector<bool> scores_;
 };
 
 }  // namespace
 
-void place_by_form(Graph& graph, const Extents& extents) { Forms(graph, extents).place(); }
+void place_by_form(Graph& graph, const Extents& extents) {
+  const IntegerForms integer_forms(graph, extents);
+  for (Node* node : graph.nodes()) {
+    integer_forms.place(*node);
+    place_tests_for_nan(*node);
+    place_logarithms(*node);
+    place_smoothed_ratios(*node);
+    for (const Body& body : node->op().bodies()) place_by_form(*body, Extents(body->value_limit()));
+  }
+}
 
 }  // namespace ptec

@@ -18,7 +18,7 @@ namespace {
 
 // How much larger than in any sample a value may turn out. What a layer gives is held in check by training, and an
 // input is not. A square grows with the square.
-constexpr double layer_headroom = 1.5, input_headroom = 3, square_headroom = 8, integer_headroom = 256;
+constexpr double layer_headroom = 1.5, input_headroom = 3, square_headroom = 8, integer_headroom = 16;
 // The smaller part of a concatenation must keep this many bits.
 constexpr int least_bits_of_part = 5;
 
@@ -58,15 +58,17 @@ std::optional<std::string> overflow(Value x, const Extent& seen) {
   return std::nullopt;
 }
 
-// The moves after `x`, if they lead to the outputs or to rankings alone. A layer's weights would make up for a range.
-std::optional<std::vector<Node*>> moves_to_the_end(Value x) {
+// The moves and elementwise ops after `x`, if they lead to the outputs or to rankings alone. A layer's weights would
+// make up for a range.
+std::optional<std::vector<Node*>> steps_to_the_end(Value x) {
   std::vector<Node*> moves;
   for (Values pending{x}; !pending.empty();) {
     const Value next = pending.back();
     pending.pop_back();
     for (const Use& use : next.uses()) {
       if (is_product(*use.node)) return std::nullopt;
-      if (x.graph().is_return(*use.node) || !use.node->op().has(moves_data) || std::ranges::count(moves, use.node) > 0)
+      if (x.graph().is_return(*use.node) || !use.node->op().has(moves_data | elementwise) ||
+          std::ranges::count(moves, use.node) > 0)
         continue;
       moves.push_back(use.node);
       pending.push_back(use.node->output());
@@ -83,7 +85,7 @@ void keep_uneven_parts_in_float(Node& concat, const Extents& extents, int bits) 
     largest = std::max(largest, extents[part.id()].largest);
   }
   if (largest <= std::ldexp(smallest, bits - least_bits_of_part)) return;
-  std::optional<std::vector<Node*>> moves = moves_to_the_end(concat.output());
+  std::optional<std::vector<Node*>> moves = steps_to_the_end(concat.output());
   const auto is_output = [](const Node* node) {
     return std::ranges::count(node->graph().outputs(), node->output()) > 0;
   };

@@ -25,9 +25,9 @@ def reasons(report):
 SEEN = {
     "squares": (lambda x: (x * x).sum(-1).sqrt(), torch.randn(4, 16) * 400, "fp16 ends at"),
     "raw features": (lambda x: ((x - 9e4) / 3e4).tanh(), torch.rand(4, 16) * 2e5, "fp16 ends at"),
-    "small differences": (lambda x: ((x - 1000) * 20).tanh(), 1000 + torch.randn(4, 16) / 20, "fp16's rounding"),
-    "small products": (lambda x: x * x / (x * x).sum(-1, keepdim=True), torch.randn(4, 16) * 1e-4, "fp16's rounding"),
-    "large angles": (lambda x: (x * 900).sin(), torch.randn(4, 16), "fp16's rounding"),
+    "small differences": (lambda x: ((x - 1000) * 20).tanh(), 1000 + torch.randn(4, 16) / 20, "lose an output"),
+    "small products": (lambda x: x * x / (x * x).sum(-1, keepdim=True), torch.randn(4, 16) * 1e-4, "lose an output"),
+    "large angles": (lambda x: (x * 9000).sin(), torch.rand(4, 16) + 1, "lose an output"),
     "large ids": (lambda x: x.flip(-1) + 1, torch.randint(2**40, (4, 16)), "32 bits"),
 }
 
@@ -48,6 +48,16 @@ def with_nan():
 
 
 RATES, TABLE = 100 ** -torch.linspace(0, 1, 16), torch.randn(97, 8)
+TOKENS = torch.randn(1, 2, 12, 16)
+
+
+def masked_attention(visible):
+    mask = (1 - visible[:, None, None].float()) * torch.finfo().min
+    return F.scaled_dot_product_attention(TOKENS * visible.float().amax() * 0.3, TOKENS.flip(-1), TOKENS, mask).clamp(
+        -0.4, 0.4
+    )
+
+
 # A model, a harmless example, and a later input.
 UNSEEN = {
     "angles": (lambda p: (p[:, None] * RATES).cos(), torch.arange(4), torch.arange(4) + 5001),
@@ -62,6 +72,27 @@ UNSEEN = {
     "logarithms": (lambda x: (x * x + 1e-9).log(), torch.rand(4, 16) + 1, with_empty_row()),
     "lengths": (lambda x: F.normalize(x), torch.randn(4, 16).clamp(-2, 2), with_empty_row().clamp(-2, 2)),
     "shares": (lambda x: x / (x.sum(-1, keepdim=True) + 1e-9), torch.rand(4, 16), with_empty_row().sign().abs() / 2),
+    "infinities": (lambda x: (1 / x).nan_to_num(0, 0, 0), torch.rand(4, 16) + 1, with_empty_row().sign()),
+    "smoothed ratios": (
+        lambda x: (x.abs().sum(1) + 1e-6) / (2 * x.abs().sum(1) + 1e-6),
+        torch.randn(4, 16),
+        with_empty_row() / 2,
+    ),
+    "powers": (lambda x: (x.square().sum(-1) + 1e-10).log10(), torch.randn(4, 16), torch.randn(4, 16) * 1e-4),
+    "probabilities": (lambda x: x.softmax(-1).log(), torch.randn(4, 16), torch.randn(4, 16) * 6),
+    "squared bytes": (
+        lambda x: x.float().square().sum(-1) / 64,
+        torch.ones(4, 16).byte(),
+        torch.randint(256, (4, 16)).byte(),
+    ),
+    "frames of a length": (lambda n: (n / 160).floor().long() % 2, torch.arange(16), torch.arange(16) * 16001),
+    "times": (lambda t: (t[:, None] * RATES).sin(), torch.rand(4), torch.rand(4) * 999),
+    "masks": (
+        lambda m: ((1 - m.float()) * -1e4 + RATES).softmax(-1),
+        torch.ones(4, 16).long(),
+        (torch.rand(4, 16) > 0.4).long(),
+    ),
+    "attention masks": (masked_attention, torch.ones(1, 12).long(), (torch.arange(12) < 6).long()[None]),
     "NaNs": (lambda x: x.clamp(-1, 1).nan_to_num(0.5), torch.randn(4, 16), with_nan()),
 }
 
@@ -119,6 +150,34 @@ def test_scores_survive_beside_boxes(tmp_path):
     summary = ptec("compile", pt2, *QNN, "--quantize", "8a8w").stdout
     assert "cannot share a scale" in summary
     assert "part 2 of 2: " in summary
+
+
+@pytest.mark.parametrize("form", ["clamped", "scaled"])
+def test_scores_survive_in_other_forms_of_head(tmp_path, form):
+    def model(x, layer):
+        y = layer(x).sigmoid()
+        if form == "scaled":
+            return y * torch.tensor([640.0] * 4 + [1.0] * 3)
+        return torch.cat([y[:, :4] * 640, y[:, 4:]], -1).clamp(0, 640)
+
+    net, x = Fn(model, layer=nn.Linear(16, 7)), torch.randn(32, 16)
+    pte, _ = compile_for_npu(export_to(tmp_path / "m.pt2", net, x), "--quantize", "8a8w", *UNCHECKED)
+    ((y,),) = run_on_stock_runtime(pte, [[x]])
+    assert mismatch(y[:, 4:], net(x).detach()[:, 4:], 24) is None
+
+
+def test_near_ties_in_a_ranking_move_nothing(tmp_path):
+    net = Fn(lambda x, layer: layer(x).topk(50).indices, layer=nn.Linear(32, 1000))
+    _, report = compile_for_npu(export_to(tmp_path / "m.pt2", net, torch.randn(2, 32)), "--quantize", "8a8w")
+    assert "lose an output" not in reasons(report["methods"][0])
+    assert report["methods"][0]["quantization"]["layers"][0]["precision"] != "float"
+
+
+def test_the_body_of_a_branch_is_planned_too():
+    def model(x):
+        return torch.cond(x.sum() > 0, lambda x: (x * x).sum(-1).sqrt(), lambda x: x.abs().sum(-1), (x,))
+
+    check_npu(model, torch.rand(8, 16) * 400, flags=UNCHECKED)
 
 
 def test_verify_fails_a_part_that_the_whole_would_hide(tmp_path):

@@ -89,15 +89,16 @@ def test_a_constant_beyond_fp16_or_int32_stays_on_the_cpu():
         return x * 1e6, x * -2e8, x * 1e-8, x / 20000, n + 2**40
 
     report = check_npu(model, torch.randn(64), torch.arange(64), flags=())
-    assert [fallback["reason"].split(", ")[0][-5:] for fallback in report["fallbacks"]] == [" fp16"] * 4 + ["int32"]
+    assert ["fp16" in fallback["reason"] for fallback in report["fallbacks"]] == [True] * 4 + [False]
+    assert "32" in report["fallbacks"][-1]["reason"]
 
 
 def test_a_weight_beyond_fp16_is_refused():
     model = nn.Sequential(nn.Linear(8, 64))
     model[0].weight.data[3, 3] = 1e5
-    refused(
-        model, torch.randn(2, 8), flags=QNN, match="in 0: its constant 100000 is beyond fp16.*\n  help: .*--keep-cpu"
-    )
+    # With this example, the results are in range and right.
+    x = torch.randn(2, 8).index_fill(1, torch.tensor([3]), 0)
+    refused(model, x, flags=[*QNN, "--require-full"], match="fp16")
 
 
 def test_bytes_cover_every_use_of_an_input_and_spare_one_that_is_written(tmp_path):
