@@ -4,7 +4,6 @@ project(ptec VERSION 0.1.0 LANGUAGES CXX)
 option(PTEC_TESTS "Define the unit tests" ON)
 option(PTEC_PYTHON "Define the Python module, which needs nanobind" OFF)
 option(PTEC_FUZZER "Define the fuzzer, which needs clang" OFF)
-option(PTEC_CHECK_FORMATS "Check format strings against their arguments while compiling, which is slower" OFF)
 option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no library built for the target" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,15 +20,9 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 # Folded constants must be the same bytes on every machine.
 add_compile_options(-ffp-contract=off)
-if(NOT PTEC_CHECK_FORMATS)
-  add_compile_definitions(FMT_CONSTEVAL=)
-endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # Most units then end before g++ collects its garbage once.
-  add_compile_options(--param=ggc-min-heapsize=786432)
-  # Vectorize plain loops at -O2, as clang does. g++ 12 gives false alarms inside std::string and std::vector.
-  add_compile_options(-fvect-cost-model=dynamic -Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
-                      -Wno-stringop-overread)
+  # Vectorize plain loops at -O2, as clang does. g++ 12 gives false alarms inside std::string and std::optional.
+  add_compile_options(-fvect-cost-model=dynamic -Wno-restrict -Wno-maybe-uninitialized)
 else()
   # clang 19 warns about the inside of libstdc++ 12's stable_sort.
   add_compile_options(-Wno-deprecated-declarations)
@@ -40,6 +33,8 @@ find_package(Threads REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS src/kernels/*.cpp)
 add_library(ptec_kernels STATIC ${kernels})
 target_include_directories(ptec_kernels PUBLIC src)
+# Each file is for an instruction set of its own.
+set_target_properties(ptec_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(PTEC_KERNELS_ONLY)
   set(GTEST_SOURCE /usr/src/googletest/googletest CACHE PATH "GoogleTest's sources")
@@ -47,17 +42,29 @@ if(PTEC_KERNELS_ONLY)
   add_executable(kernel_tests ${tests} ${GTEST_SOURCE}/src/gtest-all.cc ${GTEST_SOURCE}/src/gtest_main.cc)
   target_include_directories(kernel_tests PRIVATE tests)
   target_include_directories(kernel_tests SYSTEM PRIVATE ${GTEST_SOURCE} ${GTEST_SOURCE}/include)
+  set_target_properties(kernel_tests PROPERTIES UNITY_BUILD OFF)
   target_compile_options(kernel_tests PRIVATE -O0)
   target_link_libraries(kernel_tests PRIVATE ptec_kernels Threads::Threads)
   return()
 endif()
 
 include(cmake/dependencies.cmake)
-include(cmake/units.cmake)
 
-# src/formats/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
+# Where CMAKE_UNITY_BUILD is on, each folder is one unit, so a private name need only be unique in its folder.
+function(group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# src/formats/pte/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
 set(generated ${PROJECT_BINARY_DIR}/generated)
-file(GLOB schemas CONFIGURE_DEPENDS src/formats/schemas/*.fbs)
+file(GLOB schemas CONFIGURE_DEPENDS src/formats/pte/schemas/*.fbs)
 list(TRANSFORM schemas REPLACE ".*/(.*)\\.fbs$" "${generated}/schemas/\\1_generated.h" OUTPUT_VARIABLE schema_headers)
 add_custom_command(
   OUTPUT ${schema_headers}
@@ -68,7 +75,7 @@ add_custom_command(
 add_custom_target(schemas DEPENDS ${schema_headers})
 
 # The report's page becomes a string literal, with each @NAME_js@ or @NAME_css@ replaced by that file.
-file(GLOB page_files CONFIGURE_DEPENDS src/api/page/*)
+file(GLOB page_files CONFIGURE_DEPENDS src/report/page/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
 foreach(path ${page_files})
   string(REGEX REPLACE ".*/(.*)\\.(.*)" "\\1_\\2" name ${path})
@@ -77,43 +84,27 @@ endforeach()
 string(CONFIGURE "${report_html}" page @ONLY)
 file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 
-# embed_python(OUT NAME...) joins those modules of the package into one script, as a string literal in <OUT.inc>, so that
-# any Python with the libraries will do. It starts by dropping the current folder from the path, as a model's files must
-# not be imported.
-function(embed_python out)
-  set(script "import sys\nsys.path[:] = filter(None, sys.path)\n")
-  foreach(name IN LISTS ARGN)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/ptec/${name}.py)
-    file(READ python/ptec/${name}.py part)
-    string(REGEX REPLACE "\nfrom \\._[^\n]*" "" part "${part}")
-    string(APPEND script "${part}")
-  endforeach()
-  file(CONFIGURE OUTPUT ${generated}/${out}.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
-endfunction()
-embed_python(text_server _errors _channel _text _serve)
-embed_python(stock_server _channel _stock_runtime)
+# The command carries these modules as they are, in <python/NAME.inc>, so that any Python with the libraries will do.
+foreach(name IN ITEMS _bootstrap _channel _errors _serve _stock_runtime _text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/ptec/${name}.py)
+  file(READ python/ptec/${name}.py module)
+  file(CONFIGURE OUTPUT ${generated}/python/${name}.inc CONTENT "R\"python(@module@)python\"\n" @ONLY)
+endforeach()
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(api(/[^/]*)?|cli(/commands)?|kernels|python)/[^/]*$")
-unite_folders(sources ${sources})
-# Its folders are small, and read the same headers.
-file(GLOB_RECURSE api src/api/*.cpp)
-unite(sources src/api ${api})
+list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels|python)/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
+group_by_folder(ptec_core)
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
 add_dependencies(ptec_core schemas)
-target_link_libraries(ptec_core PUBLIC ptec_kernels fmt::fmt PRIVATE simdjson::simdjson ${DEFLATE} ${XXHASH}
-                      Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ptec_core PUBLIC ptec_kernels fmt::fmt PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json
+                      ${DEFLATE} ${XXHASH} Threads::Threads ${CMAKE_DL_LIBS})
 
 target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <charconv> <chrono> <cmath> <deque> <functional>
                           <list> <map> <memory> <memory_resource> <mutex> <numbers> <numeric> <optional> <set> <span>
                           <string> <unordered_map> <variant> <vector>)
-# These run once for each node at most, and build a third quicker this way.
-set(cold ${sources})
-list(FILTER cold INCLUDE REGEX "/src/(api|backends|import)/")
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
@@ -124,14 +115,10 @@ else()
 endif()
 
 file(GLOB_RECURSE shell CONFIGURE_DEPENDS src/cli/*.cpp)
-# Only this one reads CLI11's headers, which take longer than all the rest.
-list(FILTER shell EXCLUDE REGEX /parse.cpp$)
-unite(shell_units src/cli ${shell})
-add_executable(ptec src/cli/parse.cpp ${shell_units})
+add_executable(ptec ${shell})
+group_by_folder(ptec)
 target_compile_definitions(ptec PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
-# Parsing flags takes no time to run, and long to optimize.
-target_compile_options(ptec PRIVATE -O0)
-target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11)
+target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 if(PTEC_PYTHON)
   include(cmake/python.cmake)
@@ -149,14 +136,15 @@ endif()
 if(PTEC_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
   list(FILTER tests EXCLUDE REGEX "/(fuzz/driver|stock/runner).cpp$")
-  unite(test_units tests ${tests})
-  add_executable(unit_tests EXCLUDE_FROM_ALL ${test_units})
+  add_executable(unit_tests EXCLUDE_FROM_ALL ${tests})
+  set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
   target_include_directories(unit_tests PRIVATE tests)
   target_compile_definitions(unit_tests PRIVATE PTEC_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   # Tests take longer to compile than to run.
   target_compile_options(unit_tests PRIVATE -O0)
   target_precompile_headers(unit_tests PRIVATE <fmt/core.h> <gmock/gmock.h> <deque> <span>)
-  target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson GTest::gmock GTest::gtest_main)
+  target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson nlohmann_json::nlohmann_json GTest::gmock
+                                           GTest::gtest_main)
 endif()
 
 # scripts/install-runtime.sh builds it for each release. This is only for the linters.
@@ -169,11 +157,9 @@ endif()
 
 if(PTEC_FUZZER)
   add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/driver.cpp tests/fuzz/files.cpp tests/fuzz/graphs.cpp)
+  set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF)
   target_include_directories(fuzzer PRIVATE tests)
   target_link_libraries(fuzzer PRIVATE ptec_core simdjson::simdjson -fsanitize=fuzzer)
   # Comparisons in the mutators say nothing about an input.
   set_source_files_properties(tests/fuzz/driver.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-  # With sanitizers, these would take minutes to optimize, and little of the fuzzer's time goes on them.
-  list(FILTER sources INCLUDE REGEX "/src/(api|backends/qnn|engine)/")
-  set_source_files_properties(${sources} ${kernels} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -1,5 +1,5 @@
 // Times every kernel of every set that this CPU has, on data that stays in the caches. Items are arithmetic operations
-// for products, convolutions and burn, and elements read for the rest.
+// for products, convolutions and fma_loop, and elements read for the rest.
 #include "kernels/kernels.h"
 
 #include <benchmark/benchmark.h>
@@ -47,14 +47,41 @@ void add_products(const Set& set) {
   const std::tuple<int64_t, int64_t, int64_t> shapes[] = {{1, 768, 768}, {49, 512, 512}, {192, 384, 384}, {67, 37, 54}};
   for (const auto& [m, n, k] : shapes) {
     const std::string shape = std::to_string(m) + "x" + std::to_string(n) + "x" + std::to_string(k);
-    const Finish finish{.bias = data.b, .min = 0};
-    const Gemm floats{m, n, k, data.a, k, data.b, 4 * k * set.panel_width, data.y, n, finish};
-    const Gemm integers{m, n, k / 2, data.shorts, k / 2, data.bytes, k * set.panel_width, data.y, n, finish};
+    const Epilogue epilogue{.bias = data.b, .min = 0};
+    const Gemm floats{.m = m,
+                      .n = n,
+                      .k = k,
+                      .a = data.a,
+                      .a_stride = k,
+                      .panels = data.b,
+                      .panel_bytes = 4 * k * set.panel_width,
+                      .c = data.y,
+                      .c_stride = n,
+                      .epilogue = epilogue};
+    const Gemm integers{.m = m,
+                        .n = n,
+                        .k = k / 2,
+                        .a = data.shorts,
+                        .a_stride = k / 2,
+                        .panels = data.bytes,
+                        .panel_bytes = k * set.panel_width,
+                        .c = data.y,
+                        .c_stride = n,
+                        .epilogue = epilogue};
     add(set, "gemm/" + shape, 2 * m * n * k, [=, &set] { set.gemm(floats); });
-    add(set, "integer_gemm/" + shape, 2 * m * n * k, [=, &set] { set.integer_gemm(integers); });
-    Gemm fours{m, n, k / 4, data.shorts, k / 4, data.bytes, (k / 4 + 1) * 4 * set.panel_width, data.y, n, finish};
+    add(set, "gemm_i16/" + shape, 2 * m * n * k, [=, &set] { set.gemm_i16(integers); });
+    Gemm fours{.m = m,
+               .n = n,
+               .k = k / 4,
+               .a = data.shorts,
+               .a_stride = k / 4,
+               .panels = data.bytes,
+               .panel_bytes = (k / 4 + 1) * 4 * set.panel_width,
+               .c = data.y,
+               .c_stride = n,
+               .epilogue = epilogue};
     fours.row_zeros = data.zeros;
-    if (set.byte_gemm) add(set, "byte_gemm/" + shape, 2 * m * n * k, [=, &set] { set.byte_gemm(fours); });
+    if (set.gemm_u8) add(set, "gemm_u8/" + shape, 2 * m * n * k, [=, &set] { set.gemm_u8(fours); });
   }
   constexpr int64_t side = 192;
   add(set, "pack/plain", side * side, [&] { set.pack(data.a, side, false, side, side, data.y); });
@@ -74,13 +101,23 @@ void add_windows(const Set& set) {
     float_rows[i] = data.a + i * width * channels, byte_rows[i] = data.bytes + i * width * channels;
   for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {7, 2}}) {
     const std::string form = std::to_string(taps) + "x" + std::to_string(taps) + "_stride" + std::to_string(stride);
-    const Depthwise floats{float_rows, taps,           taps,     stride, 1, taps / 2,
-                           width,      width / stride, channels, data.b, 0, data.y};
+    const Depthwise floats{.rows = float_rows,
+                           .height = taps,
+                           .taps = taps,
+                           .stride = stride,
+                           .dilation = 1,
+                           .before = taps / 2,
+                           .width = width,
+                           .outputs = width / stride,
+                           .channels = channels,
+                           .filter = data.b,
+                           .zero_point = 0,
+                           .y = data.y};
     Depthwise integers = floats;
     integers.rows = byte_rows;
     const int64_t operations = floats.outputs * channels * taps * taps * 2;
     add(set, "depthwise/" + form, operations, [=, &set] { set.depthwise(floats); });
-    add(set, "integer_depthwise/" + form, operations, [=, &set] { set.integer_depthwise(integers); });
+    add(set, "depthwise_i8/" + form, operations, [=, &set] { set.depthwise_i8(integers); });
   }
   add(set, "winograd_in", 36 * channels, [&] { set.winograd_in(data.pixels, channels, data.y, channels); });
   add(set, "winograd_out", 36 * channels,
@@ -90,29 +127,30 @@ void add_windows(const Set& set) {
 }
 
 void add_rows(const Set& set) {
-  const std::pair<const char*, Zip> zips[] = {{"add", set.add}, {"sub", set.sub},         {"mul", set.mul},
-                                              {"div", set.div}, {"minimum", set.minimum}, {"maximum", set.maximum}};
+  const std::pair<const char*, BinaryKernel> zips[] = {{"add", set.add},         {"sub", set.sub},
+                                                       {"mul", set.mul},         {"div", set.div},
+                                                       {"minimum", set.minimum}, {"maximum", set.maximum}};
   for (const auto& [name, zip] : zips)
     add(set, name, 2 * count, [zip = zip] { zip(data.a, 1, data.b, 1, count, data.y); });
-  const std::pair<const char*, Map> maps[] = {{"abs", set.abs},
-                                              {"neg", set.neg},
-                                              {"exp", set.exp},
-                                              {"sigmoid", set.sigmoid},
-                                              {"tanh", set.tanh},
-                                              {"gelu", set.gelu},
-                                              {"silu", set.silu},
-                                              {"gelu_tanh", set.gelu_tanh},
-                                              {"hardswish", set.hardswish},
-                                              {"hardsigmoid", set.hardsigmoid}};
+  const std::pair<const char*, UnaryKernel> maps[] = {{"abs", set.abs},
+                                                      {"neg", set.neg},
+                                                      {"exp", set.exp},
+                                                      {"sigmoid", set.sigmoid},
+                                                      {"tanh", set.tanh},
+                                                      {"gelu", set.gelu},
+                                                      {"silu", set.silu},
+                                                      {"gelu_tanh", set.gelu_tanh},
+                                                      {"hardswish", set.hardswish},
+                                                      {"hardsigmoid", set.hardsigmoid}};
   for (const auto& [name, map] : maps) add(set, name, count, [map = map] { map(data.a, count, data.y); });
   add(set, "sqrt", count, [&] { set.sqrt(data.positive, count, data.y); });
   add(set, "rsqrt", count, [&] { set.rsqrt(data.positive, count, data.y); });
   add(set, "clamp", count, [&] { set.clamp(data.a, count, 0, 6, data.y); });
 
-  static constexpr Rounding rounding{30, -128, 127};
-  add(set, "round", count, [&] { set.round(data.a, count, rounding, 0.1F, data.y); });
-  add(set, "quantize", count, [&] { set.quantize(data.a, count, rounding, 0, data.out_bytes); });
-  add(set, "quantize_wide", count, [&] { set.quantize_wide(data.a, count, rounding, data.out_shorts); });
+  static constexpr Quantization quantization{.inverse_scale = 30, .min = -128, .max = 127};
+  add(set, "fake_quantize", count, [&] { set.fake_quantize(data.a, count, quantization, 0.1F, data.y); });
+  add(set, "quantize", count, [&] { set.quantize(data.a, count, quantization, 0, data.out_bytes); });
+  add(set, "quantize_i16", count, [&] { set.quantize_i16(data.a, count, quantization, data.out_shorts); });
   add(set, "dequantize", count, [&] { set.dequantize(data.bytes, count, 3, 0.1F, data.y); });
   add(set, "widen", count, [&] { set.widen(data.bytes, count, 3, data.out_shorts); });
   add(set, "extremes", count, [&] { set.extremes(data.a, count, data.y[0], data.y[1]); });
@@ -122,7 +160,7 @@ void add_rows(const Set& set) {
   add(set, "norm", count, [&] { set.norm(data.a, count, true, 1e-5, data.b, data.b, data.y); });
   add(set, "sum", count, [&] { set.sum(data.a, count); });
   add(set, "sum_rows", count, [&] { set.sum_rows(data.a, channels, count / channels, channels, 1, data.y); });
-  add(set, "burn", set.burn(count), [&] { set.burn(count); });
+  add(set, "fma_loop", set.fma_loop(count), [&] { set.fma_loop(count); });
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 """Runs clang-tidy on every translation unit that the build knows.
 
-Most of its time goes on library headers, so the lint preset makes one unit of each folder. A unit that has passed is
+Most of its time goes on library headers, so it reads the units of the unity build. A unit that has passed is
 not checked again until it changes.
 """
 
@@ -37,7 +37,7 @@ def flags_for_clang(command: str) -> list[str]:
 
 def files_in(unit: Path) -> list[Path]:
     names = re.findall(r'^#include "(.+\.cpp)"', unit.read_text(), re.MULTILINE)
-    return [path for name in names for top in ("src", "tests") if (path := ROOT / top / name).exists()] or [unit]
+    return [Path(name) for name in names] or [unit]
 
 
 def units(build: Path) -> list[tuple[Path, list[str]]]:

@@ -36,7 +36,8 @@ void expect_same_results(const Graph& before, const Graph& after) {
 
 void expect_rewrite(const Pass& pass, std::string_view before, std::string_view after) {
   const Body graph = parse_graph(before);
-  run_passes(*graph, {pass});
+  pass.run(*graph);
+  verify(*graph);
   EXPECT_EQ(print(*graph), print(*parse_graph(after)));
   expect_same_results(*parse_graph(before), *graph);
 }

@@ -16,14 +16,20 @@ BELOW = {
     "formats": ["base"],
     "ops": ["ir"],
     "import": ["ops", "formats"],
+    "models": ["ops", "formats"],
     "passes": ["ops"],
     "engine": ["passes", "kernels"],
     "quant": ["engine"],
-    "backends": ["quant", "formats"],
+    "report": ["ir"],
+    "backends": ["quant", "formats", "report"],
+    # Each registers itself, so that no other folder includes its headers.
     "backends/portable": ["backends"],
     "backends/xnnpack": ["backends"],
     "backends/qnn": ["backends"],
-    "api": ["import", "backends/portable", "backends/xnnpack", "backends/qnn"],
+    "runtime": ["import", "models", "backends"],
+    "verify": ["runtime"],
+    "compiler": ["verify"],
+    "api": ["compiler"],
 }
 # These may include nothing further.
 SHELLS = {"cli": {"api", "base"}, "python": {"api", "base"}}
@@ -61,7 +67,9 @@ def test_includes_point_down():
     [
         ("passes/a.cpp", "base/b.h", True),
         ("backends/xnnpack/a.cpp", "backends/b.h", True),
-        ("api/a.cpp", "backends/qnn/b.h", True),
+        ("compiler/a.cpp", "backends/registry.h", True),
+        ("compiler/a.cpp", "backends/qnn/b.h", False),
+        ("runtime/a.cpp", "compiler/b.h", False),
         ("ir/a.cpp", "ops/b.h", False),
         ("formats/a.cpp", "../ir/b.h", False),
         ("kernels/a.cpp", "base/b.h", False),
@@ -76,3 +84,12 @@ def test_the_rule_itself(tmp_path, file, include, right):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert len(list(wrong_includes(tmp_path))) == (0 if right else 1)
+
+
+def test_no_code_outside_a_backend_compares_its_name():
+    names = '"(?:xnnpack|qnn|portable|XnnpackBackend|QnnBackend)"'
+    comparison = re.compile(rf"[=!]= {names}|{names} [=!]=|(?:starts_with|contains|find)\({names}")
+    outside = [
+        path for path in SRC.rglob("*") if not layer_of(path.relative_to(SRC).as_posix()).startswith("backends/")
+    ]
+    assert [path for path in outside if path.suffix in (".h", ".cpp") and comparison.search(path.read_text())] == []

@@ -17,16 +17,7 @@ from numpy.typing import NDArray
 
 from . import _arrays, _native
 from ._errors import Error
-from ._options import (
-    EngineOptions,
-    LoadOptions,
-    StrPath,
-    check_names,
-    layer_schemes,
-    listed,
-    load_options,
-    path_or_none,
-)
+from ._options import QuantizeOptions, StrPath, load_options
 from ._signature import Signature
 from ._text import ARRAY_SUFFIXES, Tokenizer, local, read_text, save_tokens
 
@@ -185,18 +176,9 @@ def sample_paths(
 
 def engine_options(given: Mapping[str, Any], model: str, tokenizer: StrPath | None, folder: Path) -> dict[str, Any]:
     """EngineOptions as the binding reads them. Samples are saved in `folder`."""
-    check_names(given, EngineOptions.__annotations__)
-    reading = load_options({name: value for name, value in given.items() if name in LoadOptions.__annotations__})
-    for name, value in given.items():
-        if name not in reading and value is not None and not given.get("quantize"):
-            raise TypeError(f"{name} needs quantize")
-    data = given.get("calibrate")
-    samples = [] if data is None else sample_paths(data, model, reading, folder / "samples", tokenizer)
-    return {
-        **given,
-        **reading,
-        "samples": [(path, "forward", {}) for path in samples],
-        "layers": layer_schemes(given.get("layers"), given.get("keep_float", ())),
-        "without": listed(given.get("without", ())),
-        "statistics": path_or_none(given.get("statistics")),
-    }
+    options = load_options(given)
+    if (data := given.get("calibrate")) is None:
+        return options
+    reading = {name: value for name, value in options.items() if name not in QuantizeOptions.__annotations__}
+    paths = sample_paths(data, model, reading, folder / "samples", tokenizer) if given.get("quantize") else []
+    return options | {"calibrate": [(path, "forward", {}) for path in paths]}

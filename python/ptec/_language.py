@@ -107,7 +107,7 @@ class LanguageModel:
             yield
 
     def _run(self, prompt: list[int], text: TextStream | None, options: GenerateOptions) -> Iterator[str]:
-        settings: dict[str, Any] = dict(options)
+        settings: dict[str, Any] = {name: value for name, value in options.items() if name != "variables"}
         if not self._native.limits()[2] and (text or self.stop_tokens):
             settings.setdefault("stop_tokens", self.stop_tokens or self.tokenizer.stop_tokens())
         if settings.get("seed") is None:

@@ -1,4 +1,4 @@
-"""Running, checking, describing and timing. These take LoadOptions as keywords, which `compile` describes."""
+"""Running, checking, describing and timing. These take LoadOptions as keywords, most of which `compile` describes."""
 
 from __future__ import annotations
 
@@ -113,6 +113,8 @@ def bench(
     timing = {"threads": threads, "seconds": seconds, "profile": bool(profile)}
     with scratch_folder() as folder:
         path = saved(model, folder / "model.pt2")
-        given = engine_options(options, path, None, folder) | timing
+        given = engine_options(options, path, None, folder)
         arrays = [] if inputs is None else _calls(path, [inputs], given)[0]
-        return Benchmark(*_native.bench(path, arrays, given | {"prompt": prompt, "generate": generate, "depth": depth}))
+        return Benchmark(
+            *_native.bench(path, arrays, given, timing | {"prompt": prompt, "generate": generate, "depth": depth})
+        )

@@ -1,8 +1,8 @@
-"""Keywords, in the forms that the binding reads."""
+"""The keywords' types. What they mean, and which need which, is in the library's table of options."""
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, TypedDict
 
@@ -10,42 +10,69 @@ StrPath = str | os.PathLike[str]
 Shapes = Sequence[int] | Mapping[str, Sequence[int]]
 
 
-class LoadOptions(TypedDict, total=False):
-    bounds: int | Mapping[str, int]
-    shapes: Shapes
-    dtype: str
+Constant = bool | int | float | str
+
+
+class ModelOptions(TypedDict, total=False):
+    bounds: int | Mapping[str, int] | None
+    dtype: str | None
     custom_ops: str | Iterable[str]
     drop_checks: bool
-    context: int
-    chunk: int
+    context: int | None
+    chunk: int | None
     all_logits: bool
-    method: str
-    weights: StrPath
-    qnn_libs: StrPath
+    weights: StrPath | None
+    qnn_libs: StrPath | None
     qnn_any_version: bool
+
+
+class LoadOptions(ModelOptions, total=False):
+    shapes: Shapes | None
+    method: str
     on: str
 
 
-class EngineOptions(LoadOptions, total=False):
+class QuantizeOptions(TypedDict, total=False):
+    quantize: str | None
+    calibrate: StrPath | Iterable[Any] | None
+    group_size: int | None
+    layers: Mapping[str, str] | None
+    keep_float: str | Iterable[str]
+    min_snr: float | None
+    ranges: str | None
+    without: str | Iterable[str]
+    statistics: StrPath | None
+
+
+class EngineOptions(LoadOptions, QuantizeOptions, total=False):
     """For a model that is quantized as it is loaded."""
 
-    quantize: str | None
-    calibrate: StrPath | Iterable[Any]
-    group_size: int
-    layers: Mapping[str, str]
-    keep_float: str | Iterable[str]
-    min_snr: float
-    ranges: str
-    without: str | Iterable[str]
-    statistics: StrPath
 
-
-def path_or_none(path: StrPath | None) -> str | None:
-    return None if path is None else os.fspath(path)
-
-
-def listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+class CompileOptions(ModelOptions, QuantizeOptions, total=False):
+    shapes: Shapes | Sequence[Shapes] | None
+    backend: str | None
+    require_full: bool
+    verify: bool
+    report: StrPath | None
+    profile: bool
+    list_ops: bool
+    runtime: str | None
+    constants: Mapping[str, Constant | Sequence[Constant]] | None
+    state: str | None
+    uint8_io: bool
+    channels_last_io: bool
+    bicubic_as_bilinear: bool
+    save_statistics: StrPath | None
+    soc: str | None
+    keep_cpu: str | Iterable[str]
+    check: bool | None
+    performance: str | None
+    optimization: int | None
+    share_weights: bool
+    dump_after: str | Iterable[str]
+    skip_passes: str | Iterable[str]
+    time_passes: bool
+    verify_passes: bool
 
 
 def by_input(value: Any) -> dict[str, Any]:
@@ -56,7 +83,7 @@ def by_input(value: Any) -> dict[str, Any]:
 def qnn_libraries(given: StrPath | None) -> str | None:
     """The library looks in the active environment, which need not be the one that is running."""
     if given is not None or os.environ.get("QNN_SDK_ROOT"):
-        return path_or_none(given)
+        return None if given is None else os.fspath(given)
     spec = find_spec("onnxruntime_qnn")
     folders = spec.submodule_search_locations if spec else None
     return next((folder for folder in folders or () if os.path.exists(f"{folder}/libQnnHtp.so")), None)
@@ -67,21 +94,15 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
         raise TypeError(f"there is no option called {unknown[0]}; there are {', '.join(known)}")
 
 
-def layer_schemes(layers: Mapping[str, str] | None, keep_float: str | Iterable[str]) -> list[tuple[str, str]]:
-    return [*(layers or {}).items(), *((pattern, "float") for pattern in listed(keep_float))]
+def with_lists(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options may be read more than once, and an iterator would then be empty."""
+    return {
+        name: list(value) if isinstance(value, Iterator) and name != "calibrate" else value
+        for name, value in given.items()
+    }
 
 
 def load_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    check_names(given, LoadOptions.__annotations__)
-    return {
-        **given,
-        "bounds": by_input(given.get("bounds")),
-        "shapes": by_input(given.get("shapes")),
-        "custom_ops": listed(given.get("custom_ops", ())),
-        "drop_checks": bool(given.get("drop_checks")),
-        "all_logits": bool(given.get("all_logits")),
-        "weights": path_or_none(given.get("weights")),
-        "qnn_libs": qnn_libraries(given.get("qnn_libs")),
-        "qnn_any_version": bool(given.get("qnn_any_version")),
-        "python": os.environ.get("PTEC_PYTHON") or sys.executable,
-    }
+    """With the defaults that only this process knows."""
+    python = os.environ.get("PTEC_PYTHON") or sys.executable
+    return {**with_lists(given), "qnn_libs": qnn_libraries(given.get("qnn_libs")), "python": python}

@@ -50,7 +50,7 @@ class Fallback(Layer):
 class QuantizedLayer(Layer):
     precision: str
     reason: str
-    snr_db: float | None  # None where nothing was rounded.
+    snr_db: float | None  # None where nothing was quantized.
 
 
 class QuantizedOutput(Record):

@@ -93,7 +93,3 @@ def serve() -> None:
             channel.send_fields(*server.reply(channel.receive().decode(errors="surrogateescape")))
     finally:
         server.quit("")
-
-
-if __name__ == "__main__":
-    serve()

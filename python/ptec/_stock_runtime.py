@@ -1,4 +1,4 @@
-"""Runs one method on the installed ExecuTorch. The library holds this file, and api/running/stock_runtime.cpp calls it.
+"""Runs one method on the installed ExecuTorch. The library holds this file, and runtime/stock_runtime.cpp calls it.
 
 A request is JSON: a method of Server, and its arguments. A reply is "ok" and the results, or "error" and a message. The
 bytes of each tensor follow in a message of their own. What the runtime logs goes to memory that the caller shares, so
@@ -87,10 +87,15 @@ class Server:
             self.call = partial(self.runtime._load_for_executorch(self.program, **options).run_method, self.method)
         self.channel.send_fields("ok", time.perf_counter() - start)
 
+    def receive_input(self, described: dict[str, Any]) -> Any:
+        if "dtype" in described:
+            return self.receive_tensor(**described)
+        return float(described["real"]) if "real" in described else described["literal"]
+
     def run(self, inputs: list[dict[str, Any]]) -> None:
         """Gives the seconds that it took, and each output's dtype and sizes, or nothing for one that is no number."""
         # The runtime may borrow these, so they are kept until the next call.
-        self.inputs = [self.receive_tensor(**x) if "dtype" in x else x["literal"] for x in inputs]
+        self.inputs = [self.receive_input(x) for x in inputs]
         start = time.perf_counter()
         results = self.call(self.inputs, False)
         seconds = time.perf_counter() - start
@@ -141,7 +146,3 @@ def serve() -> None:
         except Exception as error:
             sys.stderr.flush()
             channel.send_fields("error", str(error) or repr(error))
-
-
-if __name__ == "__main__":
-    serve()

@@ -1,30 +1,13 @@
 #include "api/compile.h"
 
 #include <algorithm>
-#include <set>
 
-#include "api/compiling/profile.h"
-#include "api/compiling/program.h"
 #include "api/input_files.h"
-#include "api/loading/load.h"
-#include "api/verifying/compare.h"
-#include "base/process.h"
-#include "base/stopwatch.h"
+#include "base/file.h"
+#include "compiler/write_files.h"
 
-namespace ptec {
+namespace ptec::inline api {
 namespace {
-
-void check_names(const std::vector<Source>& sources, const CompileOptions& options) {
-  require(!sources.empty(), "there is no model to compile");
-  std::set<std::string> methods;
-  const auto claim = [&](const std::string& name) {
-    if (name.empty() || !methods.insert(name).second)
-      throw Error("there cannot be {}", name.empty() ? "a method with no name" : "two methods called " + name)
-          .help("name each, as in encode=a.pt2 decode=b.pt2");
-  };
-  for (const Source& source : sources) claim(source.method);
-  for (const ConstantMethod& constant : options.constants) claim(constant.name);
-}
 
 void check_outputs(const std::vector<std::string>& outputs, const InputFiles& inputs) {
   for (auto path = outputs.begin(); path != outputs.end(); ++path) {
@@ -34,80 +17,9 @@ void check_outputs(const std::vector<std::string>& outputs, const InputFiles& in
   }
 }
 
-void verify_written(const std::vector<Source>& sources, const CompileOptions& options, const OutputFile& file,
-                    const OutputFile* weights, Report& report) {
-  const Bytes program = file.contents(), constants = weights ? weights->contents() : Bytes();
-  // The reference keeps the export's own precision.
-  LoadOptions load = options.load;
-  load.dtype.clear();
-  const std::vector<Method> references = load_methods(sources, load);
-  for (size_t k = 0; k < sources.size(); ++k) {
-    const VerifyOptions own{{.method = sources[k].method,
-                             .qnn_libraries = options.npu.libraries,
-                             .qnn_any_version = options.npu.any_version}};
-    Verification& result = report.methods[k].verification.emplace(within(
-        sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));
-    result.notes.emplace_back("the weights were not compared: they have just been written from the export");
-    if (result.passed) continue;
-    Error error("{}: the program does not give the model's results, so it was not written", sources[k].path);
-    const std::string text = result.summary();
-    for (const std::string_view line : split(text, '\n'))
-      if (!line.empty()) error.notes.emplace_back(line);
-    throw std::move(error).help("{}",
-                                quantizes(options.quantize)
-                                    ? "raise its precision with --min-snr or --keep-float, or calibrate on more samples"
-                                    : "keep that layer off the backend, and please report this");
-  }
-}
-
-Report write_files(const std::vector<Source>& sources, const InputFiles& inputs, const std::string& output,
-                   const CompileOptions& options) {
-  const Stopwatch watch;
-  const Targets targets(options);
-  // The library loads while the model does.
-  if (targets.npu()) targets.npu()->compiler();
-  OutputFile file(output);
-  std::optional<OutputFile> weights_file, report_file, statistics_file;
-  if (!options.quantize.save_statistics.empty()) statistics_file.emplace(options.quantize.save_statistics);
-  if (!options.weights.empty()) weights_file.emplace(options.weights);
-  if (!options.report.empty()) report_file.emplace(options.report);
-
-  Report report{.output = output, .weights = options.weights, .backend = options.backend};
-  const pte::Program program =
-      build_program(sources, options, targets, statistics_file ? &*statistics_file : nullptr, report);
-  const pte::Written written = pte::write(program, file, weights_file ? &*weights_file : nullptr);
-
-  report.file_bytes = written.program_bytes;
-  report.weights_bytes = written.weights_bytes;
-  if (options.verify) verify_written(sources, options, file, weights_file ? &*weights_file : nullptr, report);
-  report.seconds = watch.seconds();
-  const auto write_report = [&] {
-    if (report_file)
-      report_file->write_at(0, bytes_of(options.report.ends_with(".html") ? report.html() : report.json()));
-  };
-  if (!options.profile) write_report();
-  allow_interrupt(true);
-  inputs.require_unchanged();
-  file.finish();
-  if (weights_file) weights_file->finish();
-  if (statistics_file) statistics_file->finish();
-  if (report_file && !options.profile) report_file->finish();
-  // A program's keys name its weights' contents, so one left beside newer weights fails to load rather than misleads.
-  if (weights_file) weights_file->commit();
-  file.commit();
-  if (statistics_file) statistics_file->commit();
-  if (options.profile) {
-    add_profiles(report, options);
-    write_report();
-  }
-  if (report_file) report_file->commit();
-  return report;
-}
-
 }  // namespace
 
 Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
-  check_names(sources, options);
   InputFiles inputs;
   for (const Source& source : sources) add_inputs(inputs, source.path);
   add_inputs(inputs, options.quantize);
@@ -115,4 +27,4 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   return inputs.guard([&] { return write_files(sources, inputs, output, options); });
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -1,88 +1,9 @@
 #pragma once
 
-#include <optional>
-#include <variant>
-
-#include "api/options.h"
 #include "api/report.h"
+#include "compiler/options.h"
 
-namespace ptec {
-
-// An export, and the method that it becomes.
-struct Source {
-  std::string path;
-  std::string method = "forward";
-  std::map<std::string, std::vector<int64_t>> shapes;  // As LoadOptions::shapes, for this method alone.
-};
-
-// A method that takes nothing and returns these, such as get_max_seq_len.
-struct ConstantMethod {
-  std::string name;
-  std::vector<std::variant<bool, int64_t, double, std::string>> values;
-};
-
-struct QuantizeOptions {
-  std::string scheme;  // One of quantize_choices().schemes. Empty leaves the model as it is.
-  // Files for read_arrays(), or folders of them. With several sources, each is for the method that it names.
-  std::vector<Source> samples;
-  int64_t group_size = 32;  // For 4-bit weights.
-  // A pattern of module paths, in which * is any text, and the scheme for those layers. The last that matches counts.
-  std::vector<std::pair<std::string, std::string>> layer_schemes;
-  std::optional<double> min_snr;  // Raises layers in precision until every output reaches this many dB.
-  std::string ranges = "least-error";
-  std::vector<std::string> without;         // Techniques to leave out.
-  std::string statistics, save_statistics;  // A file to read in place of calibrating, and one to write.
-};
-struct QuantizeChoices {
-  std::vector<std::string> schemes, ranges, techniques;
-};
-QuantizeChoices quantize_choices();
-
-// For the qnn backend.
-struct NpuOptions {
-  std::string soc;           // One of known_socs(), or such as "id=87,arch=81,vtcm=8". Empty is SM8650.
-  std::string libraries;     // The folder of Qualcomm's libraries, or of their SDK. Empty looks for them.
-  bool any_version = false;  // Accept libraries of a release that ptec was not tested with.
-  std::string performance_mode = "default";  // One of performance_modes().
-  int optimization = 3;
-  bool share_weights = true;  // Between methods, on the chips that can.
-  // Whether to run each partition on the emulator, and move what it gets wrong. Unset, that is done if it is quick.
-  std::optional<bool> check;
-  std::vector<std::string> keep_cpu;  // Patterns of module paths or op names, in which * is any text.
-};
-struct Soc {
-  std::string name;
-  int id, hexagon, vtcm_mb;
-  bool fp16, estimates;  // The second says whether Qualcomm's compiler estimates its cycles.
-};
-std::vector<Soc> known_socs();
-std::vector<std::string> performance_modes();
-
-struct CompileOptions {
-  std::string backend = "xnnpack";  // One of backend_names().
-  bool require_full = false;        // Refuse a model unless all of it goes to that backend.
-  bool verify = false;              // Run the program as verify() does, and refuse to write one that fails.
-  bool profile = false;             // Time the written program on ptec's engine, for the report.
-  bool list_ops = true;             // Fill MethodReport::ops, from which Report::html() draws the model.
-  std::string runtime;              // The oldest ExecuTorch to write for: one of runtime_names(), or empty for 1.1.
-  std::vector<ConstantMethod> constants;
-  std::string state;    // "shared" or "separate", for a buffer that one method writes and another reads.
-  std::string weights;  // A .ptd file to hold the weights, if they are to be apart.
-  std::string report;   // Where to write Report::json(), or Report::html() if the name ends in .html.
-  LoadOptions load;     // With several sources, a bound or shape applies to those that have such an input.
-  QuantizeOptions quantize;
-  NpuOptions npu;
-  bool uint8_io = false;          // Quantized inputs and outputs are passed as bytes. The report has their encodings.
-  bool channels_last_io = false;  // Those of rank 4 are passed as [batch, height, width, channels].
-  bool bicubic_as_bilinear = false;  // It changes results.
-  DebugOptions debug;
-  std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
-};
-
-std::vector<std::string> backend_names();
-std::vector<std::string> runtime_names();
-// The backend that a quantization scheme is for.
-std::string backend_for(const std::string& scheme);
+namespace ptec::inline api {
 
 // Compiles exports to one program at `output`, with equal weights stored once. On an Error, no file has changed.
 Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options = {});
@@ -90,4 +11,4 @@ inline Report compile(const std::string& model, const std::string& output, const
   return compile(std::vector<Source>{{model}}, output, options);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "api/input_files.h"
-#include "api/running/sampler.h"
-#include "api/running/token_calls.h"
-#include "api/running/token_runner.h"
 #include "base/stopwatch.h"
+#include "compiler/open.h"
+#include "runtime/sampler.h"
+#include "runtime/token_calls.h"
+#include "runtime/token_runner.h"
 
-namespace ptec {
+namespace ptec::inline api {
 
 struct Generator::Instance {
   InputFiles files;
@@ -91,17 +92,4 @@ Generation Generator::generate(const Ints& prompt, const GenerateOptions& option
   return so_far();
 }
 
-std::string to_string(Generation::End end) {
-  constexpr const char* names[] = {"cancelled", "stop_token", "max_tokens", "context"};
-  return names[static_cast<size_t>(end)];
-}
-
-std::string Generation::json() const {
-  return fmt::format(R"({{"tokens": [{}], "end": "{}", "prompt_tokens": {}, "reused_tokens": {}, "decode_steps": {}, )"
-                     R"("prefill_seconds": {}, "decode_seconds": {}}})"
-                     "\n",
-                     join(tokens), to_string(end), prompt_tokens, reused_tokens, decode_steps, prefill_seconds,
-                     decode_seconds);
-}
-
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -1,23 +1,15 @@
+// The files that a command reads, so that it writes over none of them.
 #pragma once
 
 #include "api/compile.h"
-#include "base/input_files.h"
+#include "runtime/model_files.h"
 
-namespace ptec {
+namespace ptec::inline api {
 
-// The model that an adapter is merged into.
-struct AdapterBase {
-  std::string name;
-  bool on_hub = false;  // It has to be in the hub's cache by the time that the adapter is read.
-};
-// Nothing unless the path is a folder with an adapter.
-std::optional<AdapterBase> adapter_base(const std::string& path);
+// Adds the samples and statistics that the options name.
+inline void add_inputs(InputFiles& files, const QuantizeOptions& options) {
+  files.add(options.statistics);
+  for (const Source& samples : options.samples) add_inputs(files, samples.path);
+}
 
-// The files that stay mapped while a model runs. `weights` is a program's .ptd, if it is not the one beside it.
-InputFiles model_files(const std::string& path, const std::string& weights = "");
-// Adds whatever is read for a path: the file, or the weights, settings or samples in the folder.
-void add_inputs(InputFiles& files, const std::string& path);
-// The same for the samples and statistics that these name.
-void add_inputs(InputFiles& files, const QuantizeOptions& options);
-
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -1,10 +1,11 @@
 #include "api/model.h"
 
 #include "api/input_files.h"
-#include "api/running/ports.h"
-#include "api/running/runner.h"
+#include "compiler/open.h"
+#include "runtime/ports.h"
+#include "runtime/runner.h"
 
-namespace ptec {
+namespace ptec::inline api {
 
 struct Model::Instance {
   InputFiles files;  // First, so that they are seen before they are read.
@@ -51,17 +52,4 @@ Signature Model::signature() const {
 
 RanOn Model::ran_on() const { return instance_->runner.ran_on(); }
 
-std::string RanOn::text() const {
-  const char* npu = emulator ? ", and Qualcomm's emulator of the NPU" : "";
-  if (name == "ptec") return fmt::format("ptec's engine{}", npu);
-  return fmt::format("ExecuTorch {} with XNNPACK's weight cache {}{}", printable(release), weight_cache ? "on" : "off",
-                     npu);
-}
-
-std::string RanOn::json() const {
-  const bool stock = name != "ptec";
-  return fmt::format(R"({{"name": {}, "release": {}, "weight_cache": {}, "emulator": {}}})", json_string(name),
-                     stock ? json_string(release) : "null", stock ? fmt::format("{}", weight_cache) : "null", emulator);
-}
-
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -1,57 +1,18 @@
 #include "api/quality.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "api/compiling/targets.h"
-#include "api/running/token_calls.h"
-#include "api/running/token_runner.h"
 #include "base/file.h"
-#include "base/process.h"
 #include "base/stopwatch.h"
-#include "kernels/kernels.h"
+#include "compiler/open.h"
+#include "compiler/targets.h"
+#include "runtime/token_calls.h"
+#include "verify/perplexity.h"
 
-namespace ptec {
+namespace ptec::inline api {
 namespace {
 
 constexpr int64_t default_window = 512;
-
-// Sums over the positions so far.
-class Tally {
- public:
-  explicit Tally(int64_t vocabulary) : size_(vocabulary), p_(size_), q_(size_) {}
-
-  // `rounded` may be null.
-  void add(const float* exact, const float* rounded, int64_t next) {
-    const kernels::Set& set = kernels::chosen();
-    set.log_softmax(exact, size_, p_.data());
-    surprise -= p_[next];
-    if (!rounded) return;
-    set.log_softmax(rounded, size_, q_.data());
-    rounded_surprise -= q_[next];
-    agreed += likeliest(exact) == likeliest(rounded);
-    // A token that is ruled out would give zero times infinity.
-    for (float* logs : {p_.data(), q_.data()}) set.clamp(logs, size_, -1e30F, 0, logs);
-    set.sub(p_.data(), 1, q_.data(), 1, size_, q_.data());
-    set.exp(p_.data(), size_, p_.data());
-    set.mul(p_.data(), 1, q_.data(), 1, size_, p_.data());
-    divergence += set.sum(p_.data(), size_);
-  }
-
-  double surprise = 0, rounded_surprise = 0, agreed = 0, divergence = 0;
-
- private:
-  int64_t likeliest(const float* logits) const {
-    float low = INFINITY, high = -INFINITY;
-    kernels::chosen().extremes(logits, size_, low, high);
-    return std::find(logits, logits + size_, high) - logits;
-  }
-
-  int64_t size_;
-  std::vector<float> p_, q_;
-};
-
-std::string json_number(double value) { return std::isfinite(value) ? fmt::format("{:.7g}", value) : "null"; }
 
 }  // namespace
 
@@ -80,35 +41,13 @@ Quality measure_quality(const std::string& path, const std::vector<int64_t>& tok
   std::vector<Runner> models;
   models.push_back(std::move(exact.runner));
   if (quantizes(options.quantize)) {
-    const Method rounded = load_quantized(path, options);
-    within(path, [&] { models.emplace_back(rounded, threads); });
+    const Method quantized = load_quantized(path, options);
+    within(path, [&] { models.emplace_back(quantized, threads); });
   }
 
-  const int64_t count = std::ssize(tokens) - 1;
-  Tally tally(decoder.vocabulary);
-  std::vector<Runner> running;
-  for (const TokenCall& call : token_calls(count, window, decoder.all_logits ? decoder.chunk : 1)) {
-    allow_interrupt();
-    if (call.position == 0) running.clear();
-    while (running.size() < models.size()) running.emplace_back(models[running.size()], threads);
-    const Tensors inputs = decoder_inputs(decoder, tokens, call);
-    Tensors logits;
-    for (Runner& runner : running) logits.push_back(runner.run(inputs)[0].cast(DType::f32));
-    for (int64_t k = 0; k < call.count; ++k)
-      tally.add(logits[0].data<float>() + k * decoder.vocabulary,
-                logits.size() == 2 ? logits[1].data<float>() + k * decoder.vocabulary : nullptr,
-                tokens[call.first + k + 1]);
-    options.progress("measuring", call.first + call.count, count);
-  }
-
-  const auto mean = [&](double sum) { return sum / static_cast<double>(count); };
-  Quality result{.model = path, .tokens = count, .window = window, .perplexity = std::exp(mean(tally.surprise))};
-  if (models.size() == 2) {
-    result.scheme = options.quantize.scheme;
-    result.quantized_perplexity = std::exp(mean(tally.rounded_surprise));
-    result.top1_agreement = mean(tally.agreed);
-    result.kl_divergence = std::max(mean(tally.divergence), 0.0);
-  }
+  Quality result = measure_perplexity(models, decoder, tokens, window, threads, options.progress);
+  result.model = path;
+  if (models.size() == 2) result.scheme = options.quantize.scheme;
   result.seconds = watch.seconds();
   return result;
 }
@@ -121,24 +60,4 @@ std::vector<int64_t> read_tokens(const std::string& path) {
   return tokens;
 }
 
-std::string Quality::summary() const {
-  std::string text = fmt::format("{}: {} in windows of {}\n  perplexity: {:.3f}\n", printable(model),
-                                 counted(tokens, "token"), window, perplexity);
-  if (scheme.empty()) return text;
-  return text +
-         fmt::format("  as {}: {:.3f} ({:+.1f}%)\n  same likeliest token: {:.1f}%\n  mean KL divergence: {:.4f} nats\n",
-                     scheme, quantized_perplexity, 100 * (quantized_perplexity / perplexity - 1), 100 * top1_agreement,
-                     kl_divergence);
-}
-
-std::string Quality::json() const {
-  const auto with_scheme = [&](double value) { return json_number(scheme.empty() ? NAN : value); };
-  return fmt::format(
-      R"({{"model": {}, "scheme": {}, "tokens": {}, "window": {}, "perplexity": {}, "quantized_perplexity": {}, )"
-      R"("top1_agreement": {}, "kl_divergence": {}, "seconds": {:.3f}}})"
-      "\n",
-      json_string(model), scheme.empty() ? "null" : json_string(scheme), tokens, window, json_number(perplexity),
-      with_scheme(quantized_perplexity), with_scheme(top1_agreement), with_scheme(kl_divergence), seconds);
-}
-
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -1,19 +1,11 @@
 #pragma once
 
 #include "api/model.h"
+#include "verify/options.h"
 
-namespace ptec {
-
-struct VerifyOptions {
-  LoadOptions load;  // As the program was compiled, which of its methods is meant, and what is to run it.
-  // One for each call, on one instance. With none, it takes the export's example and makes more: at other sizes if the
-  // model is dynamic, and over several calls if it has state.
-  std::vector<Arrays> inputs;
-  std::optional<double> min_snr;  // In dB. The default follows the precision that the program computes in.
-  int threads = 0;
-};
+namespace ptec::inline api {
 
 // Runs the bytes of a .pte, whoever wrote it, beside the export. A program that is wrong is a result, not an Error.
 Verification verify(const std::string& model, const std::string& program, const VerifyOptions& options = {});
 
-}  // namespace ptec
+}  // namespace ptec::inline api

@@ -6,7 +6,7 @@
 #include "ops/shape.h"
 #include "passes/memory_plan.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 constexpr int64_t highest_rank = 16;
@@ -252,4 +252,4 @@ pte::Method Assembler::finish() {
   return std::move(method);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -5,7 +5,7 @@
 #include "backends/backend.h"
 #include "backends/emit.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 // Builds one method's values and instructions, and tracks how long each buffer lives. Values are named by index.
 class Assembler {
@@ -103,4 +103,4 @@ class Assembler {
   std::map<int64_t, int> integers_;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -5,7 +5,7 @@
 #include "ops/quantize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 int ProgramBuilder::blob(const Constant& constant) {
   for (auto [at, end] = blobs_.equal_range(constant.hash()); at != end; ++at)
@@ -39,4 +39,4 @@ bool is_alias(const Node& node) {
   return !cut || (cut->step == 1 && product(node.input().shape(), 0, cut->axis) == 1);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

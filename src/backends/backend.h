@@ -3,19 +3,13 @@
 #include <optional>
 #include <unordered_map>
 
-#include "formats/pte.h"
+#include "backends/kernel.h"
+#include "formats/pte/pte.h"
 #include "ir/pass.h"
 #include "passes/work.h"
 #include "quant/rules.h"
 
-namespace ptec {
-
-// The releases of ExecuTorch that programs are tested on.
-enum class Runtime : uint8_t { v1_0, v1_1, v1_2, v1_3, v1_4, v1_5, v1_6 };
-constexpr Runtime newest_runtime = Runtime::v1_6;
-// Apps often ship an old release. For 1.0, sines and cosines would have to leave XNNPACK.
-constexpr Runtime default_runtime = Runtime::v1_1;
-inline std::string to_string(Runtime runtime) { return fmt::format("1.{}", static_cast<int>(runtime)); }
+namespace ptec::inline backends {
 
 // What the methods and delegates of one program share while it is emitted.
 class ProgramBuilder {
@@ -54,8 +48,8 @@ struct Backend {
   const EncodingRules* encodings = nullptr;
   // If what it takes depends on how a node is quantized: a backend that takes the forms it could, at some precision.
   const Backend* draft = nullptr;
-  // Rewrites that come before legalizing, which sees one node at a time.
-  bool (*prepare)(Graph&) = nullptr;
+  // Only for the backend whose nodes are kernel calls.
+  KernelPlan (*plan_kernels)(const Node&) = nullptr;
   // At most how many constants the node adds to the arguments of its partition's call. Null for none.
   size_t (*constant_arguments)(const Node&) = nullptr;
   // Whether a call may write a table with some rows replaced over the table itself.
@@ -70,4 +64,4 @@ struct Backend {
 // Whether the node's result can be its input's own memory, at no cost.
 bool is_alias(const Node& node);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -13,7 +13,7 @@
 #include "ops/shape.h"
 #include "ops/state.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 template <class... Functions>
@@ -349,4 +349,4 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
   return std::move(out.emitted);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -5,7 +5,7 @@
 #include "ir/method.h"
 #include "passes/memory_plan.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 struct Emitters {
   KernelPlan (*kernel)(const Node&);
@@ -29,4 +29,4 @@ void expose_input_layouts(Method& method);
 // Adds a method to the program. Its input layouts have been exposed, and every node legalized.
 Emitted emit(const Method& method, const std::string& name, const Emitters& emitters, ProgramBuilder& builder);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 struct Row {
@@ -75,4 +75,4 @@ Runtime oldest_runtime_with(std::string_view kernel) {
   return kernel.find("_shift.") == std::string_view::npos ? Runtime::v1_0 : Runtime::v1_1;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

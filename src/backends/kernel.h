@@ -4,9 +4,10 @@
 #include <optional>
 #include <variant>
 
-#include "backends/backend.h"
+#include "backends/release.h"
+#include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 struct Kernel {
   struct Result {  // The node's output.
@@ -37,4 +38,4 @@ std::string_view kernel_signature(std::string_view name);
 // The first release that has the kernel.
 Runtime oldest_runtime_with(std::string_view kernel);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -8,7 +8,7 @@
 #include "ops/quantize.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 // Deeper than any real chain of lowerings. It ends those that lead back to where they started.
@@ -102,4 +102,4 @@ bool legalize_fully(Graph& graph, const Backend& backend) {
   return changed;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -9,7 +9,7 @@
 #include "ops/index.h"
 #include "ops/state.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 // A delegate call costs about as much as moving this many elements with a kernel.
@@ -130,4 +130,4 @@ bool partition(Graph& graph, const Backend& backend) {
   return any;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

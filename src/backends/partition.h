@@ -2,7 +2,7 @@
 
 #include "backends/backend.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 // Of one call, inputs and outputs together. The runtime's XNNPACK backend loads no more.
 constexpr size_t most_delegate_arguments = 4096;
@@ -11,4 +11,4 @@ constexpr size_t most_delegate_arguments = 4096;
 // there were any.
 bool partition(Graph& graph, const Backend& backend);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

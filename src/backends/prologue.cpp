@@ -5,7 +5,7 @@
 #include "ir/guards.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 // PyTorch traces as if a size were at least this, but does not hold a call to that.
@@ -78,4 +78,4 @@ std::map<std::string, int> emit_shared_state(const StatePlan& plan, Assembler& o
   return values;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

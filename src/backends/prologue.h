@@ -3,7 +3,7 @@
 
 #include "backends/assembler.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 // Makes the call fail on sizes that the inputs' types or the method's guards rule out. `declared` has the value of each
 // of the graph's inputs.
@@ -12,4 +12,4 @@ void emit_input_checks(const Method& method, const std::vector<int>& declared, A
 // Returns its values by name.
 std::map<std::string, int> emit_shared_state(const StatePlan& plan, Assembler& out);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -7,7 +7,7 @@
 #include "ops/quantize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 // Bytes as floats, in a way that delegates can do.
@@ -120,4 +120,4 @@ Constant pack_nibbles(const Constant& matrix) {
           }};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -3,7 +3,7 @@
 
 #include "backends/backend.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 // Looks rows up in a quantized table's integers and scales, so that the table is not stored as floats.
 bool split_quantized_lookups(Graph& graph);
@@ -18,4 +18,4 @@ inline bool is_4_bit(const Type& type) {
   return type.dtype == DType::i8 && type.encoding->min >= -8 && type.encoding->max <= 7;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 // A rewrite of the same range of the same buffer compares equal, so its readers stay valid.
@@ -226,4 +226,4 @@ std::string describe_instruction(const pte::Method& method, size_t index) {
 
 void verify_flow(const pte::Method& method, const std::vector<Access>& accesses) { Flow(method, accesses).run(); }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

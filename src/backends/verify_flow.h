@@ -1,9 +1,9 @@
 // The half of verify() that follows a method's instructions through its memory.
 #pragma once
 
-#include "formats/pte.h"
+#include "formats/pte/pte.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 // The tensors and scalars that one instruction touches, as indices of values, with lists opened.
 struct Access {
@@ -22,4 +22,4 @@ inline int buffer_of(const pte::Tensor& tensor, int index) { return tensor.buffe
 // Such as "instruction 3 (aten::add.out)".
 std::string describe_instruction(const pte::Method& method, size_t index);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

@@ -6,7 +6,7 @@
 
 #include "backends/verify_flow.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 using pte::Tensor;
@@ -226,4 +226,4 @@ void verify(const pte::Program& program, const ProgramRules& rules) {
     }
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

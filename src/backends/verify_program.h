@@ -4,9 +4,9 @@
 #include <functional>
 #include <string_view>
 
-#include "formats/pte.h"
+#include "formats/pte/pte.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 
 struct ProgramRules {
   // One letter for each argument, the return slot included. Lower case also allows None.
@@ -24,4 +24,4 @@ struct ProgramRules {
 // Throws a Bug that names the method, and the value or instruction, at fault.
 void verify(const pte::Program& program, const ProgramRules& rules);
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

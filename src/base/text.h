@@ -11,8 +11,6 @@ namespace ptec {
 
 // `text` with control characters and invalid UTF-8 as \xNN, so that a name from a model cannot drive a terminal.
 std::string printable(std::string_view text);
-// `text` as a JSON string, quotes included.
-std::string json_string(std::string_view text);
 // Such as "46.8 MB".
 std::string human_bytes(uint64_t bytes);
 // Such as "1 op" and "3 ops".
@@ -28,14 +26,6 @@ std::string join(const Range& items, std::string_view separator = ", ") {
     gap = separator;
   }
   return text;
-}
-
-// A JSON array of what `to_json` makes of each item.
-template <class Range, class ToJson>
-std::string json_list(const Range& items, ToJson to_json) {
-  std::vector<std::string> parts;
-  for (const auto& item : items) parts.push_back(to_json(item));
-  return "[" + join(parts) + "]";
 }
 
 // Anything with a to_string() of its own prints through fmt. The deleted one rules out fmt's catch-all.

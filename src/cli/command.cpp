@@ -48,10 +48,7 @@ Flag& Call::add(std::string names, std::string about, bool& target) {
       .takes(Flag::repeated);
 }
 
-void Call::forbid(const std::string& group_name, const std::string& other) const {
-  for (const Flag& flag : flags)
-    if (flag.given && flag.group == group_name) throw UsageError{flag.name() + " needs " + other};
-}
+Flag& Call::flag(std::string_view names) { return *std::ranges::find(flags, names, &Flag::names); }
 
 Flag::Take integer(int& target, int least, int most) {
   return [=, &target](const std::string& text) { target = static_cast<int>(integer_in(text, least, most)); };

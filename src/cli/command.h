@@ -42,12 +42,22 @@ struct Flag {
   Take take;
   Count count = once;
   std::vector<std::string> choices;
-  char separator = 0;  // Between several values in one word.
+  char separator = 0;        // Between several values in one word.
+  std::string_view keyword;  // Of its row in the table of options, if it has one.
   bool is_required = false, given = false;
 
-  Flag& required() { return is_required = true, *this; }
-  Flag& takes(Count how_many) { return count = how_many, *this; }
-  Flag& one_of(std::vector<std::string> list) { return choices = std::move(list), *this; }
+  Flag& required() {
+    is_required = true;
+    return *this;
+  }
+  Flag& takes(Count how_many) {
+    count = how_many;
+    return *this;
+  }
+  Flag& one_of(std::vector<std::string> list) {
+    choices = std::move(list);
+    return *this;
+  }
   bool is_positional() const { return !names.starts_with('-'); }
   // The long one, or a positional's value.
   std::string name() const { return is_positional() ? value : names.substr(names.find("--")); }
@@ -66,8 +76,8 @@ class Call {
   Flag& add(std::string names, std::string about, bool& target);
   // Adds --json, --quiet and --help, and sets every flag's variable.
   void parse();
-  // Refuses any flag of the group, because it needs `other`.
-  void forbid(const std::string& group_name, const std::string& other) const;
+  // The flag with these names, which has been added.
+  Flag& flag(std::string_view names);
 
   Console console;
   std::string group = "Options";  // The heading for the flags that are added next.

@@ -10,7 +10,111 @@
 namespace ptec::cli {
 namespace {
 
-constexpr const char* quantization_group = "Quantization";
+// "NAME=1,2.5,true", or "NAME=any other text".
+ConstantMethod constant_of(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) throw UsageError{text + " is not of the form get_max_seq_len=128"};
+  ConstantMethod method{text.substr(0, equals)};
+  const std::string value = text.substr(equals + 1);
+  for (const std::string_view part : split(value, ',')) {
+    int64_t whole = 0;
+    double fraction = 0;
+    if (part == "true" || part == "false")
+      method.values.emplace_back(part == "true");
+    else if (parse_number(part, whole))
+      method.values.emplace_back(whole);
+    else if (parse_number(part, fraction))
+      method.values.emplace_back(fraction);
+    else
+      return {method.name, {value}};
+  }
+  return method;
+}
+
+// Makes the flag for one option, by the type of its field.
+class FlagMaker {
+ public:
+  FlagMaker(Call& call, const Option& option) : call_(call), option_(option) {}
+
+  void operator()(bool* target) const {
+    if (!option_.value.empty()) return add_word(*target);
+    call_.add(std::string(option_.flag), std::string(option_.about), *target).keyword = option_.keyword;
+  }
+  void operator()(std::optional<bool>* target) const {
+    add([target](const std::string&) { *target = true; });
+    const std::string opposite = fmt::format("--no-{}", option_.flag.substr(2));
+    call_.add(opposite, "", "Do not", [target](const std::string&) { *target = false; }).keyword = option_.keyword;
+  }
+  void operator()(const Option::Integer& number) const {
+    std::visit(
+        [&]<class T>(T* target) { add(integer(*target, static_cast<T>(number.least), static_cast<T>(number.most))); },
+        number.target);
+  }
+  void operator()(std::optional<double>* target) const { add(real(*target)); }
+  void operator()(std::string* target) const {
+    add([target](const std::string& text) { *target = text; });
+  }
+  void operator()(std::vector<std::string>* target) const {
+    add([target](const std::string& text) { target->push_back(text); }, Flag::repeated);
+  }
+  void operator()(Option::Bounds* bounds) const {
+    const auto take = [bounds](const std::string& text) {
+      const auto [name, sizes] = named_sizes(text, "tokens:1=256");
+      if (sizes.size() != 1) throw UsageError{"takes one size", "repeat it for several axes"};
+      (*bounds)[name] = sizes[0];
+    };
+    add(take, Flag::repeated);
+  }
+  void operator()(Option::Shapes* shapes) const {
+    const auto take = [shapes](const std::string& text) {
+      if (!shapes->insert(named_sizes(text, "image=1,3,224,224")).second)
+        throw UsageError{"is given twice for one input, which only compile takes"};
+    };
+    add(take, Flag::repeated);
+  }
+  void operator()(Option::LayerSchemes* schemes) const {
+    const auto take = [schemes](const std::string& text) {
+      const size_t equals = text.rfind('=');
+      if (equals == std::string::npos) throw UsageError{text + " is not of the form 'head.*=int8-weights'"};
+      require_one_of(quantize_choices().schemes, text.substr(equals + 1));
+      schemes->emplace_back(text.substr(0, equals), text.substr(equals + 1));
+    };
+    add(take, Flag::repeated);
+  }
+  void operator()(Option::FloatLayers layers) const {
+    add([layers](const std::string& pattern) { layers.schemes->emplace_back(pattern, "float"); }, Flag::repeated);
+  }
+  void operator()(std::vector<Source>* samples) const {
+    add([samples](const std::string& text) { samples->push_back(source_of(text)); }, Flag::many);
+  }
+  void operator()(std::vector<ConstantMethod>* constants) const {
+    add([constants](const std::string& text) { constants->push_back(constant_of(text)); }, Flag::repeated);
+  }
+
+ private:
+  void add(Flag::Take take, Flag::Count count = Flag::once) const {
+    Flag& flag =
+        call_.add(std::string(option_.flag), std::string(option_.value), std::string(option_.about), std::move(take));
+    flag.takes(count).one_of(option_.choices).keyword = option_.keyword;
+  }
+
+  // Several switches are words after one flag, as in --io uint8,channels-last.
+  void add_word(bool& target) const {
+    const bool is_first = call_.flags.back().names != option_.flag;
+    Flag& flag =
+        is_first ? call_.add(std::string(option_.flag), "FORM,...", "", [](const std::string&) {}) : call_.flags.back();
+    flag.takes(Flag::repeated).separator = ',';
+    flag.about += fmt::format("{}{}", is_first ? "" : ". ", option_.about);
+    flag.choices.emplace_back(option_.value);
+    flag.take = [earlier = flag.take, word = option_.value, &target](const std::string& text) {
+      earlier(text);
+      target |= text == word;
+    };
+  }
+
+  Call& call_;
+  const Option& option_;
+};
 
 }  // namespace
 
@@ -39,82 +143,26 @@ void add_threads(Call& call, int& threads) {
   call.add("--threads", "N", "The most to use; the default, 0, is one for each CPU", integer(threads, 0, 4096));
 }
 
-void add_on(Call& call, LoadOptions& options) {
-  call.add("--on", "RUNTIME", "What runs a program: ptec's engine, the default, or your Python's ExecuTorch",
-           options.on)
-      .one_of({"ptec", "executorch"});
+void add_options(Call& call, const OptionTable& table) {
+  for (const OptionGroup& group : table) {
+    call.group = group.title;
+    for (const Option& option : group.options)
+      if (!option.flag.empty()) std::visit(FlagMaker(call, option), option.field);
+  }
 }
 
-void add_export_flags(Call& call, LoadOptions& options) {
-  const auto take_bound = [&](const std::string& text) {
-    const auto [name, sizes] = named_sizes(text, "tokens:1=256");
-    if (sizes.size() != 1) throw UsageError{"takes one size", "repeat it for several axes"};
-    options.bounds[name] = sizes[0];
-  };
-  call.group = "Reading a checkpoint";
-  call.add("--context", "N", "How many tokens the cache holds; the default is 2048, or the model's limit",
-           integer(options.context, 1));
-  call.add("--chunk", "N", "The most tokens in one call; the default is 128", integer(options.chunk, 1));
-  call.add("--all-logits", "Give logits for every token of a call, not just the last", options.all_logits);
-  call.group = "Reading an export";
-  call.add("--dtype", "DTYPE", "Convert the model's floats, inputs and outputs too", options.dtype)
-      .one_of({"f16", "f32"});
-  call.add("--custom-op", "SPACE::NAME|SCHEMA",
-           "Pass an op through to your app's kernel; its out variant's schema adds defaults", options.custom_ops);
-  call.add("--drop-checks", "Leave out the export's guards on sizes and assertions on data", options.drop_checks);
-  call.add("--bound", "[INPUT:AXIS=]N", "An upper bound for a dynamic axis; N alone bounds all that have none",
-           take_bound)
-      .takes(Flag::repeated);
-}
-
-void add_load_flags(Call& call, LoadOptions& options) {
-  const auto take_shape = [&](const std::string& text) {
-    if (!options.shapes.insert(named_sizes(text, "image=1,3,224,224")).second)
-      throw UsageError{"is given twice for one input, which only compile takes"};
-  };
-  add_export_flags(call, options);
-  call.add("--shape", "[INPUT=]1,3,224,224", "Fix a dynamic input to one size", take_shape).takes(Flag::repeated);
-  call.group = "Reading a program";
-  call.add("--method", "NAME", "The default is forward, or else the first method that takes inputs", options.method);
-  call.add("--weights", "FILE.ptd", "Its weights, if they are apart; the default is the same name beside it",
-           options.weights);
-  call.add("--qnn-libs", "DIR", "Qualcomm's libraries; the default is QNN_SDK_ROOT, then an installed wheel",
-           options.qnn_libraries);
-  call.add("--qnn-any-version", "Accept a release of them that ptec was not tested with", options.qnn_any_version);
-}
-
-void add_quantization(Call& call, QuantizeOptions& options) {
-  const QuantizeChoices choices = quantize_choices();
-  const auto take_samples = [&](const std::string& text) { options.samples.push_back(source_of(text)); };
-  const auto take_float = [&](const std::string& pattern) { options.layer_schemes.emplace_back(pattern, "float"); };
-  const auto take_layer = [&](const std::string& text) {
-    const size_t equals = text.rfind('=');
-    if (equals == std::string::npos) throw UsageError{text + " is not of the form 'head.*=int8-weights'"};
-    require_one_of(quantize_choices().schemes, text.substr(equals + 1));
-    options.layer_schemes.emplace_back(text.substr(0, equals), text.substr(equals + 1));
-  };
-  call.group = quantization_group;
-  call.add("--quantize", "SCHEME", "Quantize a float model", options.scheme).one_of(choices.schemes);
-  call.add("--calibrate", "[METHOD=]SAMPLES",
-           "Sample inputs: .npz, .npy or .safetensors files, or folders of them; for a language model, texts too",
-           take_samples)
-      .takes(Flag::many);
-  call.add("--group-size", "N", "How many 4-bit weights share a scale; the default is 32",
-           integer(options.group_size, 1));
-  // Flags are taken in this order, so --keep-float wins.
-  call.add("--layer", "PATTERN=SCHEME", "Give these modules another scheme", take_layer).takes(Flag::repeated);
-  call.add("--keep-float", "PATTERN", "Leave these modules in float; * is any text", take_float).takes(Flag::repeated);
-  call.add("--min-snr", "DB", "Raise layers in precision until every output has this signal-to-noise ratio",
-           real(options.min_snr));
-  call.add("--ranges", "METHOD", "How activations' ranges are chosen; the default is least-error", options.ranges)
-      .one_of(choices.ranges);
-  call.add("--without", "TECHNIQUE", "Leave a technique out", options.without).one_of(choices.techniques);
-  call.add("--statistics", "FILE", "Use saved statistics in place of calibrating; samples then only measure the cost",
-           options.statistics);
-}
-
-void finish_quantization(Call& call, CompileOptions& options) {
-  if (options.quantize.scheme.empty()) call.forbid(quantization_group, "--quantize");
+void finish_options(Call& call, CompileOptions& options) {
+  std::vector<std::string_view> given;
+  for (const Flag& flag : call.flags)
+    if (flag.given) given.push_back(flag.keyword);
+  complete(options, given);
+  const OptionTable table = compile_options(options);
+  if (const Option* unmet = first_unmet(table, options, given)) {
+    const Flag& flag = *std::ranges::find_if(
+        call.flags, [&](const Flag& each) { return each.given && each.keyword == unmet->keyword; });
+    throw UsageError{flag.name() + " needs " +
+                     (unmet->needs == Option::Needs::scheme ? "--quantize" : "--backend " + npu_backend())};
+  }
   options.progress = [&](std::string_view task, size_t so_far, size_t total) {
     call.console.progress(task, so_far, total);
   };

@@ -1,7 +1,7 @@
-// The flags that several commands share.
+// The flags that several commands share, most of them made from the table of options.
 #pragma once
 
-#include "api/compile.h"
+#include "api/option_table.h"
 #include "cli/command.h"
 
 namespace ptec::cli {
@@ -14,13 +14,9 @@ Source source_of(const std::string& text);
 // The positional MODEL.pt2|.pte.
 void add_model(Call& call, std::string& path);
 void add_threads(Call& call, int& threads);
-void add_on(Call& call, LoadOptions& options);
-// How an export is read, but for --shape.
-void add_export_flags(Call& call, LoadOptions& options);
-// Those, --shape, and how a program is read.
-void add_load_flags(Call& call, LoadOptions& options);
-// --quantize and the flags that need it. Call finish_quantization() once they are parsed.
-void add_quantization(Call& call, QuantizeOptions& options);
-void finish_quantization(Call& call, CompileOptions& options);
+// A flag for each row.
+void add_options(Call& call, const OptionTable& table);
+// Once they are parsed: fills in what follows from those given, and refuses one that needs another.
+void finish_options(Call& call, CompileOptions& options);
 
 }  // namespace ptec::cli

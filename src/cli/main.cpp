@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/faults.h"
 #include "base/input_files.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/help.h"
@@ -28,11 +29,8 @@ void tell_no_memory() {
 Status fail(Console& console, Status status, const Error& error) {
   console.tell("error: " + error.describe() + '\n');
   // If this cannot be written either, there is nobody left to tell.
-  if (console.json)
-    std::puts(fmt::format(R"({{"error": {{"status": {}, "message": {}, "notes": {}, "help": {}}}}})",
-                          static_cast<int>(status), json_string(error.message), json_list(error.notes, json_string),
-                          json_string(error.remedy))
-                  .c_str());
+  const JsonValue facts{{"status", status}, {"message", error.message}, {"notes", error.notes}, {"help", error.remedy}};
+  if (console.json) std::puts(json_text({{"error", facts}}).c_str());
   return status;
 }
 
@@ -98,7 +96,7 @@ Status main(std::vector<std::string> words) {
   const std::string name = std::move(*first);
   words.erase(first);
   if (name == "--version" || name == "-V") {
-    std::puts(console.json ? R"({"version": ")" PTEC_VERSION R"("})" : "ptec " PTEC_VERSION);
+    std::puts(console.json ? json_text({{"version", PTEC_VERSION}}).c_str() : "ptec " PTEC_VERSION);
     return done;
   }
   if (name == "help" || name == "--help" || name == "-h") {

@@ -7,14 +7,11 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "base/python_servers.h"
 #include "base/text.h"
 
 namespace ptec::cli {
 namespace {
-
-constexpr const char* server_source =
-#include <text_server.inc>
-    ;
 
 bool holds_arrays(const std::string& path) {
   return path.ends_with(".npy") || path.ends_with(".npz") || path.ends_with(".safetensors");
@@ -107,7 +104,7 @@ std::vector<int64_t> Text::ask_tokens(const std::string& method, const std::stri
 }
 
 std::string Text::ask(const std::string& method, const std::string& argument) {
-  if (!python_) python_.emplace([](Channel&) { become({find_python(), "-c", server_source}); });
+  if (!python_) python_.emplace([](Channel&) { become(text_server_command(find_python())); });
   Bytes reply;
   try {
     python_->channel().send(bytes_of(method + '\0' + argument));

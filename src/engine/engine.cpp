@@ -7,7 +7,7 @@
 #include "ir/interpret.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
 int usable(int threads) { return std::clamp(threads, 0, available_cpus()); }
@@ -33,4 +33,4 @@ Tensors Engine::run(const Tensors& inputs, std::vector<StepTime>* profile) {
   return executor_.run(inputs, session_, profile);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -3,7 +3,7 @@
 #include "engine/executor.h"
 #include "ir/method.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 // One instance of a model, whose state carries over from call to call.
 class Engine {
@@ -25,4 +25,4 @@ class Engine {
   Session session_;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -5,7 +5,7 @@
 #include "base/stopwatch.h"
 #include "engine/schedule.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
 using Schedules = std::map<const Graph*, Schedule>;
@@ -28,33 +28,40 @@ std::shared_ptr<const Schedules> prepare(const Graph& graph, bool observed, bool
 struct Executor::Instance {
   Tensors run(const Graph& body, const Tensors& inputs, Session& session, std::vector<StepTime>* profile) {
     return schedules->at(&body).run(inputs, memories[&body],
-                                    {machine, session, observe && &body == &graph ? &observe : nullptr, profile});
+                                    {.workers = workers,
+                                     .session = session,
+                                     .observe = observe && &body == &graph ? &observe : nullptr,
+                                     .profile = profile});
   }
 
   const Graph& graph;
   std::shared_ptr<const Schedules> schedules;
-  Machine machine;
+  Workers workers;
   Observer observe;
   std::map<const Graph*, Schedule::Memory> memories;
 };
 
 Executor::Executor(const Graph& graph, int threads, Observer observe)
-    : instance_(new Instance{graph, prepare(graph, static_cast<bool>(observe), threads != 1), Machine(threads),
-                             std::move(observe)}) {}
+    : instance_(new Instance{.graph = graph,
+                             .schedules = prepare(graph, static_cast<bool>(observe), threads != 1),
+                             .workers = Workers(threads),
+                             .observe = std::move(observe)}) {}
 
 Executor::Executor(const Executor& other, int threads)
-    : instance_(new Instance{other.instance_->graph, other.instance_->schedules, Machine(threads),
-                             other.instance_->observe}) {}
+    : instance_(new Instance{.graph = other.instance_->graph,
+                             .schedules = other.instance_->schedules,
+                             .workers = Workers(threads),
+                             .observe = other.instance_->observe}) {}
 
 Executor::~Executor() = default;
 
 Tensors Executor::run(const Tensors& inputs, Session& session, std::vector<StepTime>* profile) {
   // The session may outlive this executor, so it gets its own runner back.
-  struct Loan {
+  struct RestoreRunner {
     Session& session;
     decltype(Session::run_body) runner;
-    ~Loan() { session.run_body = std::move(runner); }
-  } loan{session, std::move(session.run_body)};
+    ~RestoreRunner() { session.run_body = std::move(runner); }
+  } restore{session, std::move(session.run_body)};
   session.run_body = [&](const Graph& body, const Tensors& in) { return instance_->run(body, in, session, nullptr); };
   return instance_->run(instance_->graph, inputs, session, profile);
 }
@@ -66,26 +73,26 @@ uint64_t Executor::weight_bytes() const {
 }
 
 uint64_t Executor::working_bytes() const {
-  uint64_t total = instance_->machine.scratch_bytes();
+  uint64_t total = instance_->workers.scratch_bytes();
   for (const auto& [graph, memory] : instance_->memories) total += memory.size;
   return total;
 }
 
-int Executor::threads() const { return static_cast<int>(instance_->machine.threads()); }
+int Executor::threads() const { return static_cast<int>(instance_->workers.threads()); }
 
 std::string instruction_set() { return kernels::chosen().name; }
 
 double peak_operations(int threads) {
   constexpr int64_t rounds = 1 << 20, tries = 20;
-  Machine machine(threads);
+  Workers workers(threads);
   double best = 0;
   for (int k = 0; k < tries; ++k) {
     const Stopwatch watch;
-    machine.each(machine.threads(), INFINITY, [](int64_t, Bench&) { kernels::chosen().burn(rounds); });
-    best =
-        std::max(best, kernels::chosen().burn(1) * static_cast<double>(rounds * machine.threads()) / watch.seconds());
+    workers.parallel_for(workers.threads(), INFINITY, [](int64_t, Workspace&) { kernels::chosen().fma_loop(rounds); });
+    best = std::max(best,
+                    kernels::chosen().fma_loop(1) * static_cast<double>(rounds * workers.threads()) / watch.seconds());
   }
   return best;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

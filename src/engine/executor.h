@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 // One step of one run. The elementwise ops that follow a layer are part of its step.
 struct StepTime {
@@ -13,7 +13,7 @@ struct StepTime {
   double start, seconds;
 };
 
-// Runs a graph on the fast kernels where there are any, and on the reference ones elsewhere.
+// BroadcastRuns a graph on the fast kernels where there are any, and on the reference ones elsewhere.
 // The results are the same for any number of threads. One executor serves one caller at a time.
 class Executor {
  public:
@@ -43,4 +43,4 @@ class Executor {
 std::string instruction_set();
 double peak_operations(int threads);
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -1,16 +1,16 @@
 // Convolutions and linear layers with constant weights.
 #include <algorithm>
 
-#include "engine/nibbles.h"
+#include "engine/linear_int4.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
-Value bytes_behind(Value x) {
-  const Value bytes = x.from<Dequantize>() ? x.producer().input() : Value();
-  return bytes && bytes.dtype() == DType::i8 && bytes.type().encoding->block.empty() ? bytes : Value();
+Value int8_source(Value x) {
+  const Value quantized = x.from<Dequantize>() ? x.producer().input() : Value();
+  return quantized && quantized.dtype() == DType::i8 && quantized.type().encoding->block.empty() ? quantized : Value();
 }
 
 bool is_fast_layer(const Node& node) {
@@ -22,29 +22,35 @@ bool is_fast_layer(const Node& node) {
          node.input(1).type().count() != 0;
 }
 
-FastStep layer_step(const Node& node, Sweep after, int place, Value result, Planner& planner) {
+FastStep layer_step(const Node& node, FusedElementwise fused, int place, Value result, Planner& planner) {
   const Value x = node.input(), filter = node.input(1);
   const Ints sizes = fixed(filter.shape());
   const auto* conv = node.as<Conv>();
   const Shape row{1, 1, planner.share(product(x.shape(), 0, x.rank() - 1))};
+  const Window pointwise{.stride = {1, 1}, .dilation = {1, 1}, .before = {0, 0}, .after = {0, 0}};
+  const int64_t groups = conv ? conv->groups : 1;
   const Convolution c{
-      conv ? Sliding{conv->window, {sizes[1], sizes[2]}, x.shape(), node.output().shape()}
-           : Sliding{Window{{1, 1}, {1, 1}, {0, 0}, {0, 0}}, {1, 1}, row, row},
-      sizes.back() * (conv ? conv->groups : 1),
-      sizes[0],
-      conv ? conv->groups : 1,
-      x,
-      filter,
-      node.inputs().size() == 3 ? node.input(2).constant()->load().values<float>() : std::vector<float>()};
-  const Epilogue epilogue(std::move(after), place, result, planner);
-  if (FastStep step = multiply_nibbles(node, c, epilogue, planner)) return step;
-  for (const auto form : {convolve_depthwise, convolve_winograd})
-    if (FastStep step = form(c, epilogue, planner)) return step;
-  return convolve_by_products(c, epilogue, planner);
+      .sliding = conv ? SlidingWindow{.window = conv->window,
+                                      .taps = {sizes[1], sizes[2]},
+                                      .in = x.shape(),
+                                      .out = node.output().shape()}
+                      : SlidingWindow{.window = pointwise, .taps = {1, 1}, .in = row, .out = row},
+      .channels = sizes.back() * groups,
+      .outputs = sizes[0],
+      .groups = groups,
+      .x = x,
+      .filter = filter,
+      .bias = node.inputs().size() == 3 ? node.input(2).constant()->load().values<float>() : std::vector<float>()};
+  const Epilogue epilogue(std::move(fused), place, result, planner);
+  if (FastStep step = linear_int4(node, c, epilogue, planner)) return step;
+  for (const auto algorithm : {convolve_depthwise, convolve_winograd})
+    if (FastStep step = algorithm(c, epilogue, planner)) return step;
+  return convolve_gemm(c, epilogue, planner);
 }
 
 FastStep fast_layer(const Node& node, Planner& planner) {
-  return is_fast_layer(node) ? layer_step(node, Sweep(node.output()), 0, node.output(), planner) : FastStep();
+  return is_fast_layer(node) ? layer_step(node, FusedElementwise(node.output()), 0, node.output(), planner)
+                             : FastStep();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -1,13 +1,14 @@
 // Ops that copy. A run of permutes and slices is one copy.
 #include <algorithm>
 
-#include "engine/nibbles.h"
+#include "engine/linear_int4.h"
+#include "engine/packed_weights.h"
 #include "engine/view.h"
 #include "ops/index.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
 // From a view to one of the same sizes.
@@ -18,11 +19,11 @@ struct Copy {
 
   void operator()(const Call& call) const {
     // Innermost first, with neighbours that both sides step through alike as one.
-    Axis axes[most_axes + 2];
+    Axis axes[max_axes + 2];
     int rank = 0;
     int64_t count = 1;
     for (size_t k = from.sizes.size(); k-- > 0;) {
-      const Axis axis{call(from.sizes[k]), call(from.strides[k]), call(to.strides[k])};
+      const Axis axis{.size = call(from.sizes[k]), .from = call(from.strides[k]), .to = call(to.strides[k])};
       count *= axis.size;
       if (Axis* inner = rank > 0 ? &axes[rank - 1] : nullptr;
           inner && axis.from == inner->from * inner->size && axis.to == inner->to * inner->size)
@@ -31,23 +32,26 @@ struct Copy {
         axes[rank++] = axis;
     }
     if (count == 0) return;
-    while (rank < 2) axes[rank++] = {1, 1, 1};
+    while (rank < 2) axes[rank++] = {.size = 1, .from = 1, .to = 1};
     Axis* dense = std::find_if(axes + 1, axes + rank, [](const Axis& axis) { return axis.from == 1 && axis.size > 1; });
     const bool runs = axes[0].from == 1 && axes[0].to == 1,
                transposes = !runs && width == 4 && axes[0].to == 1 && dense != axes + rank;
     if (transposes) std::swap(axes[1], *dense);
     // An image's three channels would make for a loop that is all overhead.
     if (!runs && !transposes && axes[0].size < 8 && axes[1].size > axes[0].size) std::swap(axes[0], axes[1]);
-    const int64_t height = transposes ? 64 : std::max<int64_t>(4096 / axes[0].size, 1),
-                  bands = blocks_of(axes[1].size, height);
-    call.machine.runs(
+    const int64_t height = transposes ? call.kernels.tile_sizes.transpose_columns
+                                      : std::max<int64_t>(4096 / axes[0].size, 1),
+                  bands = divide_round_up(axes[1].size, height);
+    call.workers.parallel_ranges(
         count / axes[0].size / axes[1].size * bands, std::min(height, axes[1].size) * axes[0].size,
-        [&](int64_t task, int64_t end, Bench&) {
+        [&](int64_t task, int64_t end, Workspace&) {
           for (; task < end; ++task) {
             const int64_t first = task % bands * height, rows = std::min(height, axes[1].size - first);
             int64_t read = call(from.offset) + first * axes[1].from, written = call(to.offset) + first * axes[1].to;
-            for (int64_t k = 2, rest = task / bands; k < rank; rest /= axes[k++].size)
-              read += rest % axes[k].size * axes[k].from, written += rest % axes[k].size * axes[k].to;
+            for (int64_t k = 2, rest = task / bands; k < rank; rest /= axes[k++].size) {
+              read += rest % axes[k].size * axes[k].from;
+              written += rest % axes[k].size * axes[k].to;
+            }
             const std::byte* x = call.at<std::byte>(slot) + read * width;
             std::byte* y = call.at<std::byte>(to.base.id()) + written * width;
             if (transposes)
@@ -57,12 +61,15 @@ struct Copy {
               if (runs)
                 std::memcpy(y, x, axes[0].size * width);
               else
-                (width == 1 ? spaced<1> : width == 2 ? spaced<2> : width == 4 ? spaced<4> : spaced<8>)(x, axes[0], y);
+                (width == 1   ? copy_spaced<1>
+                 : width == 2 ? copy_spaced<2>
+                 : width == 4 ? copy_spaced<4>
+                              : copy_spaced<8>)(x, axes[0], y);
           }
         });
   }
   template <int bytes>
-  static void spaced(const std::byte* x, Axis axis, std::byte* y) {
+  static void copy_spaced(const std::byte* x, Axis axis, std::byte* y) {
     for (int64_t k = 0; k < axis.size; ++k) std::memcpy(y + k * axis.to * bytes, x + k * axis.from * bytes, bytes);
   }
 
@@ -71,10 +78,13 @@ struct Copy {
 };
 
 Copy copy(const View& from, const View& to, Planner& planner) {
-  return {from.shared(planner), to.shared(planner), planner.read(from.base), byte_size(to.base.dtype())};
+  return {.from = from.shared(planner),
+          .to = to.shared(planner),
+          .slot = planner.read(from.base),
+          .width = byte_size(to.base.dtype())};
 }
 
-FastStep join(const Node& node, const Concat& op, Planner& planner) {
+FastStep concat_step(const Node& node, const Concat& op, Planner& planner) {
   std::vector<Copy> parts;
   View to = View::of(node.output());
   for (const Value x : node.inputs()) {
@@ -86,7 +96,7 @@ FastStep join(const Node& node, const Concat& op, Planner& planner) {
   };
 }
 
-FastStep surround(const Node& node, const Pad& op, Planner& planner) {
+FastStep pad_step(const Node& node, const Pad& op, Planner& planner) {
   if (!is_f32(node.output())) return {};
   View to = View::of(node.output());
   for (size_t axis = 0; axis < op.before.size(); ++axis) to.offset = to.offset + op.before[axis] * to.strides[axis];
@@ -100,8 +110,9 @@ FastStep surround(const Node& node, const Pad& op, Planner& planner) {
 // Writes one row of a constant table as floats. Null unless the table is held in a narrower form.
 std::function<void(const Call&, int64_t row, float* y)> narrow_rows(Value x, Planner& planner) {
   if (!x.constant() || x.rank() != 2 || !is_f32(x)) return {};
-  if (Nibbles::fits(x))
-    return [table = Nibbles::of(x, planner)](const Call&, int64_t row, float* y) { table->read(row, y); };
+  if (is_int4_weight(x, planner.kernels))
+    return [table = PackedWeights::of(x, kernels::Algorithm::int4, 1, planner)](
+               const Call& call, int64_t row, float* y) { call.kernels.unpack_int4(table->weights, row, y); };
   const int64_t width = x.size(1).value();
   if (const Constant* halves = x.constant()->operand_of(Cast::info); halves && is_half(halves->type().dtype)) {
     planner.other_bytes += halves->type().largest_bytes();
@@ -115,16 +126,16 @@ std::function<void(const Call&, int64_t row, float* y)> narrow_rows(Value x, Pla
       table && table->type().dtype == DType::i8 ? table->type().encoding : nullptr;
   if (!e || e->block.empty() || e->block[0] != 1) return {};
   planner.other_bytes += table->type().largest_bytes();
-  return [e, width, levels = table->load()](const Call& call, int64_t row, float* y) {
+  return [e, width, quantized = table->load()](const Call& call, int64_t row, float* y) {
     for (int64_t done = 0; done < width; done += e->block[1]) {
       const int64_t block = (row * width + done) / e->block[1];
-      call.kernels.dequantize(levels.data<int8_t>() + row * width + done, e->block[1],
+      call.kernels.dequantize(quantized.data<int8_t>() + row * width + done, e->block[1],
                               static_cast<float>(e->zero_points[block]), e->scales[block], y + done);
     }
   };
 }
 
-FastStep look_up(const Node& node, const Take& op, Planner& planner) {
+FastStep gather_step(const Node& node, const Take& op, Planner& planner) {
   const Value x = node.input();
   const auto narrow = op.axis == 0 ? narrow_rows(x, planner) : nullptr;
   const Shape lanes{product(x.shape(), 0, op.axis), x.size(op.axis), product(x.shape(), op.axis + 1),
@@ -132,7 +143,7 @@ FastStep look_up(const Node& node, const Take& op, Planner& planner) {
   return [=, in = narrow ? -1 : planner.read(x), at = planner.read(node.input(1)), out = node.output().id(),
           width = byte_size(x.dtype())](const Call& call) {
     const int64_t size = call(lanes[1]), inner = call(lanes[2]), count = call(lanes[3]);
-    call.machine.runs(call(lanes[0]) * count, inner, [&](int64_t k, int64_t end, Bench&) {
+    call.workers.parallel_ranges(call(lanes[0]) * count, inner, [&](int64_t k, int64_t end, Workspace&) {
       for (int64_t outer = k / count, place = k % count; k < end; ++k) {
         const int64_t position = call.at<int64_t>(at)[place];
         require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
@@ -141,7 +152,10 @@ FastStep look_up(const Node& node, const Take& op, Planner& planner) {
         else
           std::memcpy(call.at<std::byte>(out) + k * inner * width,
                       call.at<std::byte>(in) + (outer * size + position) * inner * width, inner * width);
-        if (++place == count) place = 0, ++outer;
+        if (++place == count) {
+          place = 0;
+          ++outer;
+        }
       }
     });
   };
@@ -150,12 +164,12 @@ FastStep look_up(const Node& node, const Take& op, Planner& planner) {
 }  // namespace
 
 FastStep fast_movement(const Node& node, Planner& planner) {
-  if (node.output().rank() > most_axes) return {};
-  if (const auto* op = node.as<Concat>()) return join(node, *op, planner);
-  if (const auto* op = node.as<Pad>()) return surround(node, *op, planner);
-  if (const auto* op = node.as<Take>()) return look_up(node, *op, planner);
+  if (node.output().rank() > max_axes) return {};
+  if (const auto* op = node.as<Concat>()) return concat_step(node, *op, planner);
+  if (const auto* op = node.as<Pad>()) return pad_step(node, *op, planner);
+  if (const auto* op = node.as<Take>()) return gather_step(node, *op, planner);
   if (!node.as<Permute>() && !node.as<Slice>() && !node.as<Expand>()) return {};
   return copy(View::behind(node.output()), View::of(node.output()), planner);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

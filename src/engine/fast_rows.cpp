@@ -1,21 +1,21 @@
-// Ops on rows that broadcast: rotary embeddings, and the arithmetic on positions that makes a mask.
-#include "engine/nibbles.h"
+// Ops on rows that broadcast: RoPE, and the arithmetic on positions that makes a mask.
+#include "engine/linear_int4.h"
 #include "engine/view.h"
 #include "ops/elementwise.h"
 #include "ops/rotary.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
-FastStep rotate(const Node& node, Planner& planner) {
+FastStep rope_step(const Node& node, Planner& planner) {
   const Value y = node.output();
-  const auto operand = [&](int k) { return Runs(node.input(k), y.shape(), y.rank() - 1, planner); };
+  const auto operand = [&](int k) { return BroadcastRuns(node.input(k), y.shape(), y.rank() - 1, planner); };
   return [x = operand(0), cosines = operand(1), sines = operand(2), out = y.id(), width = y.size(-1).value(),
           rows = planner.share(product(y.shape(), 0, y.rank() - 1))](const Call& call) {
-    const Runs::Sized a = x(call), c = cosines(call), s = sines(call);
-    call.machine.runs(call(rows), width, [&](int64_t row, int64_t end, Bench&) {
+    const BroadcastRuns::Sized a = x(call), c = cosines(call), s = sines(call);
+    call.workers.parallel_ranges(call(rows), width, [&](int64_t row, int64_t end, Workspace&) {
       for (; row < end; ++row)
-        call.kernels.rotate(a.at(row), c.at(row), s.at(row), width / 2, call.at(out) + row * width);
+        call.kernels.rope(a.at(row), c.at(row), s.at(row), width / 2, call.at(out) + row * width);
     });
   };
 }
@@ -23,11 +23,11 @@ FastStep rotate(const Node& node, Planner& planner) {
 template <class T, class Fn>
 FastStep combine(const Node& node, Planner& planner, Fn fn) {
   const Value y = node.output();
-  const auto operand = [&](int k) { return Runs(node.input(k), y.shape(), y.rank() - 1, planner); };
+  const auto operand = [&](int k) { return BroadcastRuns(node.input(k), y.shape(), y.rank() - 1, planner); };
   const auto repeats = [&](int k) { return node.input(k).rank() == 0 || node.input(k).size(-1) == 1; };
   return [fn, left = operand(0), right = operand(1), one_left = repeats(0), one_right = repeats(1), out = y.id(),
           size = y.size(-1), rows = planner.share(product(y.shape(), 0, y.rank() - 1))](const Call& call) {
-    const Runs::Sized lefts = left(call), rights = right(call);
+    const BroadcastRuns::Sized lefts = left(call), rights = right(call);
     for (int64_t row = 0, end = call(rows), width = call(size); row < end; ++row) {
       const T *a = lefts.at<T>(row), *b = rights.at<T>(row), a0 = *a, b0 = *b;
       auto* result = call.at<decltype(fn(a0, b0))>(out) + row * width;
@@ -44,10 +44,10 @@ FastStep combine(const Node& node, Planner& planner, Fn fn) {
 }  // namespace
 
 FastStep fast_rows(const Node& node, Planner& planner) {
-  if (node.output().rank() == 0 || node.output().rank() > most_axes) return {};
-  if (node.as<Rotary>() && is_f32(node.input())) return rotate(node, planner);
+  if (node.output().rank() == 0 || node.output().rank() > max_axes) return {};
+  if (node.as<Rotary>() && is_f32(node.input())) return rope_step(node, planner);
   const auto* op = node.as<Binary>();
-  if (!op) return round_for_nibbles(node, planner);
+  if (!op) return quantize_for_int4(node, planner);
   if (node.input().dtype() == DType::boolean && op->fn == Binary::bitwise_and)
     return combine<uint8_t>(node, planner, [](uint8_t a, uint8_t b) -> uint8_t { return (a != 0) & (b != 0); });
   if (node.input().dtype() != DType::i64) return {};
@@ -61,4 +61,4 @@ FastStep fast_rows(const Node& node, Planner& planner) {
   }
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -8,7 +8,7 @@
 #include "ops/rotary.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 void Guard::check(const Bindings& sizes) const {
   const int64_t a = left.evaluate(sizes), b = right.evaluate(sizes);
@@ -21,10 +21,11 @@ void Guard::check(const Bindings& sizes) const {
 
 void add_guards(const Node& node, std::vector<Guard>& guards) {
   const auto same = [&](const Size& a, const Size& b) {
-    if (a != b && !(a.is_static() && b.is_static())) guards.push_back({&node, a, b, true});
+    if (a != b && !(a.is_static() && b.is_static()))
+      guards.push_back({.node = &node, .left = a, .right = b, .equal = true});
   };
   const auto at_most = [&](const Size& a, const Size& b) {
-    if ((b - a).lower() < 0) guards.push_back({&node, a, b, false});
+    if ((b - a).lower() < 0) guards.push_back({.node = &node, .left = a, .right = b, .equal = false});
   };
   if (node.inputs().empty() || node.outputs().empty()) return;
   const Value x = node.input(), y = node.output();
@@ -66,4 +67,4 @@ void add_guards(const Node& node, std::vector<Guard>& guards) {
   }
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 // What a node takes on trust about sizes that vary. The exporter's assertions are gone, and a fast step checks nothing.
 struct Guard {
@@ -17,4 +17,4 @@ struct Guard {
 // Adds those that cannot be proved, which for most nodes is none.
 void add_guards(const Node& node, std::vector<Guard>& guards);
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

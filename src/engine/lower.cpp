@@ -12,7 +12,7 @@
 #include "passes/lowerings.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
 Values channels_last(Node& node) { return node.as<Conv>() || node.as<Pool>() ? in_layout(node, true) : Values{}; }
@@ -24,7 +24,7 @@ Values halves_as_floats(Node& node) {
   return fast && is_half(node.input().dtype()) ? in_dtype(node, node.input().dtype(), DType::f32) : Values{};
 }
 
-Values in_pieces(Node& node) {
+Values decompose_slow_ops(Node& node) {
   if (node.inputs().empty() || !is_f32(node.input()) ||
       std::ranges::any_of(node.inputs(), [](Value x) { return x.type().count().lower() == 0; }))
     return {};
@@ -48,9 +48,10 @@ Value square(const Node& node, const Binary& op) {
 }  // namespace
 
 void lower_for_engine(Graph& graph) {
-  if (!rewrite_and_simplify(graph, {channels_last, softmax_last, halves_as_floats, in_pieces, rule(square)})) return;
+  if (!rewrite_and_simplify(graph, {channels_last, softmax_last, halves_as_floats, decompose_slow_ops, rule(square)}))
+    return;
   share_subexpressions.run(graph);
   choose_layouts.run(graph);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

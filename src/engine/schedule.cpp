@@ -6,7 +6,7 @@
 #include "base/pages.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
-#include "engine/packed.h"
+#include "engine/packed_weights.h"
 #include "ir/interpret.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
@@ -16,7 +16,7 @@
 #include "passes/masks.h"
 #include "passes/memory_plan.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
 bool is_alias(const Node& node) { return node.as<Reshape>() || node.as<Encode>(); }
@@ -61,14 +61,14 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
   const Values watched = copy_graph(source, graph_, observed);
   lower_for_engine(graph_);
   for (size_t k = 0; k < watched.size(); ++k) observed_.emplace(graph_.outputs()[output_count_ + k].id(), watched[k]);
-  Planner planner{kernels, in_parallel, std::vector<bool>(graph_.value_limit())};
+  Planner planner{.kernels = kernels, .in_parallel = in_parallel, .needed = std::vector<bool>(graph_.value_limit())};
   std::vector<bool>& needed = planner.needed;
   for (const Value y : graph_.outputs()) needed[y.id()] = true;
   std::vector<bool> in_place(graph_.node_limit());
   const std::vector<Node*> nodes = graph_.nodes();
   for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
     const Node& node = **at;
-    if (const Node* put = Cache::put_behind(node)) {
+    if (const Node* put = KvCache::put_behind(node)) {
       in_place[put->id()] = needed[put->output().id()] = true;
       continue;
     }
@@ -91,21 +91,21 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
       step.cache = static_cast<int>(caches_.size());
       caches_.emplace_back(node, planner);
     }
-    for (const auto family : {fast_elementwise, fast_layer, fast_product, fast_rows, fast_reduction, fast_movement}) {
+    for (const auto family : {fast_elementwise, fast_layer, fast_matmul, fast_rows, fast_reduction, fast_movement}) {
       if (step.fast || step.cache >= 0 || node.outputs().size() != 1 || node.op().has(opaque)) break;
       planner.reads.clear();
       planner.main = &node;
       step.fast = family(node, planner);
     }
     step.reads = step.fast || step.cache >= 0 ? planner.reads : node.inputs();
-    if (step.fast)
-      step.main = planner.main,
+    if (step.fast) {
+      step.main = planner.main;
       step.bytes = planner.share(node.output().type().count() * byte_size(node.output().dtype()));
+    }
     for (const Value x : step.reads) needed[x.id()] = true;
   }
   std::ranges::reverse(steps_);
-  for (const auto& [key, packed] : planner.packed)
-    weight_bytes_ += packed->bytes + packed->scales.size() * sizeof(float);
+  for (const auto& [key, packed] : planner.packed) weight_bytes_ += packed->weights.bytes;
   weight_bytes_ += planner.other_bytes;
   plan_lifetimes();
 }
@@ -131,7 +131,8 @@ void Schedule::plan_lifetimes() {
 void Schedule::plan_arena(Memory& memory) const {
   std::vector<Lifetime> lifetimes;
   for (int k = 0; k < std::ssize(steps_); ++k)
-    lifetimes.push_back({align_up(memory.capacities[k], 64), k, std::max(k, steps_[k].last_use)});
+    lifetimes.push_back(
+        {.size = align_up(memory.capacities[k], 64), .first = k, .last = std::max(k, steps_[k].last_use)});
   MemoryPlan plan = plan_memory(lifetimes);
   memory.arena = plan.size < 1 << 20 ? allocate(plan.size) : zeroed_pages(plan.size);
   memory.size = plan.size;
@@ -148,19 +149,19 @@ Tensor Schedule::tensor(Value x, const Memory& memory, const Session& session) c
 }
 
 void Schedule::run_reference_step(const Step& step, Memory& memory, Session& session) const {
-  const auto own = [&](const Tensor& x) {
+  const auto owned = [&](const Tensor& x) {
     const bool in_arena = x.data() >= memory.arena.get() && x.data() < memory.arena.get() + memory.size;
     return in_arena || memory.caches.holds(x.data()) ? x.clone() : x;
   };
   Tensors inputs;
   // State keeps what it is given.
   for (const Value x : step.reads)
-    inputs.push_back(step.node->op().has(opaque | ordered) ? own(tensor(x, memory, session))
+    inputs.push_back(step.node->op().has(opaque | ordered) ? owned(tensor(x, memory, session))
                                                            : tensor(x, memory, session));
   const Tensors results = run_reference(*step.node, inputs, session);
   for (size_t k = 0; k < results.size(); ++k) {
     const int slot = step.node->output(k).id();
-    memory.data[slot] = (memory.held[slot] = own(results[k])).data();
+    memory.data[slot] = (memory.held[slot] = owned(results[k])).data();
   }
 }
 
@@ -189,14 +190,14 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
   // A result that outgrows its place gets memory of its own for this call, and a larger place for the next.
   if (memory.offsets.empty()) plan_arena(memory);
   std::vector<std::pair<size_t, uint64_t>> outgrown;
-  const auto show = [&](const Values& values) {
+  const auto observe = [&](const Values& values) {
     for (const Value x : values)
       for (auto [at, end] = observed_.equal_range(x.id()); at != end; ++at)
         (*context.observe)(at->second, tensor(x, memory, session));
   };
   for (size_t k = 0; k < inputs.size(); ++k) hold(graph_.inputs()[k].id(), inputs[k]);
-  if (context.observe) show(graph_.inputs());
-  const Call call{memory.data.data(), session.sizes, context.machine, kernels_};
+  if (context.observe) observe(graph_.inputs());
+  const Call call{.data = memory.data.data(), .sizes = session.sizes, .workers = context.workers, .kernels = kernels_};
   const Stopwatch watch;
   for (size_t k = 0; k < steps_.size(); ++k) {
     const Step& step = steps_[k];
@@ -233,10 +234,13 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
       run_reference_step(step, memory, session);
     }
     if (context.profile && !is_alias(node))
-      context.profile->push_back({step.main->origin(), std::string(step.main->op().info().name),
-                                  step.fast || step.cache >= 0, operations(*step.main, session.sizes), start,
-                                  watch.seconds() - start});
-    if (context.observe) show(node.outputs());
+      context.profile->push_back({.origin = step.main->origin(),
+                                  .op = std::string(step.main->op().info().name),
+                                  .fast = step.fast || step.cache >= 0,
+                                  .operations = operations(*step.main, session.sizes),
+                                  .start = start,
+                                  .seconds = watch.seconds() - start});
+    if (context.observe) observe(node.outputs());
     for (const int slot : step.dead)
       if (memory.held[slot].data()) memory.held[slot] = {};
   }
@@ -245,8 +249,11 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
     const Tensor result = tensor(y, memory, session);
     outputs.push_back(memory.held[roots_[y.id()]].data() ? result : result.clone());
   }
-  for (const auto& [k, bytes] : outgrown) memory.capacities[k] = bytes, memory.offsets.clear();
+  for (const auto& [k, bytes] : outgrown) {
+    memory.capacities[k] = bytes;
+    memory.offsets.clear();
+  }
   return outputs;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

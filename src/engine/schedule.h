@@ -1,11 +1,11 @@
 #pragma once
 
-#include "engine/cache.h"
 #include "engine/executor.h"
 #include "engine/guards.h"
+#include "engine/kv_cache.h"
 #include "engine/step.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 // One graph, ready to run: its steps, their packed weights, and when each result is needed. It never changes, so
 // instances on different threads share it.
@@ -18,10 +18,10 @@ class Schedule {
     std::vector<uint64_t> offsets, capacities;  // By step.
     std::vector<std::byte*> data;               // By slot.
     Tensors held;                               // By slot: what is not in the arena.
-    CacheMemory caches;
+    KvCacheMemory caches;
   };
   struct Context {
-    Machine& machine;
+    Workers& workers;
     Session& session;
     const Executor::Observer* observe;
     std::vector<StepTime>* profile;
@@ -36,7 +36,7 @@ class Schedule {
  private:
   struct Step {
     const Node *node, *main;
-    FastStep fast;  // If null, the node is an alias, puts into a cache, or runs on its reference kernel.
+    FastStep fast;  // If null, the node is an alias, puts into a KV cache, or runs on its reference kernel.
     Values reads;
     Size bytes;                    // Of a fast step's result.
     int last_use = 0;              // Of that, or of an alias of it.
@@ -56,7 +56,7 @@ class Schedule {
   size_t output_count_;
   std::multimap<int, Value> observed_;  // The source's values, by slot.
   std::vector<Step> steps_;
-  std::vector<Cache> caches_;
+  std::vector<KvCache> caches_;
   std::vector<int> roots_;  // By slot: the one whose memory it is.
   std::vector<std::pair<int, Tensor>> constants_;
   uint64_t weight_bytes_ = 0;
@@ -65,4 +65,4 @@ class Schedule {
 // Rewrites the graph into the forms that have fast steps. Its bodies are left alone.
 void lower_for_engine(Graph& graph);
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

@@ -3,11 +3,12 @@
 #pragma once
 
 #include <map>
+#include <tuple>
 
-#include "engine/machine.h"
+#include "engine/workers.h"
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 // One run of a graph. A slot is a value's id.
 struct Call {
@@ -19,7 +20,7 @@ struct Call {
 
   std::byte* const* data;
   const Bindings& sizes;
-  Machine& machine;
+  Workers& workers;
   const kernels::Set& kernels;
 };
 
@@ -27,8 +28,7 @@ struct Call {
 // No result depends on the number of threads.
 using FastStep = std::function<void(const Call&)>;
 
-struct Nibbles;
-struct Packed;
+struct PackedWeights;
 
 struct Planner {
   // The slot of a value that the step needs.
@@ -46,16 +46,16 @@ struct Planner {
   uint64_t other_bytes = 0;  // Of the weights that steps hold in forms of their own.
   Values reads;
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
-  std::map<std::pair<int, std::string>, std::shared_ptr<const Packed>> packed;  // By the weight's id, and its form.
-  std::map<int, std::shared_ptr<const Nibbles>> nibbles;
-  std::map<int, bool> holds_levels;  // By a rounded value's id: whether only 4-bit layers read it.
+  // By the weight's id, the algorithm and the number of groups.
+  std::map<std::tuple<int, kernels::Algorithm, int64_t>, std::shared_ptr<const PackedWeights>> packed;
+  std::map<int, bool> feeds_only_int4;  // By the id of a dynamically quantized value: whether only int4 layers read it.
   std::map<std::string, Size> sizes;
 };
 
 // Each knows one family of ops, and gives null for a node that is not one or has no fast form.
 FastStep fast_elementwise(const Node& node, Planner& planner);
 FastStep fast_layer(const Node& node, Planner& planner);
-FastStep fast_product(const Node& node, Planner& planner);
+FastStep fast_matmul(const Node& node, Planner& planner);
 FastStep fast_rows(const Node& node, Planner& planner);
 FastStep fast_reduction(const Node& node, Planner& planner);
 FastStep fast_movement(const Node& node, Planner& planner);
@@ -63,6 +63,6 @@ FastStep fast_movement(const Node& node, Planner& planner);
 inline bool is_f32(Value x) { return x.dtype() == DType::f32; }
 // Whether nothing but one node reads it.
 inline bool has_one_use(Value x) { return x.uses().size() == 1; }
-constexpr int64_t most_axes = 8;
+constexpr int64_t max_axes = 8;
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

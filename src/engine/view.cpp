@@ -4,7 +4,7 @@
 
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 namespace {
 
 // Axes that are split, or have size 1, keep their strides. Others need not be evenly spaced.
@@ -14,7 +14,10 @@ std::optional<Shape> reshaped_strides(const View& from, const Shape& sizes) {
   Size left = 1, stride = 1;  // Of the old axis that is being split.
   for (size_t k = sizes.size(); k-- > 0;) {
     if (sizes[k] == 1) continue;
-    for (; left == 1 && axis > 0; --axis) left = from.sizes[axis - 1], stride = from.strides[axis - 1];
+    for (; left == 1 && axis > 0; --axis) {
+      left = from.sizes[axis - 1];
+      stride = from.strides[axis - 1];
+    }
     if (left != sizes[k] && !(left.is_static() && sizes[k].is_static() && sizes[k] != 0 && left % sizes[k] == 0))
       return std::nullopt;
     strides[k] = stride;
@@ -27,16 +30,16 @@ std::optional<Shape> reshaped_strides(const View& from, const Shape& sizes) {
 }  // namespace
 
 View View::of(Value x) {
-  View view{x, 0, x.shape()};
+  View view{.base = x, .offset = 0, .sizes = x.shape()};
   for (size_t axis = 0; axis < x.shape().size(); ++axis) view.strides.push_back(product(x.shape(), axis + 1));
   return view;
 }
 
 View View::behind(Value x) {
-  constexpr size_t deepest = 16;
+  constexpr size_t max_depth = 16;
   Values chain{x};
   for (Value y = x;
-       chain.size() < deepest && (y.from<Permute>() || y.from<Slice>() || y.from<Expand>() || y.from<Reshape>());)
+       chain.size() < max_depth && (y.from<Permute>() || y.from<Slice>() || y.from<Expand>() || y.from<Reshape>());)
     chain.push_back(y = y.producer().input());
   View view = of(chain.back());
   for (auto y = chain.rbegin() + 1; y != chain.rend(); ++y) {
@@ -59,13 +62,13 @@ View View::behind(Value x) {
 }
 
 View View::shared(Planner& planner) const {
-  View view{base, planner.share(offset), sizes, strides};
+  View view{.base = base, .offset = planner.share(offset), .sizes = sizes, .strides = strides};
   for (Shape* shape : {&view.sizes, &view.strides})
     for (Size& size : *shape) size = planner.share(size);
   return view;
 }
 
-Runs::Runs(Value x, const Shape& whole, int64_t leading, Planner& planner) {
+BroadcastRuns::BroadcastRuns(Value x, const Shape& whole, int64_t leading, Planner& planner) {
   const int64_t missing = std::ssize(whole) - x.rank(), width = byte_size(x.dtype());
   const View dense = View::of(x);
   View view = View::behind(x);
@@ -80,11 +83,13 @@ Runs::Runs(Value x, const Shape& whole, int64_t leading, Planner& planner) {
   }
 }
 
-Runs::Sized Runs::operator()(const Call& call) const {
+BroadcastRuns::Sized BroadcastRuns::operator()(const Call& call) const {
   Sized sized{call.at<std::byte>(slot_) + call(offset_)};
-  for (const auto& [size, stride] : axes_)
-    if ((sized.sizes[sized.rank] = call(size)) != 1) sized.strides[sized.rank++] = call(stride);
+  for (const auto& [size, stride] : axes_) {
+    sized.sizes[sized.rank] = call(size);
+    if (sized.sizes[sized.rank] != 1) sized.strides[sized.rank++] = call(stride);
+  }
   return sized;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

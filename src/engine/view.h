@@ -2,7 +2,7 @@
 
 #include "engine/step.h"
 
-namespace ptec {
+namespace ptec::inline engine {
 
 // A value as part of another's memory, so that the permutes and slices between them cost nothing. Strides count
 // elements.
@@ -20,7 +20,7 @@ struct View {
 };
 
 // A value as dense runs of its last axes, one for each position on the leading axes of a shape that it broadcasts to.
-class Runs {
+class BroadcastRuns {
  public:
   // With the sizes of one call.
   struct Sized {
@@ -32,10 +32,10 @@ class Runs {
     }
     const std::byte* first;
     int rank;
-    int64_t sizes[most_axes], strides[most_axes];  // Innermost first, and in bytes.
+    int64_t sizes[max_axes], strides[max_axes];  // Innermost first, and in bytes.
   };
 
-  Runs(Value x, const Shape& whole, int64_t leading, Planner& planner);
+  BroadcastRuns(Value x, const Shape& whole, int64_t leading, Planner& planner);
   Sized operator()(const Call& call) const;
 
  private:
@@ -44,4 +44,4 @@ class Runs {
   std::vector<std::pair<Size, Size>> axes_;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline engine

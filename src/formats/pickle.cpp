@@ -101,7 +101,7 @@ class Machine {
   void push_global(std::string_view module, std::string_view name) {
     push({.kind = Kind::global, .text = name, .module = module});
   }
-  void remember(uint32_t key) {
+  void memoize_top(uint32_t key) {
     memo_[key] = top();
     limits::pickle_values.check(memo_.size());
   }
@@ -127,9 +127,9 @@ class Machine {
       case Op::pop: pop(); return;
       case Op::pop_mark: pop_to_mark(); return;
       case Op::dup: return stack_.push_back(top());
-      case Op::binput: return remember(number<uint8_t>());
-      case Op::long_binput: return remember(number<uint32_t>());
-      case Op::memoize: return remember(memo_.size());
+      case Op::binput: return memoize_top(number<uint8_t>());
+      case Op::long_binput: return memoize_top(number<uint32_t>());
+      case Op::memoize: return memoize_top(memo_.size());
       case Op::binget: return recall(number<uint8_t>());
       case Op::long_binget: return recall(number<uint32_t>());
 

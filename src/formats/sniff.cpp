@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ptec {
+namespace ptec::inline formats {
 namespace {
 
 using enum FileKind;
@@ -151,4 +151,4 @@ Error not_an_export(const Bytes& file) {
   return with_quotation(not_an_export(kind), kind, file);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline formats

@@ -3,7 +3,7 @@
 
 #include "formats/zip.h"
 
-namespace ptec {
+namespace ptec::inline formats {
 
 enum class FileKind : uint8_t {
   unknown,
@@ -46,4 +46,4 @@ Error wrong_kind(const Bytes& file, std::string_view wanted, std::string_view re
 Error not_an_export(FileKind kind);
 Error not_an_export(const Bytes& file);
 
-}  // namespace ptec
+}  // namespace ptec::inline formats

@@ -4,7 +4,7 @@
 
 #include "formats/zip.h"
 
-namespace ptec {
+namespace ptec::inline formats {
 namespace {
 
 class PlainStorage final : public Storage {
@@ -42,4 +42,4 @@ void validate(StoredTensor& tensor) {
           tensor.storage->size());
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline formats

@@ -7,7 +7,7 @@
 #include "base/dtype.h"
 #include "base/numeric.h"
 
-namespace ptec {
+namespace ptec::inline formats {
 
 // The bytes that one or more tensors in a file are views of. Nothing is read until load().
 class Storage {
@@ -34,4 +34,4 @@ std::shared_ptr<const Storage> storage_of(Bytes bytes);
 // Refuses a tensor that breaks the promises above. The storage of one without elements may be null, and is then set.
 void validate(StoredTensor& tensor);
 
-}  // namespace ptec
+}  // namespace ptec::inline formats

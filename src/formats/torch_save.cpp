@@ -1,6 +1,6 @@
 #include "formats/torch_save.h"
 
-namespace ptec {
+namespace ptec::inline formats {
 namespace {
 
 using pickle::Value;
@@ -154,4 +154,4 @@ void TorchSave::add_parts(const Value& value, const std::string& prefix, int& bu
   }
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline formats

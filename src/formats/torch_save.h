@@ -6,7 +6,7 @@
 #include "formats/pickle.h"
 #include "formats/zip.h"
 
-namespace ptec {
+namespace ptec::inline formats {
 
 class TorchSave {
  public:
@@ -35,4 +35,4 @@ void check_byte_order(const zip::Archive& archive, const std::string& folder);
 // Why a tensor that has a shape but no bytes cannot be used.
 inline constexpr std::string_view saved_without_data = "it was saved without data, as a fake or meta tensor";
 
-}  // namespace ptec
+}  // namespace ptec::inline formats

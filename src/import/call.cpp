@@ -5,7 +5,7 @@
 #include "ops/create.h"
 #include "ops/elementwise.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 std::map<std::string, Importer, std::less<>>& registry() {
@@ -211,4 +211,4 @@ Size Call::data_size(int64_t most, size_t result, int64_t axis) {
   return scope.state.symbols.define(&sizes[normalize_axis(axis, std::ssize(sizes))], most);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

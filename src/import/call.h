@@ -5,7 +5,7 @@
 
 #include "import/scope.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // One call in the export. Arguments are found by their names in the op's schema. One that is left at its default is
 // absent, so each reader takes the default. Import fails if an argument goes unread.
@@ -121,4 +121,4 @@ const std::map<std::string, Importer, std::less<>>& importers();
 // The refusal of a layer that behaves as in training.
 Error training_mode_error();
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

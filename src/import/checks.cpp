@@ -8,7 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 using pt2::Expr;
@@ -212,4 +212,4 @@ void check_assumptions(Scope& scope) {
     if (!scope.state.options.drop_checks) add_size_check(scope, assumed.margin, assumed.failure);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -3,11 +3,11 @@
 
 #include "import/scope.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // Adds the program's guards on its inputs. Refuses one that cannot hold, or that ptec cannot read.
 void import_guards(Scope& scope, const pt2::Program& program);
 // Checks the bounds of the sizes that the last node took from its data.
 void check_assumptions(Scope& scope);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -10,7 +10,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 const pt2::Argument& argument(const pt2::Node& node, size_t k) {
@@ -189,4 +189,4 @@ bool inline_wrapper(Scope& scope, const pt2::Node& node) {
   return true;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -2,9 +2,9 @@
 
 #include "import/scope.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // If the node only wraps a graph, as torch.no_grad() does, imports that graph in its place and returns true.
 bool inline_wrapper(Scope& scope, const pt2::Node& node);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

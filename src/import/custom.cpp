@@ -6,7 +6,7 @@
 #include "base/parse.h"
 #include "ops/custom.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 struct Parameter {
@@ -124,4 +124,4 @@ const Importer* custom_importer(const Call& call) {
   return !call.scope.state.options.custom_ops.empty() && declaration_of(call) ? &row : nullptr;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

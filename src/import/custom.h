@@ -2,9 +2,9 @@
 
 #include "import/call.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // The importer for the call if the user has named its op as custom, and otherwise null.
 const Importer* custom_importer(const Call& call);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -4,12 +4,13 @@
 #include <algorithm>
 
 #include "import/checks.h"
+#include "import/roles.h"
 #include "import/scope.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 #include "ops/state.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 std::optional<Literal> literal(const pt2::Argument& argument) {
@@ -41,6 +42,7 @@ class ProgramImporter {
     if (program_.example_inputs.size() == graph_.inputs().size())
       for (const StoredTensor& example : program_.example_inputs)
         method_.example_inputs.push_back(stored_constant(example));
+    infer_roles(method_);
     return method_;
   }
 
@@ -200,4 +202,4 @@ Method import_program(const pt2::Program& program, const ImportOptions& options)
   return ProgramImporter(program, options).run();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -4,10 +4,10 @@
 #include <set>
 #include <string>
 
-#include "formats/pt2.h"
+#include "formats/pt2/pt2.h"
 #include "ir/method.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 struct ImportOptions {
   // Upper bounds, by symbol ("s27") or by input and axis ("tokens:1"). The key "" is for every size that has none.
@@ -27,4 +27,4 @@ Method import_program(const pt2::Program& program, const ImportOptions& options 
 // A lazy constant that reads from the file.
 Constant stored_constant(const StoredTensor& tensor);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

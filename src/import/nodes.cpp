@@ -9,7 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 class NodeImporter {
  public:
@@ -261,4 +261,4 @@ void Scope::import_nodes() {
   }
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -7,7 +7,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // A view between a complex tensor and a real one works on the parts side by side.
@@ -47,8 +47,10 @@ Value put_through(const std::vector<Alias*>& chain, Value base, Value updated) {
 bool write_can_wait(Alias& alias) {
   constexpr int shortest_chain = 16;
   const Alias* above = &alias;
-  for (int k = 0; k < shortest_chain; ++k)
-    if (!(above = above->base)) return false;
+  for (int k = 0; k < shortest_chain; ++k) {
+    above = above->base;
+    if (!above) return false;
+  }
   std::vector<Alias*> untried;
   for (Alias* at = &alias; at->base && !at->undoable.has_value(); at = at->base) untried.push_back(at);
   for (; !untried.empty(); untried.pop_back()) {
@@ -209,4 +211,4 @@ Constant stored_constant(const StoredTensor& tensor) {
           }};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

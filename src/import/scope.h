@@ -6,10 +6,10 @@
 #include <memory_resource>
 #include <unordered_map>
 
-#include "formats/pt2.h"
+#include "formats/pt2/pt2.h"
 #include "import/symbols.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // A real tensor, or a complex one as two.
 struct Parts {
@@ -83,4 +83,4 @@ DType part_dtype(DType dtype);
 // The constant for a stored tensor, which may be complex.
 Parts stored_parts(Graph& graph, const StoredTensor& tensor, bool all_f32);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -10,7 +10,7 @@
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 using pt2::Expr;
@@ -375,4 +375,4 @@ Value Symbols::value(const Expr& expr, Graph& graph) {
   throw Error("the size function {} is not known", name).help("export the model with those sizes static");
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

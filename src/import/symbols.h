@@ -4,10 +4,10 @@
 #include <set>
 #include <utility>
 
-#include "formats/pt2.h"
+#include "formats/pt2/pt2.h"
 #include "import/import.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // The export's symbols, and its sympy expressions over them as sizes or as rank-0 tensors.
 class Symbols {
@@ -66,4 +66,4 @@ class Symbols {
   int made_ = 0;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -115,6 +115,11 @@ Constant::Constant(const Tensor& tensor)
 Constant::Constant(Type type, uint64_t hash, std::function<Tensor()> load)
     : recipe_(std::make_shared<Recipe>(Recipe{std::move(type), hash, std::move(load)})) {}
 
+Constant Constant::stored(const Type& type, uint64_t hash, const Bytes& bytes) {
+  const Bytes used = bytes.slice(0, type.largest_bytes());
+  return {type, hash, [used, type] { return Tensor(type.dtype, fixed(type.shape), used); }};
+}
+
 Constant Constant::derive(const Op& op, const std::vector<Constant>& inputs, int output) {
   Types input_types;
   uint64_t hash = mix_hash(hash_bytes(bytes_of(to_string(op))), output), bytes = 0;

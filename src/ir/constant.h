@@ -18,6 +18,8 @@ class Constant {
   explicit Constant(const Tensor& tensor);
   // Constants can be found equal only if their hashes are.
   Constant(Type type, uint64_t hash, std::function<Tensor()> load);
+  // The first `type.count()` elements of a file's bytes.
+  static Constant stored(const Type& type, uint64_t hash, const Bytes& bytes);
   // Result `output` of `op` on `inputs`.
   static Constant derive(const Op& op, const std::vector<Constant>& inputs, int output = 0);
 

@@ -13,11 +13,29 @@ using Literal = std::variant<std::monostate, bool, int64_t, double, std::string>
 
 // One of the flattened inputs or outputs. Those without a literal are the graph's, in order.
 struct Port {
+  enum Role : uint8_t {
+    data,
+    tokens,     // i64 [1, n]
+    positions,  // i64: of each token, or only of the first
+    logits,     // For each token, or only for the last
+  };
   std::string name;
   std::optional<Literal> literal;  // What the export fixed it to.
   Ints memory_order;               // An input's axes from the outermost in memory. Empty if row-major.
   bool scalar = false;             // An output that is a Python number, and a rank-0 tensor in the graph.
   std::optional<int> updates;      // An output that is the new value of this input of the graph.
+  Role role = data;
+};
+
+// What the importer knows of a buffer that lasts from one call to the next.
+struct StateBuffer {
+  enum Kind : uint8_t {
+    other,
+    kv_cache,  // Each call puts rows in at its positions.
+  };
+  std::string name;
+  Kind kind = other;
+  int64_t positions = 0;  // How many a KV cache holds.
 };
 
 // Those that are the graph's inputs or outputs.
@@ -59,6 +77,7 @@ struct Method {
   Ints stop_tokens;               // Those that end a language model's text, if its source names them.
   std::vector<SizeGuard> guards;  // On the inputs' sizes, beyond what their types say. Each may rely on those before.
   bool checks_inputs = true;      // Whether its program checks every axis of an input that varies.
+  std::vector<StateBuffer> state;
   StatePlan state_plan;
 };
 

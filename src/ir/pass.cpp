@@ -1,8 +1,5 @@
 #include "ir/pass.h"
 
-#include <algorithm>
-#include <chrono>
-
 #include "base/process.h"
 #include "ir/text.h"
 
@@ -40,10 +37,6 @@ bool offer(Node& node, const std::vector<Rule>& rules, int depth) {
   return false;
 }
 
-bool names(const std::vector<std::string>& list, std::string_view name) {
-  return std::ranges::find(list, name) != list.end();
-}
-
 }  // namespace
 
 bool rewrite(Graph& graph, const std::vector<Rule>& rules) {
@@ -52,45 +45,6 @@ bool rewrite(Graph& graph, const std::vector<Rule>& rules) {
     if (!node->erased()) changed |= offer(*node, rules, 0);
   graph.insert_at_end();
   return changed;
-}
-
-std::vector<Pass> schedule(const std::vector<Pass>& passes) {
-  std::vector<Pass> sorted;
-  std::vector<std::string> path;
-  const std::function<void(const Pass&)> place = [&](const Pass& pass) {
-    if (std::ranges::find(sorted, pass.name, &Pass::name) != sorted.end()) return;
-    if (names(path, pass.name)) throw Bug("passes wait for each other: {} after {}", join(path, " after "), pass.name);
-    path.emplace_back(pass.name);
-    for (const Pass::After& after : pass.after)
-      if (const auto earlier = std::ranges::find(passes, after.pass, &Pass::name); earlier != passes.end())
-        place(*earlier);
-    path.pop_back();
-    sorted.push_back(pass);
-  };
-  std::ranges::for_each(passes, place);
-  return sorted;
-}
-
-void run_passes(Graph& graph, const std::vector<Pass>& passes, const PassOptions& options) {
-  bool idle = passes.size() == 1;  // A whole pipeline also checks the graph that it was given.
-  for (const Pass& pass : schedule(passes)) {
-    if (names(options.skip, pass.name)) continue;
-    const auto start = std::chrono::steady_clock::now();
-    bool changed = false;
-    try {
-      for_each_graph(graph, [&](Graph& each) { changed |= pass.run(each); });
-      if (options.verify) verify(graph);
-    } catch (const Bug& bug) {
-      throw Bug("in the pass {}: {}", pass.name, bug.what());
-    }
-    idle &= !changed;
-    const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
-    if (options.time)
-      options.log(fmt::format("{:8.2f} ms  {}{}\n", taken.count(), pass.name, changed ? "" : " (no change)"));
-    if (names(options.dump, pass.name) || names(options.dump, "all"))
-      options.log(fmt::format("// after {}\n{}", pass.name, print(graph, true)));
-  }
-  if (!idle) verify(graph);
 }
 
 }  // namespace ptec

@@ -27,24 +27,16 @@ Rule rule(Value (*rewrite)(const Node&, const T&)) {
 bool rewrite(Graph& graph, const std::vector<Rule>& rules);
 
 struct Pass {
-  struct After {
+  // Another pass, and why the order matters.
+  struct Order {
     std::string_view pass, reason;
   };
   std::string_view name;
-  std::vector<After> after;         // Those of them that are run at all are run first.
+  std::vector<Order> after;
   std::function<bool(Graph&)> run;  // Returns whether it changed the graph.
+  std::vector<Order> before;        // For a pass that the other cannot know of.
+  // Whether its changes leave work for the simplifying passes, and whether it can do without that being done first.
+  bool leaves_unsimplified = false, takes_unsimplified = false;
 };
-
-struct PassOptions {
-  std::vector<std::string> skip, dump;  // Names of passes. "all" dumps after each.
-  bool verify = false;                  // After each pass, rather than only at the end.
-  bool time = false;
-  std::function<void(const std::string&)> log;  // Takes the dumps and times.
-};
-
-// The order that the declared dependencies give; ties keep the order of the list. A cycle is a Bug.
-std::vector<Pass> schedule(const std::vector<Pass>& passes);
-// Runs each pass, in that order, on the graph and on those nested in it.
-void run_passes(Graph& graph, const std::vector<Pass>& passes, const PassOptions& options = {});
 
 }  // namespace ptec

@@ -3,6 +3,15 @@
 namespace ptec {
 namespace {
 
+std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : printable(text)) {
+    if (c == '"' || c == '\\') literal += '\\';
+    literal += c;
+  }
+  return literal + '"';
+}
+
 constexpr int64_t most_printed_elements = 16;
 using Symbols = std::map<std::string, const Atom*>;
 
@@ -12,7 +21,7 @@ struct FieldPrinter final : Fields {
   void operator()(const char* name, bool& value) override { add(name, value ? "true" : "false"); }
   void operator()(const char* name, int64_t& value) override { add(name, std::to_string(value)); }
   void operator()(const char* name, double& value) override { add(name, fmt::format("{}", value)); }
-  void operator()(const char* name, std::string& value) override { add(name, json_string(value)); }
+  void operator()(const char* name, std::string& value) override { add(name, string_literal(value)); }
   void operator()(const char* name, DType& value) override { add(name, to_string(value)); }
   void operator()(const char* name, Ints& value) override { add(name, "[" + join(value, ",") + "]"); }
   void operator()(const char* name, Shape& value) override { add(name, "[" + join(value, ",") + "]"); }

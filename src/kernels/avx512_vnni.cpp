@@ -27,8 +27,10 @@ inline Vector add_fours(Vector sums, Vector a, Vector b) {
   return Vector(_mm512_dpbusd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
 }
 
+// clang-format off
 #include "kernels/memory.inc"
-#include "kernels/tiles.inc"
+#include "kernels/gemm.inc"
+// clang-format on
 
 }  // namespace
 }  // namespace ptec::kernels
@@ -46,8 +48,8 @@ const ptec::kernels::Set* ptec::kernels::avx512_vnni() {
     static const Set set = [] {
       Set wider = *avx512();
       wider.name = "avx512-vnni";
-      wider.integer_gemm = gemm<Operands::pairs>;
-      wider.byte_gemm = gemm<Operands::fours>;
+      wider.gemm_i16 = gemm<Operands::i16>;
+      wider.gemm_u8 = gemm<Operands::u8>;
       return wider;
     }();
     return &set;

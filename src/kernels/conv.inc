@@ -1,16 +1,16 @@
-// Depthwise convolution, and the transforms of Winograd's (Lavin and Gray, 2015).
+// Depthwise convolution, and the transforms of Winograd convolution (Lavin and Gray, 2015).
 
 // With `taps` known, seven results share each load. With 0, it is read from `d`, and they are done one at a time.
 template <class T, int taps, int stride>
 void depthwise_row(const Depthwise& d) {
   constexpr int span = taps ? 7 : 1;
   const int64_t channels = d.channels, width = d.width;
-  const Finish f = d.finish;
-  const ByteResult bytes = d.bytes;
+  const Epilogue f = d.epilogue;
+  const Requantization requantization = d.requantization;
   const float zero_point = d.zero_point;
   const auto pixel = [&](const T* from) {
     if constexpr (sizeof(T) == 1)
-      return load_levels(from, zero_point);
+      return load_quantized(from, zero_point);
     else
       return load(from);
   };
@@ -48,10 +48,10 @@ void depthwise_row(const Depthwise& d) {
 #pragma GCC unroll 7
       for (int j = 0; j < span; ++j) {
         if (j >= count) continue;
-        if (sizeof(T) == 1 && bytes.y)
-          finish(sums[j], f, c, bytes, (first + j) * channels + c);
+        if (sizeof(T) == 1 && requantization.y)
+          store_result(sums[j], f, c, requantization, (first + j) * channels + c);
         else
-          finish(sums[j], f, c, d.y, (first + j) * channels + c);
+          store_result(sums[j], f, c, d.y, (first + j) * channels + c);
       }
     }
   }
@@ -59,18 +59,19 @@ void depthwise_row(const Depthwise& d) {
 
 template <class T>
 void depthwise(const Depthwise& d) {
-  const int64_t form = d.dilation == 1 && d.stride <= 2 ? d.taps * 10 + d.stride : 0;
-  (form == 31   ? depthwise_row<T, 3, 1>
-   : form == 32 ? depthwise_row<T, 3, 2>
-   : form == 51 ? depthwise_row<T, 5, 1>
-   : form == 52 ? depthwise_row<T, 5, 2>
-   : form == 71 ? depthwise_row<T, 7, 1>
-                : depthwise_row<T, 0, 1>)(d);
+  if (d.dilation == 1) {
+    if (d.taps == 3 && d.stride == 1) return depthwise_row<T, 3, 1>(d);
+    if (d.taps == 3 && d.stride == 2) return depthwise_row<T, 3, 2>(d);
+    if (d.taps == 5 && d.stride == 1) return depthwise_row<T, 5, 1>(d);
+    if (d.taps == 5 && d.stride == 2) return depthwise_row<T, 5, 2>(d);
+    if (d.taps == 7 && d.stride == 1) return depthwise_row<T, 7, 1>(d);
+  }
+  depthwise_row<T, 0, 1>(d);
 }
 
 // Each takes a line of six, and hands on its results as put(place, value).
 template <class Get, class Put>
-[[gnu::always_inline]] inline void spread_line(Get get, Put put) {
+[[gnu::always_inline]] inline void input_transform(Get get, Put put) {
   const Vector d0 = get(0), d1 = get(1), d2 = get(2), d3 = get(3), d4 = get(4), d5 = get(5);
   const Vector a = multiply_add(d2, splat(-4), d4), b = multiply_add(d1, splat(-4), d3), c = d4 - d2, e = d3 - d1;
   put(0, multiply_add(d0 - d2, splat(4), c));
@@ -81,7 +82,7 @@ template <class Get, class Put>
   put(5, multiply_add(e, splat(-4), d5 - d3));
 }
 template <class Get, class Put>
-[[gnu::always_inline]] inline void gather_line(Get get, Put put) {
+[[gnu::always_inline]] inline void output_transform(Get get, Put put) {
   const Vector m1 = get(1), m2 = get(2), m3 = get(3), m4 = get(4), a = m1 + m2, b = m1 - m2, c = m3 + m4, e = m3 - m4;
   put(0, get(0) + a + c);
   put(1, multiply_add(e, splat(2), b));
@@ -93,25 +94,25 @@ template <class Get, class Put>
   each_vector(channels, [&](int64_t c, int64_t n) {
     Vector half[6][6];
     for (int j = 0; j < 6; ++j)
-      spread_line([&](int i) { return load(pixels[i * 6 + j] + c, n); }, [&](int i, Vector x) { half[i][j] = x; });
+      input_transform([&](int i) { return load(pixels[i * 6 + j] + c, n); }, [&](int i, Vector x) { half[i][j] = x; });
     for (int i = 0; i < 6; ++i)
-      spread_line([&](int j) { return half[i][j]; },
-                  [&](int j, Vector x) { store(rows + (i * 6 + j) * stride + c, x, n); });
+      input_transform([&](int j) { return half[i][j]; },
+                      [&](int j, Vector x) { store(rows + (i * 6 + j) * stride + c, x, n); });
   });
 }
 
 [[gnu::flatten]] inline void winograd_out(const float* rows, int64_t stride, int64_t channels, const int64_t* offsets,
-                                          float* y, const Finish& given) {
-  const Finish f = given;
+                                          float* y, const Epilogue& given) {
+  const Epilogue f = given;
   each_vector(channels, [&](int64_t c, int64_t n) {
     Vector half[4][6];
     for (int j = 0; j < 6; ++j)
-      gather_line([&](int i) { return load(rows + (i * 6 + j) * stride + c, n); },
-                  [&](int i, Vector x) { half[i][j] = x; });
+      output_transform([&](int i) { return load(rows + (i * 6 + j) * stride + c, n); },
+                       [&](int i, Vector x) { half[i][j] = x; });
     for (int i = 0; i < 4; ++i)
-      gather_line([&](int j) { return half[i][j]; },
-                  [&](int j, Vector x) {
-                    if (offsets[i * 4 + j] >= 0) finish(x, f, c, y, offsets[i * 4 + j] + c, n);
-                  });
+      output_transform([&](int j) { return half[i][j]; },
+                       [&](int j, Vector x) {
+                         if (offsets[i * 4 + j] >= 0) store_result(x, f, c, y, offsets[i * 4 + j] + c, n);
+                       });
   });
 }

@@ -19,11 +19,11 @@ template <Format format, int vectors>
         sums[v] = multiply_add(splat(a[p]), load_floats<format>(b + v / 2 * apart + v % 2 * bytes), sums[v]);
       }
     }
-    Finish f = first == 0 ? g.finish : Finish{.addend = g.c, .min = g.finish.min, .max = g.finish.max};
+    Epilogue f = first == 0 ? g.epilogue : Epilogue{.addend = g.c, .min = g.epilogue.min, .max = g.epilogue.max};
     if (end < g.k) f.min = -INFINITY, f.max = INFINITY;
 #pragma GCC unroll 8
     for (int v = 0; v < vectors; ++v)
-      if (const int64_t j = column + v * lanes; j < g.n) finish(sums[v], f, j, g.c, j, g.n - j);
+      if (const int64_t j = column + v * lanes; j < g.n) store_result(sums[v], f, j, g.c, j, g.n - j);
   }
 }
 
@@ -39,12 +39,12 @@ inline void row_gemm(const Gemm& g, Format format, int64_t depth) {
   (format == Format::f16 ? row_tiles<Format::f16> : row_tiles<Format::bf16>)(g, depth);
 }
 
-// Asks for what lies `at` into an entry a little further on than `k`.
-[[gnu::always_inline]] inline void ask_for(const Lookup& l, int64_t k, int64_t at) {
+// Prefetches what lies `at` into an entry a little further on than `k`.
+[[gnu::always_inline]] inline void prefetch_entry(const KvBlock& l, int64_t k, int64_t at) {
   __builtin_prefetch(l.entries + (k + 8) * l.stride + at);
 }
 
-inline Four folded(Vector x) {
+inline Four fold_to_four(Vector x) {
   Four parts[lanes / 4];
   write(parts, x);
 #pragma GCC unroll 4
@@ -57,8 +57,8 @@ inline Four add_neighbours(Four a, Four b) {
 
 // Several queries at a time share the loads of each four keys.
 template <int height>
-[[gnu::flatten]] void score_rows(const Lookup& lookup, int64_t row) {
-  const Lookup l = lookup;
+[[gnu::flatten]] void score_rows(const KvBlock& lookup, int64_t row) {
+  const KvBlock l = lookup;
   for (int64_t first = 0; first < l.count; first += 4) {
     const float* keys[4];
 #pragma GCC unroll 4
@@ -66,7 +66,8 @@ template <int height>
     Vector sums[height][4] = {};
     int64_t at = 0;
     for (; at + lanes <= l.width; at += lanes) {
-      ask_for(l, first, 4 * at), ask_for(l, first, 4 * at + 2 * lanes);
+      prefetch_entry(l, first, 4 * at);
+      prefetch_entry(l, first, 4 * at + 2 * lanes);
 #pragma GCC unroll 12
       for (int k = 0; k < 4 * height; ++k) {
         Vector& sum = sums[k % height][k / height];
@@ -75,8 +76,8 @@ template <int height>
     }
 #pragma GCC unroll 3
     for (int i = 0; i < height; ++i) {
-      Four four = add_neighbours(add_neighbours(folded(sums[i][0]), folded(sums[i][1])),
-                                 add_neighbours(folded(sums[i][2]), folded(sums[i][3])));
+      Four four = add_neighbours(add_neighbours(fold_to_four(sums[i][0]), fold_to_four(sums[i][1])),
+                                 add_neighbours(fold_to_four(sums[i][2]), fold_to_four(sums[i][3])));
       for (int64_t p = at; p < l.width; ++p)
         four += Four{keys[0][p], keys[1][p], keys[2][p], keys[3][p]} * l.queries[row + i][p];
       float* y = l.scores + (row + i) * l.scores_stride + first;
@@ -88,21 +89,22 @@ template <int height>
   }
 }
 
-inline void score(const Lookup& l) {
+inline void attention_scores(const KvBlock& l) {
   for (int64_t row = 0; row < l.rows; row += 3)
     (l.rows - row == 1 ? score_rows<1> : l.rows - row == 2 ? score_rows<2> : score_rows<3>)(l, row);
 }
 
 // Adds entries `first` to `end` to `vectors` vectors of some results from `at` on, or to the first `n` lanes of one.
 template <int height, int vectors>
-[[gnu::always_inline]] inline void blend_band(const Lookup& l, int64_t row, int64_t first, int64_t end, int64_t at,
-                                              int64_t n, float* y) {
+[[gnu::always_inline]] inline void sum_values_band(const KvBlock& l, int64_t row, int64_t first, int64_t end,
+                                                   int64_t at, int64_t n, float* y) {
   Vector sums[height * vectors];
   const auto place = [&](int k) { return y + (row + k % height) * l.width + at + k / height * lanes; };
 #pragma GCC unroll 12
   for (int k = 0; k < height * vectors; ++k) sums[k] = load(place(k), n);
   for (int64_t entry = first; entry < end; ++entry) {
-    ask_for(l, entry, at), ask_for(l, entry, at + vectors * lanes / 2);
+    prefetch_entry(l, entry, at);
+    prefetch_entry(l, entry, at + vectors * lanes / 2);
 #pragma GCC unroll 12
     for (int k = 0; k < height * vectors; ++k)
       sums[k] = multiply_add(splat(l.scores[(row + k % height) * l.scores_stride + entry]),
@@ -113,24 +115,24 @@ template <int height, int vectors>
 }
 
 template <int height>
-[[gnu::flatten]] void blend_rows(const Lookup& lookup, int64_t row, float* y) {
+[[gnu::flatten]] void sum_values_rows(const KvBlock& lookup, int64_t row, float* y) {
   constexpr int64_t run = 16;
-  const Lookup l = lookup;
+  const KvBlock l = lookup;
   for (int64_t first = 0; first < l.count; first += run) {
     const int64_t end = std::min(first + run, l.count);
     int64_t at = 0;
-    for (; at + 4 * lanes <= l.width; at += 4 * lanes) blend_band<height, 4>(l, row, first, end, at, lanes, y);
-    for (; at < l.width; at += lanes) blend_band<height, 1>(l, row, first, end, at, l.width - at, y);
+    for (; at + 4 * lanes <= l.width; at += 4 * lanes) sum_values_band<height, 4>(l, row, first, end, at, lanes, y);
+    for (; at < l.width; at += lanes) sum_values_band<height, 1>(l, row, first, end, at, l.width - at, y);
   }
 }
 
-inline void blend(const Lookup& l, float* y) {
+inline void attention_values(const KvBlock& l, float* y) {
   std::fill_n(y, l.rows * l.width, 0.0F);
   for (int64_t row = 0; row < l.rows; row += 3)
-    (l.rows - row == 1 ? blend_rows<1> : l.rows - row == 2 ? blend_rows<2> : blend_rows<3>)(l, row, y);
+    (l.rows - row == 1 ? sum_values_rows<1> : l.rows - row == 2 ? sum_values_rows<2> : sum_values_rows<3>)(l, row, y);
 }
 
-[[gnu::flatten]] inline void rotate(const float* x, const float* cosines, const float* sines, int64_t half, float* y) {
+[[gnu::flatten]] inline void rope(const float* x, const float* cosines, const float* sines, int64_t half, float* y) {
   each_vector(half, [&](int64_t k, int64_t n) {
     const Vector a = load(x + k, n), b = load(x + half + k, n);
     store(y + k, a * load(cosines + k, n) - b * load(sines + k, n), n);

@@ -1,4 +1,4 @@
-// Loads and stores of whole and partial vectors, and the last step of a layer.
+// Loads and stores of whole and partial vectors, and a layer's epilogue.
 
 #if PTEC_VECTOR_BYTES < 64  // AVX-512 has masks for these.
 [[gnu::noinline]] inline Vector load_part(const float* from, int64_t count, float fill) {
@@ -39,34 +39,34 @@
   return high < x ? high : x;
 }
 
-[[gnu::always_inline]] inline Vector levels(Vector x, Rounding r) {
+[[gnu::always_inline]] inline Vector quantize_lanes(Vector x, Quantization r) {
   const Vector scaled = x * r.inverse_scale, low = splat(r.min), high = splat(r.max),
                raised = scaled > low ? scaled : low;
   return (raised < high ? raised : high) + 0x1.8p23F - 0x1.8p23F;
 }
 // Less the zero point.
-[[gnu::always_inline]] inline Vector load_levels(const int8_t* from, float zero_point, int64_t count = lanes) {
+[[gnu::always_inline]] inline Vector load_quantized(const int8_t* from, float zero_point, int64_t count = lanes) {
   return as_floats(count >= lanes ? load_bytes(from) : load_part(from, count)) - zero_point;
 }
-[[gnu::always_inline]] inline void store_levels(int8_t* to, Vector x, Rounding r, float zero_point,
-                                                int64_t count = lanes) {
-  const Integers bytes = __builtin_convertvector(levels(x, r) + zero_point, Integers);
+[[gnu::always_inline]] inline void store_quantized(int8_t* to, Vector x, Quantization r, float zero_point,
+                                                   int64_t count = lanes) {
+  const Integers bytes = __builtin_convertvector(quantize_lanes(x, r) + zero_point, Integers);
   count >= lanes ? store_bytes(to, bytes) : store_part(to, bytes, count);
 }
 
-// Finishes and stores the sums of columns from `column` on, whose place in the result is `at`.
-[[gnu::always_inline]] inline void finish(Vector sums, const Finish& f, int64_t column, float* y, int64_t at,
-                                          int64_t count = lanes) {
+// Applies the epilogue to, and stores, the sums of columns from `column` on, whose place in the result is `at`.
+[[gnu::always_inline]] inline void store_result(Vector sums, const Epilogue& f, int64_t column, float* y, int64_t at,
+                                                int64_t count = lanes) {
   if (f.scales) sums *= load(f.scales + column, count);
   if (f.bias) sums += load(f.bias + column, count);
   if (f.addend) sums += load(f.addend + at, count);
   store(y + at, clamped(sums, f.min, f.max), count);
 }
-[[gnu::always_inline]] inline void finish(Vector sums, const Finish& f, int64_t column, const ByteResult& r, int64_t at,
-                                          int64_t count = lanes) {
+[[gnu::always_inline]] inline void store_result(Vector sums, const Epilogue& f, int64_t column, const Requantization& r,
+                                                int64_t at, int64_t count = lanes) {
   if (f.scales) sums *= load(f.scales + column, count);
   if (f.bias) sums += load(f.bias + column, count);
-  if (r.first_scale != 0) sums = levels(sums, r.first) * r.first_scale;
-  if (r.addend) sums += load_levels(r.addend + at, r.addend_zero_point, count) * r.addend_scale;
-  store_levels(r.y + at, sums, r.rounding, r.zero_point, count);
+  if (r.inner_scale != 0) sums = quantize_lanes(sums, r.inner) * r.inner_scale;
+  if (r.addend) sums += load_quantized(r.addend + at, r.addend_zero_point, count) * r.addend_scale;
+  store_quantized(r.y + at, sums, r.output, r.zero_point, count);
 }

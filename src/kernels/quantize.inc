@@ -1,31 +1,31 @@
-// Between floats and levels.
+// Between floats and quantized values.
 
-[[gnu::flatten]] inline void round(const float* x, int64_t count, Rounding r, float scale, float* y) {
-  fill_vectors(count, y, [&](int64_t k, int64_t n) { return levels(load(x + k, n), r) * scale; });
+[[gnu::flatten]] inline void fake_quantize(const float* x, int64_t count, Quantization r, float scale, float* y) {
+  fill_vectors(count, y, [&](int64_t k, int64_t n) { return quantize_lanes(load(x + k, n), r) * scale; });
 }
 
-[[gnu::flatten]] inline void quantize(const float* x, int64_t count, Rounding r, float zero_point, int8_t* y) {
-  each_vector(count, [&](int64_t k, int64_t n) { store_levels(y + k, load(x + k, n), r, zero_point, n); });
+[[gnu::flatten]] inline void quantize(const float* x, int64_t count, Quantization r, float zero_point, int8_t* y) {
+  each_vector(count, [&](int64_t k, int64_t n) { store_quantized(y + k, load(x + k, n), r, zero_point, n); });
 }
 
-[[gnu::flatten]] inline void quantize_unsigned(const float* x, int64_t count, Rounding r, uint8_t* y) {
+[[gnu::flatten]] inline void quantize_u8(const float* x, int64_t count, Quantization r, uint8_t* y) {
   for (int64_t k = 0; k < count; k += lanes) {
     // Sign-extended, as store_bytes() may saturate.
-    const Integers level = __builtin_convertvector(levels(load(x + k), r) - r.min, Integers);
+    const Integers level = __builtin_convertvector(quantize_lanes(load(x + k), r) - r.min, Integers);
     store_bytes(reinterpret_cast<int8_t*>(y) + k, (level ^ 128) - 128);
   }
 }
 
-[[gnu::flatten]] inline void quantize_wide(const float* x, int64_t count, Rounding r, int16_t* y) {
+[[gnu::flatten]] inline void quantize_i16(const float* x, int64_t count, Quantization r, int16_t* y) {
   each_vector(count, [&](int64_t k, int64_t n) {
     const auto shorts =
-        __builtin_convertvector(__builtin_convertvector(levels(load(x + k, n), r), Integers), LanesOf<int16_t>);
+        __builtin_convertvector(__builtin_convertvector(quantize_lanes(load(x + k, n), r), Integers), LanesOf<int16_t>);
     std::memcpy(y + k, &shorts, n * sizeof(int16_t));
   });
 }
 
 [[gnu::flatten]] inline void dequantize(const int8_t* x, int64_t count, float zero_point, float scale, float* y) {
-  each_vector(count, [&](int64_t k, int64_t n) { store(y + k, load_levels(x + k, zero_point, n) * scale, n); });
+  each_vector(count, [&](int64_t k, int64_t n) { store(y + k, load_quantized(x + k, zero_point, n) * scale, n); });
 }
 
 inline void widen(const int8_t* x, int64_t count, int16_t zero_point, int16_t* y) {
@@ -46,6 +46,8 @@ inline void widen(const int8_t* x, int64_t count, int16_t zero_point, int16_t* y
     lows = next < lows ? next : lows;
     highs = next > highs ? next : highs;
   });
-  for (int k = 0; k < lanes; ++k)
-    low = std::min(low, static_cast<float>(lows[k])), high = std::max(high, static_cast<float>(highs[k]));
+  for (int k = 0; k < lanes; ++k) {
+    low = std::min(low, static_cast<float>(lows[k]));
+    high = std::max(high, static_cast<float>(highs[k]));
+  }
 }

@@ -39,7 +39,7 @@ double moment(const float* x, int64_t count, double center) {
 inline double sum(const float* x, int64_t count) { return moment<false>(x, count, 0); }
 
 template <class Combine>
-[[gnu::always_inline]] inline float across(Vector x, Combine combine) {
+[[gnu::always_inline]] inline float reduce_lanes(Vector x, Combine combine) {
   Four parts[lanes / 4];
   write(parts, x);
 #pragma GCC unroll 4
@@ -47,8 +47,8 @@ template <class Combine>
   const Four two = combine(parts[0], __builtin_shufflevector(parts[0], parts[0], 2, 3, 2, 3));
   return combine(two, __builtin_shufflevector(two, two, 1, 1, 1, 1))[0];
 }
-inline float across(Vector x) {
-  return across(x, [](Four a, Four b) { return a + b; });
+inline float reduce_lanes(Vector x) {
+  return reduce_lanes(x, [](Four a, Four b) { return a + b; });
 }
 
 inline void sum_rows(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* y) {
@@ -70,15 +70,15 @@ inline void sum_rows(const float* x, int64_t stride, int64_t rows, int64_t colum
 
 [[gnu::flatten]] inline void norm(const float* x, int64_t count, bool centered, double epsilon, const float* gain,
                                   const float* bias, float* y) {
-  const float share = 1 / static_cast<float>(count);
+  const float inverse_count = 1 / static_cast<float>(count);
   Vector sums{}, squares{};
   if (centered) each_vector(count, [&](int64_t k, int64_t n) { sums += load(x + k, n); });
-  const float mean = across(sums) * share;
+  const float mean = reduce_lanes(sums) * inverse_count;
   each_vector(count, [&](int64_t k, int64_t n) {
     const Vector d = load(x + k, n, mean) - mean;
     squares = multiply_add(d, d, squares);
   });
-  const float variance = across(squares) * share;
+  const float variance = reduce_lanes(squares) * inverse_count;
   // Floats will do unless the row is long, far from zero, or near either end of their range.
   if (count <= 8192 && variance > 1e-25F && variance < 1e30F && mean * mean < 16 * variance) {
     const float scale = 1 / std::sqrt(variance + static_cast<float>(epsilon));
@@ -88,9 +88,9 @@ inline void sum_rows(const float* x, int64_t stride, int64_t rows, int64_t colum
       store(y + k, bias ? d + load(bias + k, n) : d, n);
     });
   }
-  const double size = static_cast<double>(count), centre = centered ? sum(x, count) / size : 0;
-  const double scale = 1 / std::sqrt(moment<true>(x, count, centre) / size + epsilon);
-  for (int64_t k = 0; k < count; ++k) y[k] = static_cast<float>((x[k] - centre) * scale);
+  const double size = static_cast<double>(count), center = centered ? sum(x, count) / size : 0;
+  const double scale = 1 / std::sqrt(moment<true>(x, count, center) / size + epsilon);
+  for (int64_t k = 0; k < count; ++k) y[k] = static_cast<float>((x[k] - center) * scale);
   if (gain) zip<mul>(y, 1, gain, 1, count, y);
   if (bias) zip<add>(y, 1, bias, 1, count, y);
 }
@@ -101,15 +101,17 @@ inline Vector larger(Vector a, Vector b) { return a > b ? a : b; }
 inline float largest(const float* x, int64_t count) {
   Vector tops = load(x, count, -INFINITY), others = count > lanes ? load(x + count - lanes) : tops;
   int64_t k = lanes;
-  for (; k + 2 * lanes < count; k += 2 * lanes)
-    tops = larger(load(x + k), tops), others = larger(load(x + k + lanes), others);
+  for (; k + 2 * lanes < count; k += 2 * lanes) {
+    tops = larger(load(x + k), tops);
+    others = larger(load(x + k + lanes), others);
+  }
   if (k + lanes < count) tops = larger(load(x + k), tops);
   tops = larger(tops, others);
-  return across(tops, [](Four a, Four b) { return a > b ? a : b; });
+  return reduce_lanes(tops, [](Four a, Four b) { return a > b ? a : b; });
 }
 
-// For x <= 0, with no subnormal results to slow down the product that follows.
-inline Vector fading(Vector x) {
+// exp(x) for x <= 0, with no subnormal results to slow down the product that follows.
+inline Vector exp_nonpositive(Vector x) {
   const Vector rounder = splat(0x1.8p23F + 127), rounded = multiply_add(x, splat(1.44269504F), rounder),
                n = rounded - rounder;
   const Vector r = multiply_add(n, splat(2.12194440e-4F), multiply_add(n, splat(-0.693359375F), x));
@@ -120,11 +122,11 @@ inline Vector fading(Vector x) {
 [[gnu::flatten]] inline float exponentials(const float* x, int64_t count, float scale, float* y) {
   const float top = std::max(largest(x, count), -0x1.fffffep127F);
   if (count < lanes) {
-    const Vector e = fading((load(x, count, -INFINITY) - top) * scale);
+    const Vector e = exp_nonpositive((load(x, count, -INFINITY) - top) * scale);
     store(y, e, count);
-    return across(e);
+    return reduce_lanes(e);
   }
-  const auto value = [&](int64_t k) { return fading((load(x + k) - top) * scale); };
+  const auto value = [&](int64_t k) { return exp_nonpositive((load(x + k) - top) * scale); };
   const Vector last = value(count - lanes);  // Before it is overwritten.
   const int64_t whole = (count - 1) / lanes * lanes;
   Integers places;
@@ -138,14 +140,18 @@ inline Vector fading(Vector x) {
     store(y + k + lanes, second);
     store(y + k + 2 * lanes, third);
     totals += first + second + third;
-    if (k % (128 * lanes) == 125 * lanes) earlier += across(totals), totals = Vector{};
+    // Now and then, the float totals move into a double.
+    if (k % (128 * lanes) == 125 * lanes) {
+      earlier += reduce_lanes(totals);
+      totals = Vector{};
+    }
   }
   for (; k < whole; k += lanes) {
     store(y + k, value(k));
     totals += load(y + k);
   }
   store(y + count - lanes, last);
-  return static_cast<float>(earlier + across(totals));
+  return static_cast<float>(earlier + reduce_lanes(totals));
 }
 
 inline void log_softmax(const float* x, int64_t count, float* y) {

@@ -2,17 +2,17 @@
 
 // clang-format off
 #include "kernels/memory.inc"
-#include "kernels/tiles.inc"
+#include "kernels/gemm.inc"
 #include "kernels/pack.inc"
 #include "kernels/elementwise.inc"
 #include "kernels/quantize.inc"
 #include "kernels/reduce.inc"
 #include "kernels/conv.inc"
-#include "kernels/nibbles.inc"
+#include "kernels/int4.inc"
 #include "kernels/decoding.inc"
 // clang-format on
 
-inline double burn(int64_t rounds) {
+inline double fma_loop(int64_t rounds) {
   constexpr int chains = 12;
   Vector sums[chains];
   for (int k = 0; k < chains; ++k) sums[k] = splat(static_cast<float>(k));
@@ -22,27 +22,28 @@ inline double burn(int64_t rounds) {
   Vector total{};
   for (const Vector sum : sums) total += sum;
   // The sums must count, or they would not be worked out.
-  return across(total) > 0 ? 2.0 * chains * lanes * static_cast<double>(rounds) : 0;
+  return reduce_lanes(total) > 0 ? 2.0 * chains * lanes * static_cast<double>(rounds) : 0;
 }
 
 constexpr Set set{
     .name = set_name,
     .lanes = lanes,
     .panel_width = panel_width,
+    .tile_sizes = {.gemm_rows = tile_height},
     .pack = pack,
-    .gemm = gemm<Operands::floats>,
-    .integer_gemm = gemm<Operands::pairs>,
+    .gemm = gemm<Operands::f32>,
+    .gemm_i16 = gemm<Operands::i16>,
     .row_gemm = row_gemm,
-    .nibble_gemm = nibble_gemm,
-    .score = score,
-    .blend = blend,
-    .rotate = rotate,
+    .int4_gemm = int4_gemm,
+    .attention_scores = attention_scores,
+    .attention_values = attention_values,
+    .rope = rope,
     .expand = expand,
     .transpose = transpose,
     .winograd_in = winograd_in,
     .winograd_out = winograd_out,
     .depthwise = depthwise<float>,
-    .integer_depthwise = depthwise<int8_t>,
+    .depthwise_i8 = depthwise<int8_t>,
     .max_pool = max_pool,
     .average_pool = average_pool,
     .add = zip<add>,
@@ -64,10 +65,10 @@ constexpr Set set{
     .hardswish = map<hardswish>,
     .hardsigmoid = map<hardsigmoid>,
     .clamp = clamp,
-    .round = round,
+    .fake_quantize = fake_quantize,
     .quantize = quantize,
-    .quantize_unsigned = quantize_unsigned,
-    .quantize_wide = quantize_wide,
+    .quantize_u8 = quantize_u8,
+    .quantize_i16 = quantize_i16,
     .dequantize = dequantize,
     .widen = widen,
     .extremes = extremes,
@@ -76,5 +77,5 @@ constexpr Set set{
     .norm = norm,
     .sum = sum,
     .sum_rows = sum_rows,
-    .burn = burn,
+    .fma_loop = fma_loop,
 };

@@ -15,7 +15,7 @@ Type Rotary::infer(const Types& in) const {
   expect_float(in[0]);
   require(in[0].size(-1).value() % 2 == 0 && in[1] == in[2] && in[1].size(-1) == in[0].size(-1) &&
               broadcast(in[0].shape, in[1].shape) == in[0].shape,
-          "it cannot turn {} by {} and {}", in[0], in[1], in[2]);
+          "it cannot rotate {} by {} and {}", in[0], in[1], in[2]);
   return in[0];
 }
 

@@ -138,6 +138,15 @@ Value Pad::decompose(const Values& in) const {
 
 Value reshape(Value x, const Shape& shape) { return x.shape() == shape ? x : add_op(Reshape{shape}, {x}); }
 
+Shape resolve_shape(Shape sizes, Value x) {
+  if (const auto open = std::ranges::find(sizes, Size(-1)); open != sizes.end()) {
+    *open = 1;
+    require(product(sizes) != 0, "it cannot work out a size of an empty tensor");
+    *open = x.type().count() / product(sizes);
+  }
+  return sizes;
+}
+
 Value flatten(Value x, int64_t first, int64_t last) {
   if (x.rank() == 0) return reshape(x, {1});
   first = normalize_axis(first, x.rank());

@@ -65,6 +65,8 @@ struct Pad {
 };
 
 Value reshape(Value x, const Shape& shape);
+// `sizes`, with a -1 worked out so that there are as many elements as in `x`.
+Shape resolve_shape(Shape sizes, Value x);
 // Merges axes `first` to `last`, inclusive.
 Value flatten(Value x, int64_t first = 0, int64_t last = -1);
 // Splits an axis into `sizes`.

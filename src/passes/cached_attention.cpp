@@ -10,10 +10,10 @@
 #include "ops/shape.h"
 #include "ops/state.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
-constexpr int deepest_mask = 8;
+constexpr int max_mask_depth = 8;
 
 // p, if `mask` is [0, 1, 2, ...] <= p along its last axis, so that no query sees a key past its own p. Otherwise null.
 Value causal_limit(Value mask) {
@@ -27,7 +27,7 @@ Value causal_limit(Value mask) {
 
 // The same, for a mask that may hide more.
 Value any_limit(Value mask, int depth = 0) {
-  if (const Value limit = causal_limit(mask); limit || depth == deepest_mask) return limit;
+  if (const Value limit = causal_limit(mask); limit || depth == max_mask_depth) return limit;
   const bool both = mask.from<Binary>() && mask.from<Binary>()->fn == Binary::bitwise_and;
   for (const Value x : both || mask.from<Reshape>() || mask.from<Expand>() ? mask.producer().inputs() : Values{})
     if (const Value limit = x.rank() > 0 && x.size(-1) == mask.size(-1) ? any_limit(x, depth + 1) : Value())
@@ -35,7 +35,7 @@ Value any_limit(Value mask, int depth = 0) {
   return {};
 }
 
-bool is_cache(Value x) { return (x.from<Put>() ? x.producer().input() : x).from<ReadState>() != nullptr; }
+bool is_kv_cache(Value x) { return (x.from<Put>() ? x.producer().input() : x).from<ReadState>() != nullptr; }
 
 }  // namespace
 
@@ -43,7 +43,7 @@ bool trim_attention(Graph& graph) {
   std::map<std::pair<int, int64_t>, Size> filled;  // By limit and capacity.
   for (Node* node : graph.nodes()) {
     const auto* op = node->as<Attention>();
-    if (!op || op->causal || node->inputs().size() != 4 || !is_cache(node->input(1)) || !is_cache(node->input(2)))
+    if (!op || op->causal || node->inputs().size() != 4 || !is_kv_cache(node->input(1)) || !is_kv_cache(node->input(2)))
       continue;
     Value queries = node->input(0), mask = node->input(3);
     const Value keys = node->input(1), limit = any_limit(mask);
@@ -60,6 +60,7 @@ bool trim_attention(Graph& graph) {
     }
     mask = slice(mask, -1, 0, length);
     const Shape shape = node->output().shape();
+    // With GQA, the query heads that share a KV head become its rows.
     if (queries.rank() >= 3 && keys.rank() == queries.rank() && queries.size(-3).is_static() &&
         queries.size(-3) != keys.size(-3) && queries.size(-3) != 1 && node->input(2).rank() == keys.rank() &&
         node->input(2).size(-3) == keys.size(-3) && (mask.rank() < 3 || mask.size(-3) == 1) &&
@@ -75,4 +76,4 @@ bool trim_attention(Graph& graph) {
   return !filled.empty();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -11,10 +11,10 @@
 #include "ops/shape.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
-constexpr size_t most_candidates = 8;
+constexpr size_t max_candidates = 8;
 
 bool takes_any_order(const Node& node) {
   const bool known = node.op().has(elementwise) || node.as<Concat>() || node.as<Slice>() || node.as<Pad>() ||
@@ -28,7 +28,8 @@ Value in_order(const Node& node, const Values& inputs, const Ints& order) {
   if (const auto* op = node.as<Concat>()) return concat(inputs, place[op->axis]);
   if (const auto* op = node.as<Slice>()) return slice(inputs[0], place[op->axis], op->start, op->length, op->step);
   if (const auto* op = node.as<Pad>())
-    return add_op(Pad{picked(op->before, order), picked(op->after, order), op->value}, inputs);
+    return add_op(Pad{.before = picked(op->before, order), .after = picked(op->after, order), .value = op->value},
+                  inputs);
   if (const auto* op = node.as<Expand>()) return expand(inputs[0], picked(op->shape, order));
   if (const auto* op = node.as<Reduce>()) return reduce(op->fn, inputs[0], picked(place, op->axes));
   return add_op(node.op(), inputs);
@@ -56,7 +57,7 @@ struct Region {
   Ints best_order() const {
     std::vector<Ints> candidates{range(0, nodes[0]->output().rank())};
     for (const Crossing& crossing : border)
-      if (candidates.size() < most_candidates && std::ranges::find(candidates, crossing.free_order) == candidates.end())
+      if (candidates.size() < max_candidates && std::ranges::find(candidates, crossing.free_order) == candidates.end())
         candidates.push_back(crossing.free_order);
     return std::ranges::min(candidates, {}, [&](const Ints& order) { return cost(order); });
   }
@@ -125,4 +126,4 @@ const Pass choose_layouts{
     .run = choose,
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -12,20 +12,20 @@
 #include "passes/passes.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 // Scaling a weight that others share stores it twice.
-constexpr uint64_t largest_duplicated = 1 << 20;
+constexpr uint64_t max_duplicated_bytes = 1 << 20;
 // A longer chain of reshapes and permutes is not followed, as it could overflow the stack.
-constexpr int most_moves_passed = 32;
+constexpr int max_moves_passed = 32;
 
 Value fold_into(Value y, Binary::Fn fn, const Constant& factors, int moves = 0) {
   const Node& layer = y.producer();
   if (!used_once(y) || factors.type().rank() > y.rank()) return {};
   // A single factor may pass through moves.
   if (fn == Binary::mul && factors.type().count() == 1 && (y.from<Reshape>() || y.from<Permute>())) {
-    if (moves == most_moves_passed) return {};
+    if (moves == max_moves_passed) return {};
     const Value folded = fold_into(layer.input(), fn, Constant::derive(Reshape{}, {factors}), moves + 1);
     return folded ? remake(layer, {folded}) : Value();
   }
@@ -44,7 +44,7 @@ Value fold_into(Value y, Binary::Fn fn, const Constant& factors, int moves = 0) 
     if (!std::ranges::all_of(factors.load().values<double>(), [](double factor) { return std::isfinite(factor); }))
       return {};
     if (!weight.constant() || quantized_source(weight) ||
-        (!used_once(weight) && weight.type().largest_bytes() > largest_duplicated))
+        (!used_once(weight) && weight.type().largest_bytes() > max_duplicated_bytes))
       return {};
     weight = weight * along(channels, 0, weight.rank());
     if (inputs.size() == 3) inputs[2] = inputs[2] * channels;
@@ -74,4 +74,4 @@ const Pass fold_affine{
     .run = [](Graph& graph) { return rewrite_and_simplify(graph, {rule(fold)}); },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

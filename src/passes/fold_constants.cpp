@@ -5,10 +5,10 @@
 #include "passes/passes.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
-constexpr size_t most_recomputed = 8;
+constexpr size_t max_recomputed = 8;
 
 Values fold(Node& node, uint64_t growth) {
   if (node.op().has(opaque) || !node.op().is_static()) return {};
@@ -22,7 +22,7 @@ Values fold(Node& node, uint64_t growth) {
     if (std::ranges::any_of(*values, [&](Value x) { return x.type().largest_bytes() > budget; })) return {};
   // Each cut would work the whole of its source out again.
   if (const Value x = node.as<Slice>() ? node.input() : Value();
-      x && x.constant() && x.constant()->is_derived() && x.uses().size() > most_recomputed) {
+      x && x.constant() && x.constant()->is_derived() && x.uses().size() > max_recomputed) {
     const Constant kept(x.constant()->load());
     node.graph().insert_before(x.producer());
     node.graph().replace(x.producer(), {node.graph().add(kept)});
@@ -53,4 +53,4 @@ const Pass fold_broadcasts{
         },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

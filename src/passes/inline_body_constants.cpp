@@ -2,7 +2,7 @@
 #include "ops/control.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 Values inline_operands(Node& node) {
@@ -32,4 +32,4 @@ const Pass inline_body_constants{
     .run = [](Graph& graph) { return rewrite(graph, {inline_operands}); },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

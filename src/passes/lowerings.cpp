@@ -10,7 +10,7 @@
 #include "ops/shape.h"
 #include "ops/shuffle.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 std::optional<Op> with_layout(const Node& node, bool channels_last) {
@@ -54,4 +54,4 @@ Values in_dtype(Node& node, DType from, DType to) {
   return results;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

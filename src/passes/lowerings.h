@@ -3,7 +3,7 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 // A convolution, pool, resize or shuffle in the other layout, between permutes.
 Values in_layout(Node& node, bool channels_last);
@@ -12,4 +12,4 @@ Values softmax_last(Node& node);
 // The node with its operands of dtype `from` cast to `to`, and its results cast back.
 Values in_dtype(Node& node, DType from, DType to);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

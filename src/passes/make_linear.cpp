@@ -2,7 +2,7 @@
 #include "ops/shape.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 bool is_constant_matrix(Value x) { return x.constant() && product(x.shape(), 0, x.rank() - 2) == 1; }
@@ -35,4 +35,4 @@ const Pass make_linear{
     .run = [](Graph& graph) { return rewrite_and_simplify(graph, {rule(with_weight), rule(absorb_transpose)}); },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

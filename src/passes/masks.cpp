@@ -7,7 +7,7 @@
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 bool is_binary(const Node& node, Binary::Fn fn) { return node.as<Binary>() && node.as<Binary>()->fn == fn; }
@@ -38,7 +38,8 @@ std::vector<bool> find_scores(const Graph& graph) {
   return scores;
 }
 
-void separate_masks(Graph& graph) {
+bool separate_masks(Graph& graph) {
+  const int first_new = graph.node_limit();
   const std::vector<bool> scores = find_scores(graph);
   for (Node* node : graph.nodes())
     for (int k = 0; k < std::ssize(node->inputs()); ++k)
@@ -46,6 +47,7 @@ void separate_masks(Graph& graph) {
         graph.insert_before(*node);
         graph.set_input(*node, k, graph.add(*x.constant()));
       }
+  return graph.node_limit() > first_new;
 }
 
 bool bound_masks(Graph& graph, double lowest) {
@@ -69,4 +71,4 @@ bool bound_masks(Graph& graph, double lowest) {
   return changed;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -8,7 +8,7 @@
 
 #include "base/numeric.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 using Buffers = std::vector<Lifetime>;  // Aligned, not empty, and the largest first.
@@ -23,13 +23,14 @@ struct Event {
 std::vector<Event> events_of(const Buffers& buffers) {
   std::vector<Event> events;
   for (int i = 0; i < std::ssize(buffers); ++i)
-    events.insert(events.end(), {{buffers[i].first, false, i}, {buffers[i].last, true, i}});
+    events.insert(events.end(), {{.time = buffers[i].first, .ends = false, .buffer = i},
+                                 {.time = buffers[i].last, .ends = true, .buffer = i}});
   std::sort(events.begin(), events.end());
   return events;
 }
 
 // Allocates and frees in order of time, each in the smallest hole that fits. Its cost is n log n, whatever is live.
-MemoryPlan place_in_time(const Buffers& buffers, const std::vector<Event>& events) {
+MemoryPlan place_best_fit(const Buffers& buffers, const std::vector<Event>& events) {
   MemoryPlan plan{std::vector<uint64_t>(buffers.size())};
   std::map<uint64_t, uint64_t> holes;               // Offset to size. None touches another, or the top.
   std::set<std::pair<uint64_t, uint64_t>> by_size;  // The same holes, as size and offset.
@@ -69,32 +70,32 @@ MemoryPlan place_in_time(const Buffers& buffers, const std::vector<Event>& event
 }
 
 // For each buffer, those before it in `buffers` that are live at some time when it is.
-using Rivals = std::vector<std::vector<int>>;
+using Conflicts = std::vector<std::vector<int>>;
 
-Rivals find_rivals(size_t count, const std::vector<Event>& events) {
-  Rivals rivals(count);
+Conflicts find_conflicts(size_t count, const std::vector<Event>& events) {
+  Conflicts conflicts(count);
   std::vector<int> live;
   for (const Event& event : events) {
     if (event.ends) {
       std::erase(live, event.buffer);
       continue;
     }
-    for (const int other : live) rivals[std::max(other, event.buffer)].push_back(std::min(other, event.buffer));
+    for (const int other : live) conflicts[std::max(other, event.buffer)].push_back(std::min(other, event.buffer));
     live.push_back(event.buffer);
   }
-  return rivals;
+  return conflicts;
 }
 
 enum class Gap { smallest, lowest };
 
-// Greedy by size: each buffer, from the largest down, goes in a gap between its rivals, or else above them.
-MemoryPlan place_by_size(const Buffers& buffers, const Rivals& rivals, Gap choice) {
+// Greedy by size: each buffer, from the largest down, goes in a gap between its conflicts, or else above them.
+MemoryPlan place_by_size(const Buffers& buffers, const Conflicts& conflicts, Gap choice) {
   MemoryPlan plan;
   std::vector<std::pair<uint64_t, uint64_t>> taken;
   for (size_t i = 0; i < buffers.size(); ++i) {
     taken.clear();
-    for (const int rival : rivals[i])
-      taken.emplace_back(plan.offsets[rival], plan.offsets[rival] + buffers[rival].size);
+    for (const int conflict : conflicts[i])
+      taken.emplace_back(plan.offsets[conflict], plan.offsets[conflict] + buffers[conflict].size);
     std::sort(taken.begin(), taken.end());
     std::optional<uint64_t> best;
     uint64_t top = 0, best_room = UINT64_MAX;
@@ -114,7 +115,7 @@ MemoryPlan place_by_size(const Buffers& buffers, const Rivals& rivals, Gap choic
 
 struct Attempt {
   MemoryPlan plan;
-  bool perfect;  // As small as the bytes that are live at the busiest instruction.
+  bool optimal;  // As small as the bytes that are live at the busiest instruction.
 };
 
 Attempt try_heuristics(const Buffers& buffers) {
@@ -126,30 +127,32 @@ Attempt try_heuristics(const Buffers& buffers) {
       bytes -= buffers[event.buffer].size;
     } else {
       pairs += live++;
-      peak = std::max(peak, bytes += buffers[event.buffer].size);
+      bytes += buffers[event.buffer].size;
+      peak = std::max(peak, bytes);
     }
   }
-  MemoryPlan best = place_in_time(buffers, events);
-  // Greedy by size visits every pair of rivals, which can be quadratic.
+  MemoryPlan best = place_best_fit(buffers, events);
+  // Greedy by size visits every pair of conflicts, which can be quadratic.
   if (best.size > peak && pairs <= 4'000'000 + 16 * buffers.size()) {
-    const Rivals rivals = find_rivals(buffers.size(), events);
+    const Conflicts conflicts = find_conflicts(buffers.size(), events);
     for (const Gap choice : {Gap::smallest, Gap::lowest})
       if (best.size > peak)
-        if (MemoryPlan plan = place_by_size(buffers, rivals, choice); plan.size < best.size) best = std::move(plan);
+        if (MemoryPlan plan = place_by_size(buffers, conflicts, choice); plan.size < best.size) best = std::move(plan);
   }
-  const bool perfect = best.size == peak;
-  return {std::move(best), perfect};
+  const bool optimal = best.size == peak;
+  return {std::move(best), optimal};
 }
 
-// Plans the `chosen` lifetimes above what `plan` holds already, and says whether that is perfect.
+// Plans the `chosen` lifetimes above what `plan` holds already, and says whether that is optimal.
 bool plan_above(std::span<const Lifetime> lifetimes, const std::vector<int>& chosen, MemoryPlan& plan) {
   Buffers buffers;
   for (const int i : chosen)
-    buffers.push_back({align_up(lifetimes[i].size, 16), lifetimes[i].first, lifetimes[i].last});
+    buffers.push_back(
+        {.size = align_up(lifetimes[i].size, 16), .first = lifetimes[i].first, .last = lifetimes[i].last});
   const Attempt attempt = try_heuristics(buffers);
   for (size_t i = 0; i < chosen.size(); ++i) plan.offsets[chosen[i]] = plan.size + attempt.plan.offsets[i];
   plan.size += attempt.plan.size;
-  return attempt.perfect;
+  return attempt.optimal;
 }
 
 }  // namespace
@@ -174,13 +177,13 @@ MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {
   if (plan_above(lifetimes, order, together)) return together;
 
   // State and the like share with nothing. At the bottom they split no gaps, and leave far fewer pairs to visit.
-  std::vector<int> lasting, passing;
+  std::vector<int> persistent, temporary;
   for (const int i : order)
-    (lifetimes[i].first <= first_end && lifetimes[i].last >= last_start ? lasting : passing).push_back(i);
-  if (lasting.empty()) return together;
-  plan_above(lifetimes, lasting, apart);
-  plan_above(lifetimes, passing, apart);
+    (lifetimes[i].first <= first_end && lifetimes[i].last >= last_start ? persistent : temporary).push_back(i);
+  if (persistent.empty()) return together;
+  plan_above(lifetimes, persistent, apart);
+  plan_above(lifetimes, temporary, apart);
   return apart.size < together.size ? apart : together;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace ptec {
+namespace ptec::inline passes {
 
 struct Lifetime {
   uint64_t size;
@@ -19,4 +19,4 @@ struct MemoryPlan {
 
 MemoryPlan plan_memory(std::span<const Lifetime> lifetimes);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

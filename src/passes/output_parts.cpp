@@ -7,14 +7,14 @@
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
-constexpr int most_parts = 16, deepest = 16;
-constexpr size_t least_elements = 8;
+constexpr int max_output_parts = 16, max_depth = 16;
+constexpr size_t min_elements = 8;
 
 // Factors that differ by this much make unlike things of what they scale.
-constexpr double least_factor_gap = 16;
+constexpr double min_factor_gap = 16;
 
 // The operand whose elements become those of the result one for one, if there is just one.
 Value source_of(const Node& node) {
@@ -33,7 +33,7 @@ std::optional<Tensor> small_factors(const Node& node) {
   std::vector<double> sorted = sizes;
   std::erase_if(sorted, [](double size) { return !(size > 0); });
   std::ranges::sort(sorted, std::greater<>());
-  const auto gap = std::ranges::adjacent_find(sorted, [](double a, double b) { return a >= b * least_factor_gap; });
+  const auto gap = std::ranges::adjacent_find(sorted, [](double a, double b) { return a >= b * min_factor_gap; });
   // A few stray ones among many, as in a learned gain, are no part.
   if (gap == sorted.end() || (sorted.end() - gap - 1) * 8 < std::ssize(sorted)) return std::nullopt;
   for (double& size : sizes) size = size < *gap;
@@ -51,7 +51,7 @@ class Labeller {
   explicit Labeller(const Bindings& sizes) : session_{sizes} {}
 
   Tensor labels(Value x, int depth = 0) {
-    if (depth == deepest || count > most_parts || !is_joined(x)) {
+    if (depth == max_depth || count > max_output_parts || !is_joined(x)) {
       const Tensor whole(DType::i32, evaluate(x.shape(), session_.sizes));
       return whole.assign(Ints(whole.count(), count++));
     }
@@ -86,14 +86,14 @@ std::vector<OutputPart> output_parts(Value output, const Bindings& sizes) {
   } catch (const Error&) {
     return {};  // Some size depends on the data.
   }
-  if (labeller.count > most_parts) return {};
+  if (labeller.count > max_output_parts) return {};
   std::vector<OutputPart> parts(labeller.count);
   for (int64_t at = 0; at < std::ssize(labels); ++at) parts[labels[at]].positions.push_back(at);
   std::erase_if(parts, [](const OutputPart& part) { return part.positions.empty(); });
   if (parts.size() < 2) return {};
   for (size_t k = 0; k < parts.size(); ++k) parts[k].name = fmt::format("part {} of {}", k + 1, parts.size());
-  std::erase_if(parts, [](const OutputPart& part) { return part.positions.size() < least_elements; });
+  std::erase_if(parts, [](const OutputPart& part) { return part.positions.size() < min_elements; });
   return parts;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 struct OutputPart {
   std::string name;  // Such as "part 2 of 3".
@@ -16,4 +16,4 @@ struct OutputPart {
 // out.
 std::vector<OutputPart> output_parts(Value output, const Bindings& sizes);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

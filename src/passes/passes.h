@@ -1,9 +1,9 @@
 // Rewrites that know no backend. Each has a file of its own.
 #pragma once
 
-#include "ir/pass.h"
+#include "passes/pipeline.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 // Folds constants, removes no-ops and dead code, merges neighbouring moves and clamps, and broadcasts late.
 extern const Pass simplify;
@@ -16,15 +16,10 @@ extern const Pass fold_broadcasts;
 extern const Pass choose_layouts;
 extern const Pass inline_body_constants;
 
-// Runs all of the above.
-void optimize(Graph& graph, const PassOptions& options = {});
-// Their names, in the order in which they run.
-std::vector<std::string> pass_names();
-
 // Not among those: only for a backend that has such ops.
 bool recompose_shuffles(Graph& graph);
 
 // Applies `rules`, and then those of `simplify`.
 bool rewrite_and_simplify(Graph& graph, std::vector<Rule> rules);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

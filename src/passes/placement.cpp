@@ -2,14 +2,15 @@
 
 #include "ops/quantize.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 void raise_placement(Node& node, const Placement& placement) {
   const bool is_border = node.inputs().empty() || node.graph().is_return(node);
   if (!is_border && node.placement() < placement.kind) node.place(placement);
 }
 
-void spread_placement(Graph& graph) {
+bool spread_placement(Graph& graph) {
+  bool changed = false;
   const std::vector<Node*> nodes = graph.nodes();
   for (const Node* node : nodes)
     for (const Body& body : node->op().bodies()) {
@@ -49,9 +50,11 @@ void spread_placement(Graph& graph) {
   for (Node* node : nodes) {
     End both = before[node->id()];
     both.meet(after[node->id()]);
-    if (before[node->id()].exact && after[node->id()].exact && both.placed)
-      node->place(both.placed->origin().placement);
+    if (!before[node->id()].exact || !after[node->id()].exact || !both.placed) continue;
+    node->place(both.placed->origin().placement);
+    changed = true;
   }
+  return changed;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

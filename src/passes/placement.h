@@ -2,13 +2,13 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 // Places the node, unless it is held to as much already. Constants are where their users are.
 void raise_placement(Node& node, const Placement& placement);
-// The NPU rounds even what it only moves. So this keeps the moves on the CPU that lead from a node placed there, or
+// The NPU quantizes even what it only moves. So this keeps the moves on the CPU that lead from a node placed there, or
 // from an input, to another such node or an output.
 // The bodies of a branch or loop go where it does.
-void spread_placement(Graph& graph);
+bool spread_placement(Graph& graph);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

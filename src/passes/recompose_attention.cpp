@@ -1,11 +1,11 @@
-// Finds the parts of a decoder's attention that models write out: rotary embeddings, and heads that share keys.
+// Finds the parts of a decoder's attention that models write out: RoPE, and grouped-query attention (GQA).
 #include "ops/attention.h"
 #include "ops/elementwise.h"
 #include "ops/rotary.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 bool is_product(Value x) { return x.from<Binary>() && x.from<Binary>()->fn == Binary::mul; }
@@ -17,7 +17,7 @@ bool is_half_of(Value part, Value x, int64_t which) {
 }
 
 // Whether `y` is concat(-b, a) of x's halves.
-bool is_quarter_turn(Value y, Value x) {
+bool is_rotate_half(Value y, Value x) {
   const Values& parts = y.producer().inputs();
   return y.from<Concat>() && y.from<Concat>()->axis == x.rank() - 1 && parts.size() == 2 && parts[0].from<Unary>() &&
          parts[0].from<Unary>()->fn == Unary::neg && is_half_of(parts[0].producer().input(), x, 1) &&
@@ -29,20 +29,22 @@ Value rotary(const Node& node, const Binary& op) {
   if (op.fn != Binary::add || !is_float(node.output().dtype()) || !is_product(node.input(0)) ||
       !is_product(node.input(1)))
     return {};
-  for (int choice = 0; choice < 8; ++choice) {
-    const Node &plain = node.input(choice & 1).producer(), &turned = node.input(~choice & 1).producer();
-    const Value x = plain.input(choice >> 1 & 1), cosines = plain.input(~choice >> 1 & 1),
-                sines = turned.input(~choice >> 2 & 1);
-    if (is_quarter_turn(turned.input(choice >> 2 & 1), x) && x.size(-1).is_static() &&
-        x.shape() == node.output().shape() && cosines.type() == sines.type() && cosines.rank() > 0 &&
-        cosines.size(-1) == x.size(-1))
-      return add_op(Rotary{}, {x, cosines, sines});
-  }
+  for (const int sine_side : {0, 1})
+    for (const int cosine_side : {0, 1})
+      for (const int term : {0, 1}) {
+        const Node &plain = node.input(term).producer(), &rotated = node.input(1 - term).producer();
+        const Value x = plain.input(cosine_side), cosines = plain.input(1 - cosine_side),
+                    sines = rotated.input(1 - sine_side);
+        if (is_rotate_half(rotated.input(sine_side), x) && x.size(-1).is_static() &&
+            x.shape() == node.output().shape() && cosines.type() == sines.type() && cosines.rank() > 0 &&
+            cosines.size(-1) == x.size(-1))
+          return add_op(Rotary{}, {x, cosines, sines});
+      }
   return {};
 }
 
 // x, if `y` is x [..., heads, n, d] with each head repeated in turn.
-Value unrepeated(Value y) {
+Value before_repeat_kv(Value y) {
   const Value wide = y.from<Reshape>() ? y.producer().input() : Value();
   if (!wide || !wide.from<Expand>() || y.rank() < 3 || wide.rank() != y.rank() + 1 || !y.size(-3).is_static())
     return {};
@@ -58,7 +60,8 @@ Value unrepeated(Value y) {
 Value share_heads(const Node& node, const Attention& op) {
   Values in = node.inputs();
   if (in[0].rank() < 3 || in[1].rank() < 3 || in[0].size(-3) != in[1].size(-3)) return {};
-  in[1] = unrepeated(in[1]), in[2] = unrepeated(in[2]);
+  in[1] = before_repeat_kv(in[1]);
+  in[2] = before_repeat_kv(in[2]);
   return in[1] && in[2] && in[1].size(-3) == in[2].size(-3) ? add_op(op, in) : Value();
 }
 
@@ -71,4 +74,4 @@ const Pass recompose_attention{
         [](Graph& graph) { return rewrite(graph, {rule(rotary), rule(share_heads)}) && (simplify.run(graph), true); },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 const Node* made_by(Value x, Binary::Fn fn) {
@@ -64,4 +64,4 @@ const Pass recompose_norms{
         },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

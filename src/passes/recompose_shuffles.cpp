@@ -4,7 +4,7 @@
 #include "ops/shuffle.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 Value as_shuffle(const Node& node, const Reshape&) {
@@ -31,4 +31,4 @@ Value as_shuffle(const Node& node, const Reshape&) {
 
 bool recompose_shuffles(Graph& graph) { return rewrite(graph, {rule(as_shuffle)}); }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -5,7 +5,7 @@
 #include "ops/quantize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 // `retype` gives an input's new type, if it has one. `restore` makes the old value from the new.
@@ -44,7 +44,7 @@ void change_outputs(Method& method, const Change& change) {
 }
 
 // 256 levels over the ranges of all these quantized values.
-Type in_bytes(const Values& values) {
+Type uint8_type(const Values& values) {
   double low = 0, high = 0;
   for (const Value x : values) {
     const Encoding& e = *x.type().encoding;
@@ -52,8 +52,10 @@ Type in_bytes(const Values& values) {
     high = std::max(high, static_cast<double>(e.max - e.zero_points[0]) * e.scales[0]);
   }
   const double scale = (high - low) / 255;
-  return encoded(DType::u8,
-                 {0, 255, {}, {static_cast<float>(scale)}, {static_cast<int32_t>(std::lround(-low / scale))}});
+  return encoded(DType::u8, {.min = 0,
+                             .max = 255,
+                             .scales = {static_cast<float>(scale)},
+                             .zero_points = {static_cast<int32_t>(std::lround(-low / scale))}});
 }
 
 }  // namespace
@@ -68,17 +70,17 @@ void channels_last_io(Method& method) {
 }
 
 void uint8_io(Method& method) {
-  const auto as_bytes = [](Value x) -> std::optional<Type> {
-    Values rounded;
+  const auto as_uint8 = [](Value x) -> std::optional<Type> {
+    Values quantized;
     for (const Use& use : x.uses())
-      if (use.node->as<Quantize>()) rounded.push_back(use.node->output());
-    if (rounded.empty() || rounded.size() < x.uses().size()) return std::nullopt;
-    return in_bytes(rounded).with(x.shape());
+      if (use.node->as<Quantize>()) quantized.push_back(use.node->output());
+    if (quantized.empty() || quantized.size() < x.uses().size()) return std::nullopt;
+    return uint8_type(quantized).with(x.shape());
   };
-  change_inputs(method, as_bytes, [](Value bytes) { return add_op(Dequantize{}, {bytes}); });
+  change_inputs(method, as_uint8, [](Value bytes) { return add_op(Dequantize{}, {bytes}); });
   change_outputs(method, [](Value y) {
-    return y.from<Dequantize>() ? add_op(Quantize{in_bytes(y.producer().inputs())}, {y}) : y;
+    return y.from<Dequantize>() ? add_op(Quantize{uint8_type(y.producer().inputs())}, {y}) : y;
   });
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

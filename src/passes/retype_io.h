@@ -4,11 +4,11 @@
 
 #include "ir/method.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 // Those of rank 4 get their second axis last.
 void channels_last_io(Method& method);
 // Those that are quantized at once, or have just been dequantized, become u8 with an encoding. The graph is simplified.
 void uint8_io(Method& method);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -3,7 +3,7 @@
 
 #include "ir/pass.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 Values fold_constants(Node& node);
 std::vector<Rule> movement_rules();
@@ -18,4 +18,4 @@ std::optional<Constant> as_constant(Value x);
 // A copy of `node` that reads other inputs.
 Value remake(const Node& node, const Values& inputs);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

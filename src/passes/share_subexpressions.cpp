@@ -4,9 +4,10 @@
 #include "ir/text.h"
 #include "passes/passes.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
+// Common subexpression elimination (CSE).
 // Finding equal weights that came from different places would mean reading them, which is left to the emitter.
 bool share(Graph& graph) {
   std::pmr::monotonic_buffer_resource memory;
@@ -35,4 +36,4 @@ const Pass share_subexpressions{
     .run = share,
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -3,7 +3,7 @@
 #include "passes/passes.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 Value unexpanded(Value x) { return x.from<Expand>() ? x.producer().input() : x; }
 std::optional<Constant> as_constant(Value x) {
@@ -37,4 +37,4 @@ const Pass simplify{
         },
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -9,7 +9,7 @@
 #include "ops/shape.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 // f(expand(x)) -> expand(f(x))
@@ -48,7 +48,7 @@ Value drop_identity(const Node& node, const Binary& op) {
     const std::optional<double> number = node.input(side).uniform();
     if (!number) continue;
     const Value x = node.input(1 - side);
-    const bool flags = x.dtype() == DType::boolean;
+    const bool is_bool = x.dtype() == DType::boolean;
     bool identity = false;
     switch (op.fn) {
       case Binary::add:
@@ -58,7 +58,7 @@ Value drop_identity(const Node& node, const Binary& op) {
       case Binary::sub: identity = number == 0 && side == 1; break;
       case Binary::div:
       case Binary::prelu: identity = number == 1 && side == 1; break;
-      case Binary::bitwise_and: identity = flags && number == 1; break;
+      case Binary::bitwise_and: identity = is_bool && number == 1; break;
       case Binary::maximum:
       case Binary::minimum:
         if (!is_float(x.dtype()) || std::isnan(*number) || x.constant()) break;
@@ -71,7 +71,7 @@ Value drop_identity(const Node& node, const Binary& op) {
   return {};
 }
 
-Value choose_now(const Node& node, const Where&) {
+Value fold_uniform_where(const Node& node, const Where&) {
   const std::optional<double> condition = node.input().uniform();
   return condition ? expand(node.input(*condition != 0 ? 1 : 2), node.output().shape()) : Value();
 }
@@ -104,9 +104,9 @@ Value drop_trivial_axes(const Node& node, const Reduce& op) {
 }  // namespace
 
 std::vector<Rule> arithmetic_rules() {
-  return {
-      broadcast_late,   rule(broadcast_batches_late), rule(shrink_mask), reshape_late,           rule(drop_identity),
-      rule(choose_now), rule(merge_clamps),           rule(merge_casts), rule(drop_trivial_axes)};
+  return {broadcast_late,         rule(broadcast_batches_late), rule(shrink_mask),  reshape_late,
+          rule(drop_identity),    rule(fold_uniform_where),     rule(merge_clamps), rule(merge_casts),
+          rule(drop_trivial_axes)};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

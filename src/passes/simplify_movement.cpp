@@ -6,11 +6,11 @@
 #include "ops/shape.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 // How many parts, or nested slices, a rule looks through. It keeps long chains of them from taking quadratic time.
-constexpr size_t most_parts = 128;
+constexpr size_t max_parts = 128;
 
 // A result with no elements needs no work, and neither does a move of one repeated number.
 Values known_result(Node& node) {
@@ -81,12 +81,14 @@ Value merge_permutes_across_reshape(const Node& node, const Permute& second) {
 // A slice of a slice, or of one part of a concatenation, as a slice of what is behind that.
 bool look_through(Value& x, Slice& cut) {
   if (const auto* inner = x.from<Slice>(); inner && inner->axis == cut.axis) {
-    cut = {cut.axis, inner->start + cut.start * inner->step, cut.length, inner->step * cut.step};
+    cut = {.axis = cut.axis,
+           .start = inner->start + cut.start * inner->step,
+           .length = cut.length,
+           .step = inner->step * cut.step};
     x = x.producer().input();
     return true;
   }
-  if (!x.from<Concat>() || x.from<Concat>()->axis != cut.axis || x.producer().inputs().size() > most_parts)
-    return false;
+  if (!x.from<Concat>() || x.from<Concat>()->axis != cut.axis || x.producer().inputs().size() > max_parts) return false;
   Size start = cut.start;
   for (const Value part : x.producer().inputs()) {
     if (start.lower() >= 0 && (part.size(cut.axis) - start - (cut.length - 1) * cut.step).lower() > 0) {
@@ -103,7 +105,7 @@ Value merge_slices(const Node& node, const Slice& op) {
   Value x = node.input();
   Slice cut = op;
   for (size_t depth = 0; look_through(x, cut); ++depth)
-    if (depth == most_parts) return {};
+    if (depth == max_parts) return {};
   const bool whole = cut.start == 0 && cut.step == 1 && cut.length == x.size(cut.axis);
   return whole || x != node.input() ? slice(x, cut.axis, cut.start, cut.length, cut.step) : Value();
 }
@@ -111,7 +113,7 @@ Value merge_slices(const Node& node, const Slice& op) {
 // With the next rule, this turns filling a tensor slice by slice into one concatenation.
 Value slice_across_parts(const Node& node, const Slice& op) {
   const Value x = node.input();
-  if (!x.from<Concat>() || x.from<Concat>()->axis != op.axis || x.producer().inputs().size() > most_parts ||
+  if (!x.from<Concat>() || x.from<Concat>()->axis != op.axis || x.producer().inputs().size() > max_parts ||
       op.step != 1 || !node.op().is_static() || x.uses().size() > 2 ||
       std::ranges::any_of(x.uses(), [](const Use& use) { return !use.node->as<Slice>(); }))
     return {};
@@ -131,7 +133,7 @@ Value merge_concats(const Node& node, const Concat& op) {
   Values parts;
   for (const Value part : node.inputs()) {
     const bool nested = part.from<Concat>() && part.from<Concat>()->axis == op.axis && used_once(part);
-    if (nested && parts.size() + part.producer().inputs().size() < most_parts)
+    if (nested && parts.size() + part.producer().inputs().size() < max_parts)
       parts.insert(parts.end(), part.producer().inputs().begin(), part.producer().inputs().end());
     else if (part.size(op.axis) != 0)
       parts.push_back(part);
@@ -180,4 +182,4 @@ std::vector<Rule> movement_rules() {
           rule(pad_inside_conv)};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -1,4 +1,4 @@
-// Rules that fold constant scales into types, and keep data quantized while it is only moved.
+// Rules for QDQ graphs. They fold constant scales into types, and keep data quantized while it is only moved.
 #include <algorithm>
 
 #include "ops/quantize.h"
@@ -6,14 +6,14 @@
 #include "ops/shape.h"
 #include "passes/rules.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 // The encoding that a node's operands give, if they are constant. Refuses one that makes no sense.
 std::optional<Encoding> constant_encoding(const Node& node, const Blocks& blocks) {
   const std::optional<Constant> scales = as_constant(node.input(1)), zero_points = as_constant(node.input(2));
   if (!scales || !zero_points) return std::nullopt;
-  Encoding encoding{blocks.min, blocks.max, {}, scales->load().values<float>()};
+  Encoding encoding{.min = blocks.min, .max = blocks.max, .scales = scales->load().values<float>()};
   const auto bad = [](const Error& error) { return Error(error).help("calibrate and quantize the model again"); };
   for (const float scale : encoding.scales)
     if (!(scale > 0) || std::isinf(scale))
@@ -54,14 +54,14 @@ Value unwrapped(Value x) {
 
 // dequantize(quantize(x, choose(x)), choose(x))
 Value fold_dynamic(const Node& node, const DequantizeBy& op) {
-  const Node &rounding = node.input().producer(), &choice = unwrapped(node.input(1)).producer();
-  const auto* quantize = rounding.as<QuantizeBy>();
+  const Node &quantize_node = node.input().producer(), &choice = unwrapped(node.input(1)).producer();
+  const auto* quantize = quantize_node.as<QuantizeBy>();
   const auto* choose = choice.as<ChooseScale>();
   if (!quantize || !choose || quantize->blocks != op.blocks || choose->blocks != op.blocks ||
       choose->mapping != ChooseScale::asymmetric)
     return {};
-  const Value x = rounding.input();
-  for (const Node* user : {&node, &rounding})
+  const Value x = quantize_node.input();
+  for (const Node* user : {&node, &quantize_node})
     if (unwrapped(user->input(1)) != choice.output(0) || unwrapped(user->input(2)) != choice.output(1)) return {};
   const int64_t rows = std::ranges::count(op.blocks.size, 1);
   const bool trailing =
@@ -74,14 +74,15 @@ Value fold_dynamic(const Node& node, const DequantizeBy& op) {
 
 // PyTorch carries 16-bit activations as i32, from 0 to 65535.
 Value fold_16_bits(const Node& node, const DequantizeBy& op) {
-  const Node& rounding = node.input().producer();
-  const auto* quantize = rounding.as<QuantizeBy>();
-  if (!quantize || quantize->to != DType::i32 || rounding.input().dtype() != DType::f32 || rounding.input().constant())
+  const Node& quantize_node = node.input().producer();
+  const auto* quantize = quantize_node.as<QuantizeBy>();
+  if (!quantize || quantize->to != DType::i32 || quantize_node.input().dtype() != DType::f32 ||
+      quantize_node.input().constant())
     return {};
-  std::optional<Encoding> e = constant_encoding(rounding, quantize->blocks);
+  std::optional<Encoding> e = constant_encoding(quantize_node, quantize->blocks);
   if (!e || !e->block.empty() || e->max - e->min > UINT16_MAX || e != constant_encoding(node, op.blocks)) return {};
   const Value x =
-      clamp(rounding.input(), -INFINITY,
+      clamp(quantize_node.input(), -INFINITY,
             e->max - e->min < UINT16_MAX ? static_cast<double>(e->max - e->zero_points[0]) * e->scales[0] : INFINITY);
   e->zero_points[0] += static_cast<int32_t>(INT16_MIN - e->min);
   return add_op(Dequantize{op.to}, {add_op(Quantize{activation(DType::i16, *e)}, {x})});
@@ -103,7 +104,7 @@ Value merge_encodes(const Node& node, const Encode& op) {
 }
 
 // Unsigned activations become signed ones, which is what weights are.
-Value signed_levels(const Node& node, const Dequantize& op) {
+Value make_activations_signed(const Node& node, const Dequantize& op) {
   const Value x = node.input();
   if (x.dtype() != DType::u8 || !x.from<Quantize>()) return {};
   Encoding shifted = *x.type().encoding;
@@ -128,10 +129,10 @@ Values dequantize_late(Node& node) {
   if (!only_moves(node)) return {};
   const Value x = node.input(), y = node.output();
   if (x.from<Dequantize>()) return {remake(x.producer(), {remake(node, {x.producer().input()})})};
-  // The same for dynamic rounding, if each scale still covers the same elements.
-  const auto* rounding = x.from<RoundDynamic>();
-  if (!rounding || node.as<Slice>() || y.rank() == 0) return {};
-  const int64_t rows = x.rank() - rounding->axes;
+  // The same for dynamic quantization, if each scale still covers the same elements.
+  const auto* dynamic = x.from<RoundDynamic>();
+  if (!dynamic || node.as<Slice>() || y.rank() == 0) return {};
+  const int64_t rows = x.rank() - dynamic->axes;
   const bool same_rows =
       node.as<Permute>()
           ? std::ranges::equal(std::span(node.as<Permute>()->order).first(rows), range(0, rows))
@@ -142,8 +143,8 @@ Values dequantize_late(Node& node) {
 }  // namespace
 
 std::vector<Rule> quantization_rules() {
-  return {rule(fold_quantize), rule(fold_16_bits),   rule(fold_dequantize), rule(merge_encodes),
-          rule(signed_levels), rule(quantize_early), dequantize_late};
+  return {rule(fold_quantize),           rule(fold_16_bits),   rule(fold_dequantize), rule(merge_encodes),
+          rule(make_activations_signed), rule(quantize_early), dequantize_late};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -12,15 +12,15 @@
 #include "ops/reduce.h"
 #include "ops/state.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 constexpr DType half = DType::f16;
 // Larger constants are weights, which are not read here.
-constexpr uint64_t largest_inspected = 4 << 20;
+constexpr uint64_t max_inspected_bytes = 4 << 20;
 
 bool out_of_range(Value x) {
-  if (!x.constant() || !is_float(x.dtype()) || x.type().largest_bytes() > largest_inspected) return false;
+  if (!x.constant() || !is_float(x.dtype()) || x.type().largest_bytes() > max_inspected_bytes) return false;
   const std::vector<double> values = x.constant()->load().values<double>();
   const bool tiny = values.size() == 1 && values[0] != 0 && std::abs(values[0]) < 0x1p-14;
   return tiny || std::ranges::any_of(values, [&](double v) { return std::isfinite(v) && std::abs(v) > highest(half); });
@@ -66,9 +66,9 @@ Body to_f16(const Graph& graph) {
       return is_float(x.dtype()) && (x.constant() ? !node->op().has(elementwise) : copies[x.id()].dtype() == half);
     };
     const bool narrow = node->op().has(ordered) || (std::ranges::any_of(inputs, is_data) && !is_summed_square(*node));
-    const bool detour =
+    const bool needs_f32 =
         narrow && node->op().has(elementwise) && std::ranges::any_of(inputs, [&](Value x) { return out_of_range(x); });
-    Values operands = copies_as(inputs, narrow && !detour ? half : DType::f32);
+    Values operands = copies_as(inputs, narrow && !needs_f32 ? half : DType::f32);
     if (node->as<Custom>())
       for (size_t k = 0; k < inputs.size(); ++k) operands[k] = cast(copies[inputs[k].id()], inputs[k].dtype());
     const Node& copy = result->add_node(converted(*node), operands);
@@ -76,11 +76,11 @@ Body to_f16(const Graph& graph) {
       const Value y = copy.output(k);
       // Such a number is mostly the "minus infinity" of a mask, which must stay finite.
       copies[node->output(k).id()] =
-          detour && is_float(y.dtype()) ? cast(clamp(y, lowest(half), highest(half)), half) : y;
+          needs_f32 && is_float(y.dtype()) ? cast(clamp(y, lowest(half), highest(half)), half) : y;
     }
   }
   result->set_outputs(copies_as(graph.outputs(), half));
   return result;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

@@ -2,9 +2,9 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 // A copy of a simplified graph whose float inputs, outputs, weights and state are all f16.
 Body to_f16(const Graph& graph);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

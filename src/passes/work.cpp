@@ -9,7 +9,7 @@
 #include "ops/quantize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 namespace {
 
 const Op& unfused(const Node& node) { return node.as<Quantized>() ? node.as<Quantized>()->inner : node.op(); }
@@ -37,4 +37,4 @@ double work(const Node& node) {
   return node.inputs().empty() || op.has(moves_data) ? results : std::max(results, element_count(node.input()));
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

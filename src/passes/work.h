@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline passes {
 
 // At its largest sizes.
 double element_count(Value x);
@@ -11,4 +11,4 @@ bool is_product(const Node& node);
 // A rough count of the node's operations, at its largest sizes.
 double work(const Node& node);
 
-}  // namespace ptec
+}  // namespace ptec::inline passes

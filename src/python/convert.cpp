@@ -6,61 +6,123 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
+#include "api/option_table.h"
 #include "base/process.h"
+#include "base/text.h"
 
 namespace ptec::python {
 namespace {
 
-nb::handle find(const nb::dict& given, const char* key) {
-  const nb::handle value = PyDict_GetItemString(given.ptr(), key);
-  return value.is_none() ? nb::handle() : value;
-}
-
 template <class T>
-void convert(nb::handle value, const char* name, T& target) {
-  if (value && !nb::try_cast(value, target))
+void convert(nb::handle value, std::string_view name, T& target) {
+  if (!nb::try_cast(value, target))
     throw nb::type_error(fmt::format("{} cannot be {}", name, nb::repr(value).c_str()).c_str());
 }
 
-template <class T>
-void read(const nb::dict& given, const char* key, T& target) {
-  convert(find(given, key), key, target);
-}
+// Sets one option, by the type of its field.
+struct FieldReader {
+  nb::handle value;
+  std::string_view name;
 
-void read_quantization(const nb::dict& given, QuantizeOptions& options) {
-  read(given, "quantize", options.scheme);
-  if (const nb::handle samples = find(given, "samples")) options.samples = sources_of(samples);
-  read(given, "group_size", options.group_size);
-  read(given, "layers", options.layer_schemes);
-  read(given, "min_snr", options.min_snr);
-  read(given, "ranges", options.ranges);
-  read(given, "without", options.without);
-  read(given, "statistics", options.statistics);
-  read(given, "save_statistics", options.save_statistics);
-}
+  template <class T>
+  void operator()(T* target) const {
+    convert(value, name, *target);
+  }
+  void operator()(bool* target) const { *target = static_cast<bool>(nb::bool_(value)); }
+  void operator()(std::optional<bool>* target) const { *target = static_cast<bool>(nb::bool_(value)); }
+  void operator()(const Option::Integer& number) const { std::visit(*this, number.target); }
+  void operator()(std::string* target) const {
+    convert(nb::hasattr(value, "__fspath__") ? value.attr("__fspath__")() : nb::borrow(value), name, *target);
+  }
+  void operator()(std::vector<std::string>* target) const {
+    convert(nb::isinstance<nb::str>(value) ? nb::object(nb::make_tuple(value)) : nb::object(nb::list(value)), name,
+            *target);
+  }
+  void operator()(Option::Bounds* target) const { read_by_input(*target); }
+  void operator()(Option::Shapes* target) const { read_by_input(*target); }
+  void operator()(Option::LayerSchemes* target) const { convert(items(), name, *target); }
+  void operator()(Option::FloatLayers layers) const {
+    std::vector<std::string> patterns;
+    (*this)(&patterns);
+    for (const std::string& pattern : patterns) layers.schemes->emplace_back(pattern, "float");
+  }
+  void operator()(std::vector<Source>* target) const { *target = sources_of(value); }
+  void operator()(std::vector<ConstantMethod>* target) const {
+    for (const nb::handle entry : items()) {
+      ConstantMethod& method = target->emplace_back();
+      const nb::object held = entry[1];
+      const bool is_list = nb::isinstance<nb::list>(held) || nb::isinstance<nb::tuple>(held);
+      convert(nb::object(entry[0]), "a constant's name", method.name);
+      convert(is_list ? held : nb::object(nb::make_tuple(held)), "a constant", method.values);
+    }
+  }
 
-void read_npu(const nb::dict& given, NpuOptions& options) {
-  read(given, "soc", options.soc);
-  read(given, "qnn_libs", options.libraries);
-  read(given, "qnn_any_version", options.any_version);
-  read(given, "performance", options.performance_mode);
-  read(given, "optimization", options.optimization);
-  read(given, "share_weights", options.share_weights);
-  if (const nb::handle check = find(given, "check")) options.check = nb::cast<bool>(check);
-  read(given, "keep_cpu", options.keep_cpu);
-}
+  nb::list items() const {
+    if (!nb::hasattr(value, "items")) throw nb::type_error(fmt::format("{} must be a dict", name).c_str());
+    return nb::list(value.attr("items")());
+  }
+  // The empty name stands for the inputs that are not named.
+  template <class Map>
+  void read_by_input(Map& target) const {
+    if (!nb::hasattr(value, "items")) return convert(value, name, target[""]);
+    for (const nb::handle entry : items()) convert(nb::object(entry[1]), name, target[nb::cast<std::string>(entry[0])]);
+  }
+};
 
-void read_debug(const nb::dict& given, DebugOptions& options) {
-  read(given, "skip_passes", options.skip);
-  read(given, "dump_after", options.dump);
-  read(given, "verify_passes", options.verify_each);
-  read(given, "time_passes", options.time);
-  if (const nb::handle log = find(given, "log"))
-    options.log = [log](const std::string& lines) {
-      const nb::gil_scoped_acquire gil;
-      log(text(lines));
-    };
-}
+// A dict of keywords, of which each has to be read.
+class Keywords {
+ public:
+  explicit Keywords(const nb::dict& given) : given_(given) {}
+
+  // Null if it is absent or None.
+  nb::handle find(std::string_view keyword) {
+    known_.push_back(keyword);
+    const nb::handle value = PyDict_GetItemString(given_.ptr(), std::string(keyword).c_str());
+    return value && value.is_none() ? nb::handle() : value;
+  }
+  template <class T>
+  void read(std::string_view keyword, T& target) {
+    if (const nb::handle value = find(keyword)) convert(value, keyword, target);
+  }
+  void read(const OptionTable& table) {
+    for (const OptionGroup& group : table)
+      for (const Option& option : group.options) {
+        const nb::handle value = find(option.keyword);
+        if (!value) continue;
+        std::visit(FieldReader{value, option.keyword}, option.field);
+        // An empty list of patterns asks for nothing, but one of samples is still meant as samples.
+        const bool is_empty = nb::hasattr(value, "__len__") && nb::len(value) == 0;
+        if (!is_empty || std::holds_alternative<std::vector<Source>*>(option.field)) set_.push_back(option.keyword);
+      }
+  }
+  void read(LoadOptions& options) {
+    read(load_options(options));
+    read(runtime_options(options));
+    read("python", options.python);
+  }
+
+  void refuse_unknown() const {
+    for (const auto [key, value] : given_)
+      if (const auto name = nb::cast<std::string>(key); std::ranges::count(known_, name) == 0)
+        throw nb::type_error(fmt::format("there is no option called {}; there are {}", name, join(known_)).c_str());
+  }
+  void finish(CompileOptions& options) const {
+    refuse_unknown();
+    complete(options, set_);
+    const OptionTable table = compile_options(options);
+    const Option* unmet = first_unmet(table, options, set_);
+    if (!unmet) return;
+    const std::string need =
+        unmet->needs == Option::Needs::scheme ? "quantize" : fmt::format("backend=\"{}\"", npu_backend());
+    throw nb::type_error(fmt::format("{} needs {}", unmet->keyword, need).c_str());
+  }
+
+ private:
+  const nb::dict& given_;
+  std::vector<std::string_view> known_, set_;
+};
 
 void run_signal_handlers() {
   const nb::gil_scoped_acquire gil;
@@ -82,86 +144,75 @@ nb::str text(std::string_view bytes) {
   return nb::steal<nb::str>(decoded);
 }
 
-LoadOptions load_options(const nb::dict& given) {
+LoadOptions read_load_options(const nb::dict& given) {
   LoadOptions options;
-  read(given, "bounds", options.bounds);
-  read(given, "shapes", options.shapes);
-  read(given, "dtype", options.dtype);
-  read(given, "custom_ops", options.custom_ops);
-  read(given, "drop_checks", options.drop_checks);
-  read(given, "context", options.context);
-  read(given, "chunk", options.chunk);
-  read(given, "all_logits", options.all_logits);
-  read(given, "method", options.method);
-  read(given, "weights", options.weights);
-  read(given, "qnn_libs", options.qnn_libraries);
-  read(given, "qnn_any_version", options.qnn_any_version);
-  read(given, "on", options.on);
-  read(given, "python", options.python);
+  Keywords keywords(given);
+  keywords.read(options);
+  keywords.refuse_unknown();
   return options;
 }
 
-CompileOptions compile_options(const nb::dict& given) {
+CompileOptions read_compile_options(const nb::dict& given) {
   CompileOptions options;
-  options.load = load_options(given);
-  // Here it names a file to write.
-  options.weights = std::exchange(options.load.weights, "");
-  read(given, "backend", options.backend);
-  read(given, "require_full", options.require_full);
-  read(given, "verify", options.verify);
-  read(given, "profile", options.profile);
-  read(given, "list_ops", options.list_ops);
-  read(given, "runtime", options.runtime);
-  read(given, "state", options.state);
-  read(given, "report", options.report);
-  read(given, "uint8_io", options.uint8_io);
-  read(given, "channels_last_io", options.channels_last_io);
-  read(given, "bicubic_as_bilinear", options.bicubic_as_bilinear);
-  if (const nb::handle constants = find(given, "constants"))
-    for (const nb::handle entry : constants) {
-      ConstantMethod& method = options.constants.emplace_back();
-      convert(nb::object(entry[0]), "a constant's name", method.name);
-      convert(nb::object(entry[1]), "a constant", method.values);
-    }
-  read_quantization(given, options.quantize);
-  read_npu(given, options.npu);
-  read_debug(given, options.debug);
-  if (const nb::handle progress = find(given, "progress"))
+  Keywords keywords(given);
+  keywords.read(compile_options(options));
+  if (const nb::handle log = keywords.find("log"))
+    options.debug.log = [log](const std::string& lines) {
+      const nb::gil_scoped_acquire gil;
+      log(text(lines));
+    };
+  if (const nb::handle progress = keywords.find("progress"))
     options.progress = [progress](std::string_view task, size_t done, size_t total) {
       const nb::gil_scoped_acquire gil;
       progress(text(task), done, total);
     };
+  keywords.finish(options);
   return options;
 }
 
-CompileOptions engine_options(const nb::dict& given) {
-  CompileOptions options{.load = load_options(given)};
-  read_quantization(given, options.quantize);
-  options.backend = backend_for(options.quantize.scheme);
+CompileOptions read_engine_options(const nb::dict& given) {
+  CompileOptions options;
+  Keywords keywords(given);
+  keywords.read(options.load);
+  keywords.read(quantize_options(options.quantize));
+  keywords.finish(options);
   return options;
 }
 
-BenchOptions bench_options(const nb::dict& given) {
-  BenchOptions options{.load = load_options(given)};
-  read_quantization(given, options.quantize);
-  read(given, "threads", options.threads);
-  read(given, "seconds", options.seconds);
-  read(given, "profile", options.profile);
-  read(given, "prompt", options.prompt);
-  read(given, "generate", options.generate);
-  read(given, "depth", options.depth);
+BenchOptions read_bench_options(const nb::dict& model, const nb::dict& timing) {
+  const CompileOptions how = read_engine_options(model);
+  BenchOptions options{.load = how.load, .quantize = how.quantize};
+  Keywords keywords(timing);
+  keywords.read("threads", options.threads);
+  keywords.read("seconds", options.seconds);
+  keywords.read("profile", options.profile);
+  keywords.read("prompt", options.prompt);
+  keywords.read("generate", options.generate);
+  keywords.read("depth", options.depth);
+  keywords.refuse_unknown();
   return options;
 }
 
-GenerateOptions generate_options(const nb::dict& given) {
+GenerateOptions read_generate_options(const nb::dict& given) {
   GenerateOptions options;
-  read(given, "max_tokens", options.max_tokens);
-  read(given, "temperature", options.sampling.temperature);
-  read(given, "top_k", options.sampling.top_k);
-  read(given, "top_p", options.sampling.top_p);
-  read(given, "seed", options.sampling.seed);
-  read(given, "stop_tokens", options.stop_tokens);
+  Keywords keywords(given);
+  keywords.read("max_tokens", options.max_tokens);
+  keywords.read("temperature", options.sampling.temperature);
+  keywords.read("top_k", options.sampling.top_k);
+  keywords.read("top_p", options.sampling.top_p);
+  keywords.read("seed", options.sampling.seed);
+  keywords.read("stop_tokens", options.stop_tokens);
+  keywords.refuse_unknown();
   return options;
+}
+
+nb::list describe_compile_options() {
+  CompileOptions options;
+  nb::list rows;
+  for (const OptionGroup& group : compile_options(options))
+    for (const Option& option : group.options)
+      rows.append(nb::make_tuple(text(option.keyword), text(option.about), option.choices));
+  return rows;
 }
 
 std::vector<Source> sources_of(nb::handle list) {

@@ -31,14 +31,17 @@ namespace nb = nanobind;
 // A name from a model may be any bytes.
 nb::str text(std::string_view bytes);
 
-// These take a dict of the package's keywords. One that is absent or None keeps its default.
-LoadOptions load_options(const nb::dict& given);
+// These take a dict of the package's keywords. One that is absent or None keeps its default, and an unknown one is a
+// TypeError.
+LoadOptions read_load_options(const nb::dict& given);
 // The callbacks borrow from `given`.
-CompileOptions compile_options(const nb::dict& given);
+CompileOptions read_compile_options(const nb::dict& given);
 // For a model that is run rather than written.
-CompileOptions engine_options(const nb::dict& given);
-BenchOptions bench_options(const nb::dict& given);
-GenerateOptions generate_options(const nb::dict& given);
+CompileOptions read_engine_options(const nb::dict& given);
+BenchOptions read_bench_options(const nb::dict& model, const nb::dict& timing);
+GenerateOptions read_generate_options(const nb::dict& given);
+// (keyword, what it does, choices) for each.
+nb::list describe_compile_options();
 // From (path, method, shapes) for each.
 std::vector<Source> sources_of(nb::handle list);
 

@@ -17,7 +17,7 @@ namespace {
 // Calls take turns, as they share an arena and state.
 struct SharedModel {
   std::optional<Model> model;
-  std::mutex turn;
+  std::mutex mutex;
 };
 
 nb::object new_model(const std::function<Model()>& make) {
@@ -27,7 +27,7 @@ nb::object new_model(const std::function<Model()>& make) {
 }
 
 nb::object load(const std::string& path, const nb::dict& given, int threads) {
-  const LoadOptions options = load_options(given);
+  const LoadOptions options = read_load_options(given);
   return new_model([&] { return Model(path, options, threads); });
 }
 
@@ -41,7 +41,7 @@ nb::list run(SharedModel& shared, nb::handle list) {
   Arrays outputs;
   // The lock is taken without the GIL, or its holder could not run a signal's handler.
   released([&] {
-    const std::lock_guard lock(shared.turn);
+    const std::lock_guard lock(shared.mutex);
     outputs = shared.model->run(inputs);
   });
   return list_of(outputs);
@@ -66,7 +66,7 @@ nb::str ran_on(const SharedModel& shared) { return text(shared.model->ran_on().j
 
 Report compile_sources(nb::handle list, const std::string& output, const nb::dict& given) {
   const std::vector<Source> sources = sources_of(list);
-  const CompileOptions options = compile_options(given);
+  const CompileOptions options = read_compile_options(given);
   Report report;
   released([&] { report = compile(sources, output, options); });
   return report;
@@ -78,16 +78,16 @@ nb::tuple json_and_summary(const Result& result) {
 }
 
 nb::tuple inspect_file(const std::string& path, bool graph, const nb::dict& given) {
-  const LoadOptions options = load_options(given);
+  const LoadOptions options = read_load_options(given);
   Description about;
   released([&] { about = inspect(path, graph, options); });
   return json_and_summary(about);
 }
 
-nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& given) {
+nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& given, const nb::dict& timing) {
   Loans loans;
   const Arrays inputs = loans.arrays(list);
-  const BenchOptions options = bench_options(given);
+  const BenchOptions options = read_bench_options(given, timing);
   Benchmark result;
   released([&] { result = bench(path, inputs, options); });
   return json_and_summary(result);
@@ -96,7 +96,7 @@ nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& g
 nb::tuple verify_files(const std::string& model, const std::string& program, nb::handle calls, const nb::dict& given,
                        std::optional<double> min_snr, int threads) {
   Loans loans;
-  VerifyOptions options{.load = load_options(given), .min_snr = min_snr, .threads = threads};
+  VerifyOptions options{.load = read_load_options(given), .min_snr = min_snr, .threads = threads};
   for (const nb::handle call : calls) options.inputs.push_back(loans.arrays(call));
   Verification result;
   released([&] { result = verify(model, program, options); });
@@ -105,7 +105,7 @@ nb::tuple verify_files(const std::string& model, const std::string& program, nb:
 
 // The package takes turns with a generator, as a text spans many calls.
 nb::object new_generator(const std::string& path, const nb::dict& given, int threads) {
-  const CompileOptions options = engine_options(given);
+  const CompileOptions options = read_engine_options(given);
   std::unique_ptr<Generator> generator;
   released([&] { generator = std::make_unique<Generator>(path, options, threads); });
   return nb::cast(generator.release(), nb::rv_policy::take_ownership);
@@ -116,7 +116,7 @@ nb::tuple limits(const Generator& generator) {
 }
 
 void start(Generator& generator, const std::vector<int64_t>& prompt, const nb::dict& given) {
-  const GenerateOptions options = generate_options(given);
+  const GenerateOptions options = read_generate_options(given);
   released([&] { generator.start(prompt, options); });
 }
 
@@ -130,7 +130,7 @@ std::string so_far(const Generator& generator) { return generator.so_far().json(
 
 nb::tuple perplexity(const std::string& path, const std::string& tokens, const nb::dict& given, int threads,
                      int64_t window) {
-  const CompileOptions options = engine_options(given);
+  const CompileOptions options = read_engine_options(given);
   Quality result;
   released([&] { result = measure_quality(path, read_tokens(tokens), options, threads, window); });
   return json_and_summary(result);
@@ -173,7 +173,9 @@ void define(nb::module_& module) {
       .def("start", start)
       .def("next", next_token)
       .def("so_far", so_far);
-  module.def("backend_for", backend_for).def("generator", new_generator).def("perplexity", perplexity);
+  module.def("compile_options", describe_compile_options);
+  module.def("check_compile_options", [](const nb::dict& given) { read_compile_options(given); });
+  module.def("generator", new_generator).def("perplexity", perplexity);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "ops/reduce.h"
 #include "passes/masks.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // Anywhere, a number under this is a mask or the like, and no range should hold it.
@@ -54,7 +54,8 @@ std::optional<Range> range_from_flag(Value x, int depth = 0) {
 Type from_step(float low, float scale, int bits) {
   const int half = 1 << (bits - 1);
   const int32_t zero = std::clamp(static_cast<int32_t>(std::lround(-low / scale)) - half, -half, half - 1);
-  return encoded(bits == 8 ? DType::i8 : DType::i16, {-half, half - 1, {}, {scale}, {zero}});
+  return encoded(bits == 8 ? DType::i8 : DType::i16,
+                 {.min = -half, .max = half - 1, .scales = {scale}, .zero_points = {zero}});
 }
 Type fixed_encoding(Range range, int bits) {
   return from_step(range.low, std::ldexp(range.high - range.low, -bits), bits);
@@ -84,7 +85,10 @@ Activations::Activations(const Graph& graph, const Assignment& assignment, const
       histogram_of_(std::move(histogram_of)),
       bits_(graph.node_limit()),
       sets_(graph.value_limit()) {
-  rules.throughout ? choose_throughout() : choose_between_layers();
+  if (rules.throughout)
+    choose_throughout();
+  else
+    choose_between_layers();
   form_groups();
 }
 
@@ -111,7 +115,7 @@ std::string Activations::reason(const Node& node) const {
 }
 
 // An op between calibrated layers joins them if its operands are integers already and a layer wants its result.
-// Elsewhere, rounding would cost accuracy and save nothing.
+// Elsewhere, quantizing would cost accuracy and save nothing.
 void Activations::choose_between_layers() {
   const std::vector<Node*> nodes = graph_.nodes();
   const auto is_ready = [&](Value x) { return is_real(x) && (x.constant() || integer(x.producer())); };
@@ -134,7 +138,7 @@ void Activations::choose_throughout() {
   std::vector<bool> unfit(graph_.value_limit());
   const auto look = [&](const Values& values) {
     for (const Value x : values) {
-      // Weights were checked as they were rounded.
+      // Weights were checked as they were quantized.
       if (!is_real(x) || floors_.contains(x.id()) ||
           (x.constant() && !x.uses().empty() && calibrated(*x.uses()[0].node)))
         continue;
@@ -166,13 +170,13 @@ void Activations::choose_throughout() {
     }
   }
   keep_positions_exact();
-  // An op between float ones stays in float too, or it would round what they were meant to see exactly.
+  // An op between float ones stays in float too, or it would quantize what they were meant to see exactly.
   std::vector<bool> wanted(graph_.node_limit());
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
-    wanted[(*node)->id()] =
-        integer(**node) && (calibrated(**node) || std::ranges::any_of((*node)->output().uses(), [&](const Use& use) {
-                              return graph_.is_return(*use.node) || wanted[use.node->id()];
-                            }));
+  const auto is_wanted = [&](const Use& use) { return graph_.is_return(*use.node) || wanted[use.node->id()]; };
+  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
+    const Node& node = **at;
+    wanted[node.id()] = integer(node) && (calibrated(node) || std::ranges::any_of(node.output().uses(), is_wanted));
+  }
   for (const Node* node : nodes) {
     if (!wanted[node->id()] && std::ranges::none_of(node->inputs(), [&](Value x) { return integer(x.producer()); }))
       bits_[node->id()] = 0;
@@ -324,4 +328,4 @@ Type Activations::result(Value x) {
   return fixed ? fixed_encoding(*fixed, bits_[node.id()]) : encoding(x, {bits_[node.id()]});
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

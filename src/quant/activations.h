@@ -7,7 +7,7 @@
 #include "quant/rules.h"
 #include "quant/statistics.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // The precision of each layer that is quantized, by the id of its node.
 struct Assignment {
@@ -28,7 +28,7 @@ class Activations {
               HistogramOf histogram_of);
 
   bool integer(const Node& node) const { return bits_[node.id()] != 0; }
-  // Whether `x` is never rounded, because its clamp's result is.
+  // Whether `x` is never quantized, because its clamp's result is.
   bool fused_away(Value x) const;
   // Why an op without weights is not done in integers.
   std::string reason(const Node& node) const;
@@ -64,4 +64,4 @@ class Activations {
   std::map<int, Group> groups_;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

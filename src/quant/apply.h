@@ -2,16 +2,15 @@
 
 #include <map>
 
-#include "quant/activations.h"
-#include "quant/layers.h"
+#include "quant/technique.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
-// Builds quantized copies of one float graph. Rounded weights are kept, as a search tries many assignments.
+// Builds QDQ copies of one float graph. Quantized weights are kept, as a search tries many assignments.
 class Applier {
  public:
-  Applier(const Graph& graph, const Statistics& statistics, const EncodingRules& rules, const Techniques& techniques)
-      : graph_(graph), statistics_(statistics), rules_(rules), techniques_(techniques), places_(places(graph)) {}
+  Applier(const Graph& graph, const Statistics& statistics, const EncodingRules& rules, RangeMethod ranges,
+          const std::vector<const TechniqueInfo*>& chosen);
 
   Body apply(const Assignment& assignment);
   // The ops other than layers that stay in float, and why.
@@ -20,28 +19,21 @@ class Applier {
   Body apply_alone(const Node& layer, const Precision& precision);
 
  private:
-  const Node* sole_linear(Value weight);
-  const Node* leader(const Node& layer, const Assignment& assignment);
-  const Channels* recorded(const Node& layer) const;
-  const Channels* channels(const Node& layer) const;
-  const std::vector<float>& divisors(Value x);
-  Histogram seen(Value x);
-  bool equalized(Value x, const Assignment& assignment);
-  Activations plan(const Assignment& assignment);
-  const ErrorFeedback* feedback(const Node& layer, const Precision& precision);
-  Value add_layer(const Node& layer, const Node& rounded_for, const Precision& precision, Value x, bool divided_input,
-                  Value divided_output);
+  Histogram calibrated_histogram(Value x);
+  Activations plan_activations(const Assignment& assignment);
+  const LayerWeights& weights_for(const LayerToQuantize& layer, const ChannelScaling& scaling, Value x);
+  Value add_layer(const LayerToQuantize& layer, Value x);
 
   const Graph& graph_;
   const Statistics& statistics_;
   const EncodingRules& rules_;
-  Techniques techniques_;
+  RangeMethod ranges_;
   std::vector<uint32_t> places_;
-  std::map<int, const Node*> sole_linears_;
-  std::map<int, std::vector<float>> divisors_;
-  std::map<int, ErrorFeedback> feedbacks_;
+  LayerInputs layer_inputs_;
+  std::vector<std::unique_ptr<Technique>> techniques_;
   std::map<int, Histogram> large_constants_;
+  // By the weight, its precision, and whether the layer's input and its output are rescaled.
   std::map<std::tuple<int, Precision, bool, bool>, LayerWeights> weights_;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -13,14 +13,14 @@
 #include "ops/rotary.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // Smaller tables hold positions and the like, and would save nothing.
 constexpr int64_t smallest_table = 4096;
 
-// Whether it becomes the cosines or sines of a rotary embedding. Those are no weights, and every layer would suffer.
-bool holds_angles(Value x) {
+// Whether it becomes the cosines or sines of RoPE. Those are no weights, and every layer would suffer.
+bool is_rope_table(Value x) {
   for (Values pending{x}; !pending.empty();) {
     const Value moved = pending.back();
     pending.pop_back();
@@ -32,8 +32,8 @@ bool holds_angles(Value x) {
   return false;
 }
 
-// For each block of channels, the products of every two, summed over the rows.
-Tensor block_products(const Tensor& x) {
+// The diagonal blocks of X^T X, as Channels::hessian has them.
+Tensor block_hessian(const Tensor& x) {
   const int64_t channels = x.size(-1), rows = x.count() / channels, blocks = ceil_div(channels, Channels::block);
   Graph graph;
   const Value padded = pad(graph.add_input({DType::f32, {rows, channels}}), 1, 0, blocks * Channels::block - channels);
@@ -93,7 +93,7 @@ bool is_layer(const Node& node) {
   if (!weight.constant() || weight.dtype() != DType::f32 || weight.type().count() == 0) return false;
   if (!node.as<Take>()) return node.inputs().size() == 2 || node.input(2).constant();
   return node.as<Take>()->axis == 0 && weight.rank() == 2 && weight.type().count().value() >= smallest_table &&
-         !holds_angles(node.output());
+         !is_rope_table(node.output());
 }
 
 std::vector<const Node*> weighing_layers(const Graph& graph) {
@@ -115,14 +115,14 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
                      const std::function<void(Value, std::span<const float>)>& watch) {
   Statistics all{samples.count};
   const std::vector<uint32_t> place = places(graph);
-  const auto record = [&](const Node& layer, const Tensor& data, std::optional<Tensor>& products) {
+  const auto record = [&](const Node& layer, const Tensor& data, std::optional<Tensor>& hessian) {
     Channels& channels = all.channels[place[layer.output().id()]];
     channels.add(data, layer.as<Linear>() ? data.rank() - 1 : input_axis(layer));
-    if (!wanted.products || !layer.as<Linear>()) return;
-    if (!products) products = block_products(data);
-    channels.products.resize(products->count());
-    std::transform(channels.products.begin(), channels.products.end(), products->data<float>(),
-                   channels.products.begin(), std::plus<>());
+    if (!wanted.hessians || !layer.as<Linear>()) return;
+    if (!hessian) hessian = block_hessian(data);
+    channels.hessian.resize(hessian->count());
+    std::transform(channels.hessian.begin(), channels.hessian.end(), hessian->data<float>(), channels.hessian.begin(),
+                   std::plus<>());
   };
   const Head head = wanted.every_position ? last_position_head(graph) : Head();
   const auto observe = [&](Value x, const Tensor& data) {
@@ -131,10 +131,10 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
     const std::span<const float> elements(data.data<float>(), data.count());
     if (wanted.histograms) all.histograms[place[x.id()]].add(elements);
     if (watch) watch(x, elements);
-    std::optional<Tensor> products, head_products;
+    std::optional<Tensor> hessian, head_hessian;
     for (const Use& use : x.uses())
-      if (use.input == 0 && is_layer(*use.node) && use.node != head.layer) record(*use.node, data, products);
-    if (x == head.source) record(*head.layer, head.input(data), head_products);
+      if (use.input == 0 && is_layer(*use.node) && use.node != head.layer) record(*use.node, data, hessian);
+    if (x == head.source) record(*head.layer, head.input(data), head_hessian);
   };
   Executor executor(graph, 0, observe);
   Session session;
@@ -164,4 +164,4 @@ std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, siz
   return outputs;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

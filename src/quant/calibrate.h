@@ -2,7 +2,7 @@
 
 #include "quant/statistics.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // The float outputs of this many samples are held in memory.
 constexpr size_t most_measured = 16;
@@ -25,7 +25,7 @@ std::vector<const Node*> weighing_layers(const Graph& graph);
 int64_t input_axis(const Node& layer);
 
 struct Wanted {
-  bool histograms = false, products = false;
+  bool histograms = false, hessians = false;
   // For a head that is given only the last position of each call: all of them stand for what it may be given.
   bool every_position = false;
 };
@@ -40,4 +40,4 @@ std::vector<Tensors> run_samples(const Graph& graph, const Samples& samples, siz
 // A session whose sizes are those of `inputs`.
 void bind(Session& session, const Graph& graph, const Tensors& inputs);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -5,11 +5,8 @@
 
 #include "ops/reduce.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
-
-// A number this large, and untouched by rounding, is a mask. It would drown the rest of the signal.
-constexpr double least_mask = 1e8;
 
 Tensor elements_at(const Tensor& x, const Ints& positions) {
   return Tensor::of(DType::f64, {std::ssize(positions)}, picked(x.values<double>(), positions));
@@ -30,30 +27,6 @@ std::vector<Figure::Kind> kinds_of_outputs(const Graph& graph) {
 
 }  // namespace
 
-void Noise::add_choices(const Tensor& exact, const Tensor& rounded) {
-  const Ints a = exact.values<int64_t>(), b = rounded.values<int64_t>();
-  signal += static_cast<double>(a.size());
-  if (a.size() != b.size()) noise = INFINITY;
-  for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) noise += a[k] != b[k];
-}
-
-void Noise::add(const Tensor& exact, const Tensor& rounded) {
-  if (exact.count() != rounded.count()) {
-    noise = INFINITY;
-    return;
-  }
-  const std::vector<double> a = exact.values<double>(), b = rounded.values<double>();
-  for (size_t k = 0; k < a.size(); ++k) {
-    const bool same = a[k] == b[k] || (std::isnan(a[k]) && std::isnan(b[k]));
-    if (same && !(std::abs(a[k]) < least_mask)) continue;
-    const bool comparable = std::isfinite(a[k]) && std::isfinite(b[k]);
-    signal += comparable ? a[k] * a[k] : 0;
-    noise += comparable ? (a[k] - b[k]) * (a[k] - b[k]) : INFINITY;
-  }
-}
-
-double Noise::decibels() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
-
 double worst_snr(const Figures& figures) {
   return figures.empty() ? INFINITY : std::ranges::min(figures, {}, &Figure::snr).snr;
 }
@@ -73,20 +46,20 @@ Figures Reference::figures(const std::vector<Tensors>& results) const {
   Figures all;
   for (size_t output = 0; !results.empty() && output < results[0].size(); ++output) {
     std::map<std::string, std::pair<Noise, int64_t>> sums;
-    const auto add = [&](const std::string& part, const Tensor& exact, const Tensor& rounded) {
+    const auto add = [&](const std::string& part, const Tensor& exact, const Tensor& quantized) {
       auto& [noise, elements] = sums[part];
       if (is_float(exact.dtype()) || kinds_[output] == Figure::number)
-        noise.add(exact, rounded);
+        noise.add(exact, quantized);
       else
-        noise.add_choices(exact, rounded);
+        noise.add_choices(exact, quantized);
       elements += exact.count();
     };
     for (size_t k = 0; k < results.size(); ++k) {
-      const Tensor &exact = outputs_[k][output], &rounded = results[k][output];
-      add("", exact, rounded);
-      if (exact.count() != rounded.count()) continue;
+      const Tensor &exact = outputs_[k][output], &quantized = results[k][output];
+      add("", exact, quantized);
+      if (exact.count() != quantized.count()) continue;
       for (const OutputPart& part : parts_[k][output])
-        add(part.name, elements_at(exact, part.positions), elements_at(rounded, part.positions));
+        add(part.name, elements_at(exact, part.positions), elements_at(quantized, part.positions));
     }
     for (const auto& [part, sum] : sums)
       all.push_back({output, part, sum.first.decibels(), kinds_[output], sum.second});
@@ -94,4 +67,4 @@ Figures Reference::figures(const std::vector<Tensors>& results) const {
   return all;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -1,19 +1,11 @@
-// How near rounded results are to exact ones.
+// How near quantized results are to exact ones.
 #pragma once
 
 #include "passes/output_parts.h"
 #include "quant/calibrate.h"
+#include "quant/snr.h"
 
-namespace ptec {
-
-struct Noise {
-  void add(const Tensor& exact, const Tensor& rounded);
-  // Indices and flags are right or wrong, so each counts as 1.
-  void add_choices(const Tensor& exact, const Tensor& rounded);
-  double decibels() const;
-
-  double signal = 0, noise = 0;
-};
+namespace ptec::inline quant {
 
 // The SNR of an output, or of a part of one, over some samples together.
 struct Figure {
@@ -49,4 +41,4 @@ class Reference {
   std::vector<std::vector<std::vector<OutputPart>>> parts_;  // By sample and output.
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -1,36 +1,58 @@
-// Prepares one layer's weights and bias for a precision.
+// Quantizes one layer's weights, and adjusts its bias, as the techniques have planned.
 #pragma once
 
-#include "quant/feedback.h"
-#include "quant/rules.h"
-#include "quant/statistics.h"
+#include "quant/weights.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
-struct Techniques {
-  RangeMethod ranges = RangeMethod::least_error;
-  bool equalization = true;        // Evens out the channels between two convolutions.
-  bool smoothing = true;           // Moves part of the outlier channels of a linear layer's input into its weights.
-  bool bias_correction = true;     // Cancels the mean error that rounding the weights causes.
-  bool error_compensation = true;  // For 4-bit weights.
+// Whether another node reads the layer's weight too.
+bool shares_weight(const Node& layer);
+
+// A layer's weights as a matrix with a row for each output channel.
+class WeightMatrix {
+ public:
+  explicit WeightMatrix(const Node& layer);
+
+  int64_t rows() const { return sizes_[0]; }
+  // For each group of a convolution's outputs in turn, the input channel that each column meets.
+  const Ints& input_channels() const { return input_channels_; }
+  // A number for each input channel, laid out as input_channels() is. None gives none.
+  std::vector<float> by_column(std::span<const float> by_channel) const;
+  // `start` is where the row's group starts in input_channels().
+  using Visit = std::function<void(int64_t output, std::span<const float> row, int64_t start)>;
+  void each_row(bool parallel, const Visit& visit) const;
+
+ private:
+  Constant weight_;
+  Ints sizes_, input_channels_;
+  int64_t groups_;
 };
 
-// What each channel of the layers' common input is divided by, so that the channels' ranges, and those of the weights
-// that meet them, are more alike.
-std::vector<float> channel_divisors(const std::vector<const Node*>& layers, const Channels& input);
+// What each channel of a layer's input and output is divided by. The weights make up for the first, and do the second.
+struct ChannelScaling {
+  std::span<const float> input_divisors, output_divisors;  // Either may be empty.
+  bool divides_at_run_time = false;                        // Otherwise the input arrives divided.
+};
+
+struct QuantizedRow {
+  std::span<const float> exact, dequantized;  // Both are after scaling.
+  int64_t start;                              // As in WeightMatrix::Visit.
+};
+
+struct WeightPlan {
+  Precision precision;
+  GroupScales group_scales;
+  float input_scale = 0;  // Of 16-bit activations.
+  ChannelScaling scaling;
+  const WeightRounding* rounding = nullptr;  // Null rounds to the nearest level.
+  // If set, what to add to the row's bias. Several threads call it at once.
+  std::function<float(const QuantizedRow&)> bias_shift;
+};
 
 struct LayerWeights {
   Constant weight;
   std::optional<Constant> bias;
 };
-struct LayerRequest {
-  Precision precision;
-  const Channels* input = nullptr;
-  std::span<const float> input_divisors, output_divisors;  // Either may be empty.
-  const ErrorFeedback* feedback = nullptr;
-  float input_step = 0;  // Of 16-bit activations.
-};
-LayerWeights prepare_layer(const Node& layer, const LayerRequest& request, const Techniques& techniques,
-                           GroupScales group_scales);
+LayerWeights quantize_weights(const Node& layer, const WeightPlan& plan);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -13,8 +13,18 @@
 #include "quant/npu/placing.h"
 #include "quant/schemes.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
+
+std::vector<const TechniqueInfo*> chosen_techniques(const QuantizerOptions& options) {
+  std::vector<const TechniqueInfo*> chosen;
+  for (const TechniqueInfo* technique : all_techniques()) {
+    if (std::ranges::count(options.without, technique->name) > 0) continue;
+    if (options.same_weights_for_any_samples && technique->changes_weights) continue;
+    chosen.push_back(technique);
+  }
+  return chosen;
+}
 
 class Quantizer {
  public:
@@ -25,7 +35,7 @@ class Quantizer {
         samples_(samples),
         rules_(rules),
         options_(options),
-        applier_(graph, statistics, rules, options.techniques),
+        applier_(graph, statistics, rules, options.ranges, chosen_techniques(options)),
         layers_(assign_precisions(graph, rules, options)) {}
 
   QuantizerResult run() {
@@ -42,7 +52,7 @@ class Quantizer {
       figures = measure(assignment, measured());
     }
     if (options_.repairs) {
-      const ErrorGoal goal{true, fewest_weight_bits(), options_.sparing};
+      const ErrorGoal goal{.quantized = true, .weight_bits = fewest_weight_bits(), .sparing = options_.sparing};
       figures = place_by_error(graph_, figures, goal, [&] { return measure(without_placed(assignment), measured()); });
       assignment = without_placed(assignment);
     }
@@ -105,20 +115,20 @@ class Quantizer {
         run_samples(rules_.npu ? *as_on_npu(quantized, *rules_.npu) : quantized, samples_, count));
   }
 
-  // The ops around it have 16 bits, if they are rounded at all, and so add next to nothing.
+  // The ops around it have 16 bits, if they are quantized at all, and so add next to nothing.
   Figures measure_alone(const Node& layer, const Precision& precision) {
-    return measure(Assignment{{{layer.id(), precision}}, 16}, 1);
+    return measure(Assignment{.layers = {{layer.id(), precision}}, .least_bits = 16}, 1);
   }
 
   std::map<int, double> measure_layers(const Assignment& assignment) {
-    std::map<int, Tensor> rounded;
+    std::map<int, Tensor> quantized;
     std::map<int, double> snr;
     const Tensors inputs = samples_.load(0);
     Session session;
     ptec::bind(session, graph_, inputs);
     Executor(graph_, 0, [&](Value x, const Tensor& data) {
       allow_interrupt();
-      if (const auto waiting = rounded.extract(x.producer().id())) {
+      if (const auto waiting = quantized.extract(x.producer().id())) {
         Noise noise;
         noise.add(data, waiting.mapped());
         snr[waiting.key()] = noise.decibels();
@@ -126,7 +136,7 @@ class Quantizer {
       for (const auto& [user, input] : x.uses()) {
         if (!assignment.layers.contains(user->id())) continue;
         Session alone{session.sizes};
-        rounded[user->id()] =
+        quantized[user->id()] =
             Executor(*applier_.apply_alone(*user, assignment.layers.at(user->id())), 1).run({data}, alone)[0];
       }
     }).run(inputs, session);
@@ -141,7 +151,7 @@ class Quantizer {
       if (!assignment.layers.contains(node->id())) continue;
       const Precision now = assignment.layers.at(node->id()), next = raised(*node, now, rules_);
       const double noise = std::pow(10, -worst_snr(measure_alone(*node, now)) / 10);
-      // Giving up rounded activations costs time, which counts like one more bit for each weight.
+      // Giving up quantized activations costs time, which counts like one more bit for each weight.
       const auto cost =
           static_cast<double>(weight_of(*node).type().count().value() * (next.weight_bits - now.weight_bits + 1));
       ranked.emplace_back(noise / cost, node);
@@ -154,9 +164,13 @@ class Quantizer {
     };
     const auto with_first = [&](size_t count) {
       Assignment changed = assignment;
-      for (const auto& [score, node] : std::span(ranked).first(count))
-        if ((changed.layers[node->id()] = raised(*node, assignment.layers.at(node->id()), rules_)) == Precision{})
+      for (const auto& [score, node] : std::span(ranked).first(count)) {
+        const Precision next = raised(*node, assignment.layers.at(node->id()), rules_);
+        if (next == Precision{})
           changed.layers.erase(node->id());
+        else
+          changed.layers[node->id()] = next;
+      }
       return changed;
     };
     if (std::ranges::any_of(ranked, stays_small)) {
@@ -169,8 +183,12 @@ class Quantizer {
     while (worst_snr(figures) >= target && enough - too_few > 1) {
       const size_t middle = (too_few + enough) / 2;
       const Figures tried = measure(with_first(middle), measured());
-      if (worst_snr(tried) >= target) figures = tried;
-      (worst_snr(tried) >= target ? enough : too_few) = middle;
+      if (worst_snr(tried) >= target) {
+        figures = tried;
+        enough = middle;
+      } else {
+        too_few = middle;
+      }
     }
     return with_first(enough);
   }
@@ -187,13 +205,20 @@ class Quantizer {
 
 }  // namespace
 
+std::vector<std::string> technique_names() {
+  std::vector<std::string> names;
+  for (const TechniqueInfo* technique : all_techniques()) names.emplace_back(technique->name);
+  return names;
+}
+
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
   const bool convolves = std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->as<Conv>(); });
   Wanted wanted;
   const auto add = [&](const std::string& scheme) {
     const Precision precision = scheme_precision(scheme);
     wanted.histograms |= precision.activations == Precision::calibrated && (convolves || scheme != "int8");
-    wanted.products |= options.techniques.error_compensation && precision.has_coarse_weights();
+    for (const TechniqueInfo* technique : chosen_techniques(options))
+      wanted.hessians |= technique->needs_hessian(precision);
   };
   add(options.scheme);
   for (const auto& [pattern, scheme] : options.exceptions) add(scheme);
@@ -205,4 +230,4 @@ QuantizerResult quantize(Graph& graph, const Statistics& statistics, const Sampl
   return Quantizer(graph, statistics, samples, rules, options).run();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // How one layer with weights is quantized.
 struct Precision {
@@ -68,4 +68,4 @@ struct EncodingRules {
   std::optional<NpuArithmetic> npu;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // Each lane tries one scale, so no sum crosses lanes, and every CPU chooses alike.
@@ -48,14 +48,18 @@ float choose_scale(std::span<const float> weights, const float* importance, floa
     Four errors{};
     for (size_t k = 0; k < weights.size(); ++k) {
       const Four x = weights[k] * inverses, raised = x > low ? x : low;
-      const Four miss = x - ((raised < high ? raised : high) + 0x1.8p23F - 0x1.8p23F);
+      const Four clamped = raised < high ? raised : high;
+      const Four miss = x - (clamped + Levels::rounder - Levels::rounder);
       errors += miss * miss * importance[k];
     }
     errors *= (scales * unit) * (scales * unit);
     for (int lane = 0; lane < 4; ++lane)
-      if (errors[lane] < least || best == 0) least = errors[lane], best = scales[lane];
+      if (errors[lane] < least || best == 0) {
+        least = errors[lane];
+        best = scales[lane];
+      }
   }
   return best;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

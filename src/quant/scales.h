@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <span>
 
-namespace ptec {
+namespace ptec::inline quant {
 
 struct Levels {
+  // A sum with this has no bits left for a fraction, so adding and subtracting it rounds to a whole number.
+  static constexpr float rounder = 0x1.8p23F;
   float min, max;
-  float nearest(float x) const { return std::min(max, std::max(min, x)) + 0x1.8p23F - 0x1.8p23F; }
+  float nearest(float x) const { return std::min(max, std::max(min, x)) + rounder - rounder; }
 };
 
 // The largest magnitude, which is NaN if any is.
@@ -18,4 +20,4 @@ float largest_magnitude(std::span<const float> values);
 // tried, and each weight's squared error counts by its `importance`.
 float choose_scale(std::span<const float> weights, const float* importance, float reach, Levels levels, bool as_bf16);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

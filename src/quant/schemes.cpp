@@ -7,28 +7,42 @@
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
+
+// In the table below, this stands for the user's group size.
+constexpr int64_t users_group = 1;
 
 struct Scheme {
   std::string_view name;
-  Precision precision;  // A group of 1 stands for the user's size.
-  bool prefers_dynamic_linear = false, throughout = false;
+  Precision precision;
+  bool prefers_dynamic_linear = false;
+  bool throughout = false;  // It is for backends with EncodingRules::throughout.
 };
 constexpr Scheme schemes[] = {
-    {"int8", {Precision::calibrated, 8}, true},
-    {"int8-static", {Precision::calibrated, 8}},
-    {"int8-dynamic", {Precision::dynamic, 8}},
-    {"8da4w", {Precision::dynamic, 4, 1}},
-    {"int8-weights", {Precision::real, 8}},
-    {"int4-weights", {Precision::real, 4, 1}},
-    {"8a8w", {Precision::calibrated, 8}, false, true},
-    {"16a8w", {Precision::calibrated, 8, 0, 16}, false, true},
-    {"16a16w", {Precision::calibrated, 16, 0, 16}, false, true},
-    {"16a4w", {Precision::calibrated, 4, 0, 16}, false, true},
-    {"16a4w-block", {Precision::calibrated, 4, 1, 16}, false, true},
-    {"fp16", {}, false, true},
-    {"float", {}},
+    {.name = "int8",
+     .precision = {.activations = Precision::calibrated, .weight_bits = 8},
+     .prefers_dynamic_linear = true},
+    {.name = "int8-static", .precision = {.activations = Precision::calibrated, .weight_bits = 8}},
+    {.name = "int8-dynamic", .precision = {.activations = Precision::dynamic, .weight_bits = 8}},
+    {.name = "8da4w", .precision = {.activations = Precision::dynamic, .weight_bits = 4, .group = users_group}},
+    {.name = "int8-weights", .precision = {.weight_bits = 8}},
+    {.name = "int4-weights", .precision = {.weight_bits = 4, .group = users_group}},
+    {.name = "8a8w", .precision = {.activations = Precision::calibrated, .weight_bits = 8}, .throughout = true},
+    {.name = "16a8w",
+     .precision = {.activations = Precision::calibrated, .weight_bits = 8, .activation_bits = 16},
+     .throughout = true},
+    {.name = "16a16w",
+     .precision = {.activations = Precision::calibrated, .weight_bits = 16, .activation_bits = 16},
+     .throughout = true},
+    {.name = "16a4w",
+     .precision = {.activations = Precision::calibrated, .weight_bits = 4, .activation_bits = 16},
+     .throughout = true},
+    {.name = "16a4w-block",
+     .precision = {.activations = Precision::calibrated, .weight_bits = 4, .group = users_group, .activation_bits = 16},
+     .throughout = true},
+    {.name = "fp16", .throughout = true},
+    {.name = "float"},
 };
 
 bool matches(std::string_view pattern, std::string_view text) {
@@ -44,23 +58,23 @@ bool matches(std::string_view pattern, std::string_view text) {
 }
 
 // The nearest thing to `wanted` that the backend takes, and why it is not `wanted` itself.
-std::pair<Precision, std::string> settle(const Node& layer, const Scheme& scheme, int64_t group,
-                                         const EncodingRules& rules) {
+std::pair<Precision, std::string> nearest_supported(const Node& layer, const Scheme& scheme, int64_t group,
+                                                    const EncodingRules& rules) {
   Precision wanted = scheme.precision;
-  wanted.group *= group;
+  if (wanted.group == users_group) wanted.group = group;
   if (layer.as<Take>()) wanted.activations = Precision::real;
-  // A linear layer mostly sits between float ops, so its input is rounded at each call anyway. Taking the range of
+  // A linear layer mostly sits between float ops, so its input is quantized at each call anyway. Taking the range of
   // each row then costs little, and it is what keeps a transformer from collapsing.
-  if (const Precision dynamic{Precision::dynamic, 8};
+  if (const Precision dynamic{.activations = Precision::dynamic, .weight_bits = 8};
       layer.as<Linear>() && scheme.prefers_dynamic_linear && !rules.refusal(layer, dynamic))
     wanted = dynamic;
   const int64_t row = weight_of(layer).size(layer.as<Conv>() ? input_axis(layer) : 1).value();
-  const Precision bytes{wanted.activations, 8, 0, wanted.activation_bits};
+  const Precision int8{.activations = wanted.activations, .weight_bits = 8, .activation_bits = wanted.activation_bits};
   std::string reason;
   if (wanted.group >= row) wanted.group = 0;
   if (wanted.group && row % wanted.group != 0) {
     reason = fmt::format("its {} inputs are not a multiple of the group size", row);
-    wanted = bytes;
+    wanted = int8;
   }
   // Groups are a refinement: a scheme's weights-only form may do without them.
   if (const auto refusal = rules.refusal(layer, wanted);
@@ -68,7 +82,7 @@ std::pair<Precision, std::string> settle(const Node& layer, const Scheme& scheme
     reason = *refusal;
     wanted.group = 0;
   }
-  for (const Precision& tried : {wanted, bytes}) {
+  for (const Precision& tried : {wanted, int8}) {
     const std::optional<std::string> refusal = rules.refusal(layer, tried);
     if (!refusal) return {tried, reason};
     reason = *refusal;
@@ -143,7 +157,7 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
     else if (wanted->precision == Precision{})
       layer.reason = "it was asked to stay in float";
     else
-      std::tie(layer.precision, layer.reason) = settle(*node, *wanted, options.group, rules);
+      std::tie(layer.precision, layer.reason) = nearest_supported(*node, *wanted, options.group, rules);
   }
   // A table that is tied to a more precise layer reads that layer's weights, rather than being stored again.
   std::map<int, Precision> finest;  // By weight.
@@ -155,7 +169,7 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
   for (auto& [table, own] : layers) {
     const auto head = table->as<Take>() && !named[table->id()] ? finest.find(weight_of(*table).id()) : finest.end();
     if (head == finest.end() || head->second.weight_bits <= own.precision.weight_bits) continue;
-    own.precision = {Precision::real, head->second.weight_bits, head->second.group};
+    own.precision = {.weight_bits = head->second.weight_bits, .group = head->second.group};
     own.reason = "it shares the weights of a more precise layer";
   }
   if (const auto missed = std::ranges::find(matched, false); missed != matched.end())
@@ -168,14 +182,15 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
 Precision raised(const Node& layer, const Precision& precision, const EncodingRules& rules) {
   if (rules.throughout) {
     for (const int bits : {8, 16})
-      if (const Precision next{Precision::calibrated, bits, 0, 16};
+      if (const Precision next{.activations = Precision::calibrated, .weight_bits = bits, .activation_bits = 16};
           bits >= precision.weight_bits && next != precision && !rules.refusal(layer, next))
         return next;
     return {};
   }
-  for (const Precision& next : {Precision{precision.activations, 8}, Precision{Precision::real, 8}})
+  const Precision int8{.activations = precision.activations, .weight_bits = 8}, int8_weights_only{.weight_bits = 8};
+  for (const Precision& next : {int8, int8_weights_only})
     if (precision.weight_bits != 32 && next != precision && !rules.refusal(layer, next)) return next;
   return {};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -3,7 +3,7 @@
 
 #include "quant/quantizer.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // Whether `pattern`, in which * stands for any text, is the module's path or that of one that it lies in.
 bool matches_module(std::string_view pattern, std::string_view module);
@@ -18,4 +18,4 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
 // The next more precise form that the backend takes. The last is float.
 Precision raised(const Node& layer, const Precision& precision, const EncodingRules& rules);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

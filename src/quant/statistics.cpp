@@ -8,7 +8,7 @@
 #include "ir/text.h"
 #include "kernels/kernels.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 constexpr double percentile_tail = 1e-5;
@@ -108,7 +108,10 @@ Range Histogram::choose(RangeMethod method, int levels) const {
     for (int step = 1; step < 100; ++step) {
       Range tried = range;
       tried.*end = extremes.*end * std::pow(0.97F, static_cast<float>(step));
-      if (const double error = squared_error(points, tried, levels); error < least) least = error, range = tried;
+      if (const double error = squared_error(points, tried, levels); error < least) {
+        least = error;
+        range = tried;
+      }
     }
   return range;
 }
@@ -122,8 +125,11 @@ void Channels::add(const Tensor& x, int64_t axis) {
   const float* at = x.data<float>();
   const kernels::Set& set = kernels::chosen();
   for (int64_t outer = 0; outer < lanes.outer; ++outer, at += lanes.size * lanes.inner) {
-    for (int64_t c = 0; c < lanes.size && lanes.inner == 1; ++c)
-      low[c] = std::min(low[c], at[c]), high[c] = std::max(high[c], at[c]), sums[c] += at[c];
+    for (int64_t c = 0; c < lanes.size && lanes.inner == 1; ++c) {
+      low[c] = std::min(low[c], at[c]);
+      high[c] = std::max(high[c], at[c]);
+      sums[c] += at[c];
+    }
     for (int64_t c = 0; c < lanes.size && lanes.inner > 1; ++c) {
       set.extremes(at + c * lanes.inner, lanes.inner, low[c], high[c]);
       sums[c] += set.sum(at + c * lanes.inner, lanes.inner);
@@ -158,4 +164,4 @@ Values calibrated_values(const Graph& graph) {
 
 uint64_t graph_hash(const Graph& graph) { return hash_bytes(bytes_of(print(graph))); }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -6,7 +6,7 @@
 
 #include "quant/rules.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 enum class RangeMethod : uint8_t { min_max, percentile, least_error };
 
@@ -34,14 +34,14 @@ struct Histogram {
 
 // For each input channel of a layer.
 struct Channels {
-  // The products of inputs are kept for blocks of this many neighbours only, which bounds memory and time.
+  // The Hessian is kept only in diagonal blocks of this many channels, which bounds memory and time.
   static constexpr int64_t block = 256;
   void add(const Tensor& x, int64_t axis);
 
   uint64_t count = 0;  // Of elements in each channel.
   std::vector<float> low, high;
   std::vector<double> sums;
-  std::vector<float> products;  // [channels, block]: sums of x[i] * x[j], j in i's block. Empty unless asked for.
+  std::vector<float> hessian;  // X^T X as [channels, block]: each row has its own block. Empty unless asked for.
 };
 
 struct Statistics {
@@ -63,4 +63,4 @@ Values calibrated_values(const Graph& graph);
 // Of the structure and the weights, but not the names.
 uint64_t graph_hash(const Graph& graph);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

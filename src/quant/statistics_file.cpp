@@ -7,7 +7,7 @@
 
 #include "quant/statistics_order.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 constexpr std::string_view statistics_magic = "ptecstat";
@@ -32,7 +32,7 @@ struct StatisticsWriter {
     text.append(reinterpret_cast<const char*>(&plain), sizeof(T));
   }
   void put_one(const std::string& name) { put(std::vector(name.begin(), name.end())); }
-  void put_one(const Channels& each) { put(each.count, each.low, each.high, each.sums, each.products); }
+  void put_one(const Channels& each) { put(each.count, each.low, each.high, each.sums, each.hessian); }
   void put_one(const ProbeInput& input) { put(input.sizes, input.low, input.high); }
   void put_one(const Histogram& histogram) {
     std::vector<uint64_t> pairs;
@@ -77,10 +77,10 @@ struct StatisticsReader {
     name.assign(letters.begin(), letters.end());
   }
   void get_one(Channels& each) {
-    get(each.count, each.low, each.high, each.sums, each.products);
+    get(each.count, each.low, each.high, each.sums, each.hessian);
     const size_t size = each.sums.size();
     require_intact(each.low.size() == size && each.high.size() == size &&
-                   (each.products.empty() || each.products.size() == size * Channels::block));
+                   (each.hessian.empty() || each.hessian.size() == size * Channels::block));
   }
   void get_one(ProbeInput& input) {
     get(input.sizes, input.low, input.high);
@@ -187,4 +187,4 @@ RestoredStatistics restore(SavedStatistics saved, const Probed& model, const std
   return {std::move(matched), by_order};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "quant/statistics_probe.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 struct SavedStatistics {
   static constexpr uint32_t newest_version = 2;
@@ -27,4 +27,4 @@ struct RestoredStatistics {
 // The saved entries at their places in this model's graph. Refuses another model's. `weights_hash` may be slow.
 RestoredStatistics restore(SavedStatistics saved, const Probed& model, const std::function<uint64_t()>& weights_hash);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

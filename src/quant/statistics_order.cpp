@@ -9,7 +9,7 @@
 #include "ops/shape.h"
 #include "quant/calibrate.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 uint64_t total_of(const Histogram& histogram) {
@@ -174,4 +174,4 @@ std::optional<Statistics> match_by_order(const Statistics& saved, const Graph& g
   return OrderMatcher(saved, graph).run();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // Far more than kernels, instruction sets and folded weights differ by, and less than a step of 8 bits.
@@ -132,7 +132,7 @@ Fingerprints take_fingerprints(const Probed& model, const Tensors& sample, const
   for (uint32_t k = 0; k < sample.size(); ++k) {
     const Moments own = moments_of(sample[k].values<float>());
     ProbeInput& input = noise.emplace_back(ProbeInput{sample[k].sizes(), own.low, own.high});
-    // An input's place is its number. One sample may not show its range: a cache starts empty.
+    // An input's place is its number. One sample may not show its range: a KV cache starts empty.
     if (const auto all = statistics.histograms.find(k); all != statistics.histograms.end()) {
       if (own.low <= 0) input.low = all->second.extremes.low;
       input.high = std::max<double>(own.high, all->second.extremes.high);
@@ -166,4 +166,4 @@ std::optional<Statistics> match_by_probe(const Statistics& saved, const Fingerpr
   return matched;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

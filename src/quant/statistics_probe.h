@@ -4,7 +4,7 @@
 
 #include "quant/calibrate.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // One input of the probe: noise between two limits. It is not a sample, so that a file holds none of the user's data.
 struct ProbeInput {
@@ -43,4 +43,4 @@ Fingerprints take_fingerprints(const Probed& model, const Tensors& sample, const
 std::optional<Statistics> match_by_probe(const Statistics& saved, const Fingerprints& fingerprints,
                                          const Probed& model);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

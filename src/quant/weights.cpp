@@ -4,7 +4,7 @@
 
 #include "ir/define_op.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 template <class Integer>
@@ -14,7 +14,8 @@ void store_as(const float* weights, int64_t group, std::span<const float> scales
     const float inverse = 1 / scale;
     for (int64_t k = 0; k < group; ++k)
       integers[k] = static_cast<Integer>(static_cast<int32_t>(levels.nearest(weights[k] * inverse)));
-    weights += group, integers += group;
+    weights += group;
+    integers += group;
   }
 }
 
@@ -25,6 +26,12 @@ void store(const float* weights, int64_t group, std::span<const float> scales, L
     store_as(weights, group, scales, levels, integers.data<int16_t>() + first);
   else
     store_as(weights, group, scales, levels, integers.data<int8_t>() + first);
+}
+
+int64_t top_level(int bits) {
+  if (bits == 4) return 7;
+  if (bits == 8) return 127;
+  return 32639;  // Hexagon splits a 16-bit weight into two signed bytes, which leaves out the top 128 levels.
 }
 
 DType dtype_for(int64_t top) { return top > INT8_MAX ? DType::i16 : DType::i8; }
@@ -58,24 +65,28 @@ const OpInfo NearestLevels::info = define_op<NearestLevels>("nearest_levels");
 
 }  // namespace
 
-RowRounder::RowRounder(const Constant& weight, const Options& options) : weight_(weight), feedback_(options.feedback) {
+RowQuantizer::RowQuantizer(const Constant& weight, const Options& options)
+    : weight_(weight), rounding_(options.rounding) {
   const Ints sizes = fixed(weight.type().shape);
   const Precision& precision = options.precision;
-  // Hexagon splits a 16-bit weight into two signed bytes, which leaves out the top 128 levels.
-  const int64_t top = precision.weight_bits == 4   ? 7
-                      : precision.weight_bits == 8 ? 127
-                                                   : 32639,
-                columns = product(sizes) / sizes[0];
+  const int64_t top = top_level(precision.weight_bits), columns = product(sizes) / sizes[0];
   group_ = precision.group ? precision.group : columns;
-  encoding_ = {top == 7 ? -8 : -top, top, sizes, std::vector<float>(product(sizes) / group_),
-               std::vector<int32_t>(product(sizes) / group_)};
+  const int64_t groups = product(sizes) / group_;
+  encoding_.min = precision.weight_bits == 4 ? -8 : -top;
+  encoding_.max = top;
+  encoding_.scales.resize(groups);
+  encoding_.zero_points.resize(groups);
+  encoding_.block = sizes;
   encoding_.block[0] = 1;
-  if (precision.group) encoding_.block.back() = group_, group_scales_ = options.group_scales;
-  importance_ = feedback_ ? feedback_->importance() : std::vector<float>(columns, 1);
-  if (options.altered || feedback_) integers_.emplace(dtype_for(top), sizes);
+  if (precision.group) {
+    encoding_.block.back() = group_;
+    group_scales_ = options.group_scales;
+  }
+  importance_ = rounding_ ? rounding_->importance() : std::vector<float>(columns, 1);
+  if (options.rescaled || rounding_) integers_.emplace(dtype_for(top), sizes);
 }
 
-void RowRounder::round(int64_t index, std::span<const float> row, float reach, float* rounded) {
+void RowQuantizer::quantize(int64_t index, std::span<const float> row, float reach, float* restored) {
   const Levels levels{static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)};
   const int64_t columns = std::ssize(row);
   const auto best_scale = [&](int64_t first) {
@@ -91,20 +102,20 @@ void RowRounder::round(int64_t index, std::span<const float> row, float reach, f
     if (unit > 0) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
     scales[first / group_] = scale;
   }
-  if (feedback_) {
-    thread_local std::vector<float> steered;
-    steered.assign(row.begin(), row.end());
-    feedback_->steer(steered, scales, group_, levels);
-    row = steered;
+  if (rounding_) {
+    thread_local std::vector<float> adjusted;
+    adjusted.assign(row.begin(), row.end());
+    rounding_->adjust(adjusted, scales, group_, levels);
+    row = adjusted;
   }
-  for (int64_t first = 0; first < columns && rounded; first += group_) {
+  for (int64_t first = 0; first < columns && restored; first += group_) {
     const float scale = scales[first / group_], inverse = 1 / scale;
-    for (int64_t k = first; k < first + group_; ++k) rounded[k] = levels.nearest(row[k] * inverse) * scale;
+    for (int64_t k = first; k < first + group_; ++k) restored[k] = levels.nearest(row[k] * inverse) * scale;
   }
   if (integers_) store(row.data(), group_, scales, levels, *integers_, index * columns);
 }
 
-Constant RowRounder::finish() {
+Constant RowQuantizer::finish() {
   if (integers_) return dequantized(Constant(*integers_), std::move(encoding_));
   const NearestLevels nearest{encoding_.min, encoding_.max};
   const Type type = encoded(dtype_for(nearest.max), std::move(encoding_));
@@ -115,4 +126,4 @@ Constant RowRounder::finish() {
   return Constant::derive(Dequantize{}, {Constant::derive(Encode{type}, {integers})});
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -1,25 +1,36 @@
 #pragma once
 
 #include "ops/quantize.h"
-#include "quant/feedback.h"
 #include "quant/rules.h"
+#include "quant/scales.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
-// Rounds a weight, a row at a time, with symmetric scales for each row or group.
-class RowRounder {
+// A choice of levels other than the nearest. Several threads use it at once.
+class WeightRounding {
+ public:
+  virtual ~WeightRounding() = default;
+
+  // How much each column's squared error counts in the search for scales.
+  virtual const std::vector<float>& importance() const = 0;
+  // Moves each weight so that its nearest level is the one to take. Each `group` of weights has one of `scales`.
+  virtual void adjust(std::span<float> row, std::span<const float> scales, int64_t group, Levels levels) const = 0;
+};
+
+// Quantizes a weight, a row at a time, with symmetric scales for each row or group.
+class RowQuantizer {
  public:
   struct Options {
     Precision precision;
     GroupScales group_scales;
-    const ErrorFeedback* feedback = nullptr;
-    bool altered = false;  // Whether the rows to come are other than the weight's own.
+    const WeightRounding* rounding = nullptr;
+    bool rescaled = false;  // Whether the rows to come are other than the weight's own.
   };
-  RowRounder(const Constant& weight, const Options& options);
+  RowQuantizer(const Constant& weight, const Options& options);
 
-  // Rounds row `index`, with levels that go at least as far as `reach`. The values that they stand for go to `rounded`,
-  // unless it is null. Threads may do different rows at once.
-  void round(int64_t index, std::span<const float> row, float reach, float* rounded);
+  // Quantizes row `index`, with levels that go at least as far as `reach`. The values that they stand for go to
+  // `restored`, unless it is null. Threads may do different rows at once.
+  void quantize(int64_t index, std::span<const float> row, float reach, float* restored);
   // If the integers follow from the weight and the scales alone, they are a recipe, and take no memory.
   Constant finish();
 
@@ -30,7 +41,7 @@ class RowRounder {
   int64_t group_;
   std::optional<GroupScales> group_scales_;  // Unless a row is one group.
   std::vector<float> importance_;
-  const ErrorFeedback* feedback_;
+  const WeightRounding* rounding_;
 };
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

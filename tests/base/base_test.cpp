@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "base/numeric.h"
 
 namespace ptec {
@@ -28,9 +29,12 @@ TEST(Numeric, DivisionRoundsDownAndOverflowIsRefused) {
   EXPECT_THROW(checked_mul(INT64_MAX, 2), Error);
 }
 
+TEST(Json, KeepsControlCharactersAndReplacesBadBytes) {
+  EXPECT_EQ(json_text("a\"\n\x1b\xff"), R"("a\"\n\u001b\ufffd")");
+}
+
 TEST(Text, ControlCharactersBecomeEscapes) {
   EXPECT_EQ(printable("a\x1b[2J\xc2\x9b\xff é"), "a\\x1b[2J\\xc2\\x9b\\xff é");
-  EXPECT_EQ(json_string("a\"\n"), R"("a\"\\x0a")");
   EXPECT_EQ(fmt::format("{}", DType::bf16), "bf16");
 }
 

@@ -10,23 +10,23 @@ namespace ptec::engine_testing {
 namespace {
 
 Tensor integers(const Ints& values) { return Tensor::of(DType::i64, {std::ssize(values)}, values); }
-Value round_rows(Value x) { return add_op(RoundDynamic{}, {x}); }
+Value quantize_rows(Value x) { return add_op(RoundDynamic{}, {x}); }
 
 TEST_P(FastPaths, FourBitLayersMultiplyIntegers) {
   for (const int64_t m : {1, 2, 3, 6, 13})
     for (const auto& [n, k, run] : {std::array<int64_t, 3>{5, 32, 32}, {41, 128, 64}, {300, 96, 0}}) {
       Graph graph;
-      const Value x = round_rows(graph.add_input({DType::f32, {1, m, k}}));
+      const Value x = quantize_rows(graph.add_input({DType::f32, {1, m, k}}));
       const Value gate = linear(x, weight(graph, {n, k}, 4, run), weight(graph, {n}));
       graph.set_outputs({unary(Unary::silu, gate) * linear(x, weight(graph, {n, k}, 4, 32))});
       compare(graph, random_inputs(graph));
     }
 }
 
-TEST_P(FastPaths, RoundedRowsServeOtherReadersToo) {
+TEST_P(FastPaths, QuantizedRowsServeOtherReadersToo) {
   const auto build = [](Value x) {
-    const Value rounded = round_rows(x);
-    return linear(rounded, weight(x.graph(), {64, 64}, 4, 32)) + rounded;
+    const Value quantized = quantize_rows(x);
+    return linear(quantized, weight(x.graph(), {64, 64}, 4, 32)) + quantized;
   };
   with_graph({DType::f32, {7, 64}}, build, 2, [](const Graph& graph, const Tensors& in) { compare(graph, in); });
 }
@@ -39,7 +39,7 @@ TEST_P(FastPaths, ARowDoesNotDependOnTheOthers) {
     const Constant halves(plain.load().cast(kind == "f16" ? DType::f16 : DType::bf16));
     const Value w = kind == "4-bit" ? weight(graph, {75, 1088}, 4, 32)
                                     : graph.add(kind == "f32" ? plain : Constant::derive(Cast{DType::f32}, {halves}));
-    graph.set_outputs({relu(linear(kind == "4-bit" ? round_rows(x) : x, w, weight(graph, {75})))});
+    graph.set_outputs({relu(linear(kind == "4-bit" ? quantize_rows(x) : x, w, weight(graph, {75})))});
     const Tensor rows = random_inputs(graph)[0];
     Session nine{{{"m", 9}}}, one{{{"m", 1}}};
     Executor executor(graph, 1);
@@ -52,7 +52,7 @@ TEST_P(FastPaths, ARowDoesNotDependOnTheOthers) {
 TEST_P(FastPaths, TablesStayNarrow) {
   Graph tied;
   const Value table = weight(tied, {64, 128}, 4, 32);
-  tied.set_outputs({linear(round_rows(take(table, 0, tied.add_input({DType::i64, {3}}))), table)});
+  tied.set_outputs({linear(quantize_rows(take(table, 0, tied.add_input({DType::i64, {3}}))), table)});
   compare(tied, {integers({63, 0, 17})});
   EXPECT_LT(Executor(tied).weight_bytes(), 64 * 128 * 3 / 4);
 
@@ -80,7 +80,7 @@ TEST_P(FastPaths, MasksFromPositions) {
   check("bool[5,37] bool[1,37]", "binary", "fn=bitwise_and");
 }
 
-TEST_P(FastPaths, AttentionOverPartOfACache) {
+TEST_P(FastPaths, AttentionOverPartOfAKvCache) {
   constexpr int64_t context = 600;
   for (const int64_t n : {1, 3, 70})
     for (const auto& [start, window, gaps] :
@@ -88,20 +88,20 @@ TEST_P(FastPaths, AttentionOverPartOfACache) {
       const Body graph = one_op(fmt::format("f32[1,{0},{1},12] f32[1,2,{2},12] f32[1,2,{2},{3}] bool[1,1,{1},{2}]",
                                             n == 70 ? 2 : 12, n, context, n == 1 ? 67 : 5),
                                 "attention", "scale=0.7");
-      Ints sees;
+      Ints visible;
       for (int64_t at = start; at < start + n; ++at)
         for (int64_t key = 0; key < context; ++key)
-          sees.push_back(key <= at && key > at - window && !(gaps && key % 7 == 0));
+          visible.push_back(key <= at && key > at - window && !(gaps && key % 7 == 0));
       Tensors inputs = random_inputs(*graph);
-      inputs[3].assign(sees);
+      inputs[3].assign(visible);
       compare(*graph, inputs);
     }
   check("f32[2,3,2,8] f32[1,1,300,8] f32[2,3,300,8] f32[3,1,300]", "attention", "scale=0.4");
   check("f32[2,4,8] f32[2,9,8] f32[2,9,8] bool[2,4,9]", "attention", "causal=true");
 }
 
-// Puts two rows into a cache, and returns the cache and one of its rows.
-class Caches : public testing::Test {
+// Puts two rows into a KV cache, and returns the cache and one of its rows.
+class KvCaches : public testing::Test {
  protected:
   static const Graph& build(Graph& graph, const Tensor& initial) {
     const Value at = graph.add_input({DType::i64, {2}}), rows = graph.add_input({DType::f32, {2, 3, 4}}),
@@ -129,7 +129,7 @@ class Caches : public testing::Test {
   int calls = 0;
 };
 
-TEST_F(Caches, AreChangedWhereTheyLie) {
+TEST_F(KvCaches, AreUpdatedInPlace) {
   const Tensor first = call({0, 1})[0], before = first.clone();
   const std::byte* place = session.state.at("cache").data();
   call({5, 1});
@@ -138,7 +138,7 @@ TEST_F(Caches, AreChangedWhereTheyLie) {
   EXPECT_EQ(initial.values<float>(), random_weight({3, 6, 4}, 1).load().values<float>());
 }
 
-TEST_F(Caches, CanBeCopiedRestoredAndCleared) {
+TEST_F(KvCaches, CanBeCopiedRestoredAndCleared) {
   call({0, 1});
   const auto copy = session.state, expected = reference.state;
   call({1, 2});
@@ -149,7 +149,7 @@ TEST_F(Caches, CanBeCopiedRestoredAndCleared) {
   call({5, 4});
 }
 
-TEST_F(Caches, AreUnchangedByARefusedCall) {
+TEST_F(KvCaches, AreUnchangedByARefusedCall) {
   EXPECT_THROW(executor.run(inputs({0, 1}, 6), session), Error);
   call({2, 3});
   EXPECT_THROW(executor.run(inputs({0, 6}), session), Error);

@@ -86,7 +86,7 @@ inline Value weight(Graph& graph, const Ints& sizes, int bits = 32, int64_t run 
   const double reach = 1 / std::sqrt(product(sizes) / sizes[0]);
   if (bits == 32) return graph.add(random_weight(sizes, reach));
   const int64_t top = bits == 8 ? 127 : 7;
-  Encoding e{-top - 1, top, sizes};
+  Encoding e{.min = -top - 1, .max = top, .block = sizes};
   e.block[0] = 1;
   if (run) e.block[1] = run;
   for (int64_t k = 0; k < product(sizes) / product(e.block); ++k) e.scales.push_back(reach / top * (1 + k % 3) / 2);

@@ -110,15 +110,22 @@ TEST_P(FastPaths, OneWeightInSeveralForms) {
 
 Value conv(Value x, Value filter, int64_t stride = 1, int64_t groups = 1, int64_t dilation = 1) {
   const int64_t padding = filter.size(1).value() / 2;
-  return add_op(Conv{{{stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}, true}, groups},
+  return add_op(Conv{Window{.stride = {stride, stride},
+                            .dilation = {dilation, dilation},
+                            .before = {padding, padding},
+                            .after = {padding, padding},
+                            .channels_last = true},
+                     groups},
                 {x, filter, weight(x.graph(), {filter.size(0).value()})});
 }
 
-Value rounded(Value x, float scale = 1.0F / 128) {
-  return add_op(Dequantize{}, {add_op(Quantize{encoded(DType::i8, {-128, 127, {}, {scale}, {-9}})}, {x})});
+Value qdq(Value x, float scale = 1.0F / 128) {
+  return add_op(
+      Dequantize{},
+      {add_op(Quantize{encoded(DType::i8, {.min = -128, .max = 127, .scales = {scale}, .zero_points = {-9}})}, {x})});
 }
 
-TEST_P(FastPaths, LayersTakeInWhatFollowsThem) {
+TEST_P(FastPaths, LayersFuseTheirEpilogues) {
   const auto near = [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs); };
   // Winograd's, with parts of tiles and of bands.
   with_graph(
@@ -153,8 +160,8 @@ TEST_P(FastPaths, LongChainsAreCutUp) {
 TEST_P(FastPaths, QuantizedLayers) {
   const auto near = [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs); };
   const Type image{DType::f32, {2, 7, 9, 19}}, rows{DType::f32, {3, 5, 448}};
-  with_graph(image, [](Value x) { return conv(rounded(x), weight(x.graph(), {21, 3, 3, 19}, 8), 2); }, 2, near);
-  with_graph(image, [](Value x) { return conv(rounded(x), weight(x.graph(), {19, 3, 3, 1}, 8), 1, 19, 2); }, 2, near);
+  with_graph(image, [](Value x) { return conv(qdq(x), weight(x.graph(), {21, 3, 3, 19}, 8), 2); }, 2, near);
+  with_graph(image, [](Value x) { return conv(qdq(x), weight(x.graph(), {19, 3, 3, 1}, 8), 1, 19, 2); }, 2, near);
   with_graph(
       image, [](Value x) { return conv(add_op(RoundDynamic{3}, {x}), weight(x.graph(), {5, 3, 3, 19}, 8)); }, 1, near);
   with_graph(
@@ -163,43 +170,43 @@ TEST_P(FastPaths, QuantizedLayers) {
   with_graph(rows, [](Value x) { return linear(x, weight(x.graph(), {37, 448}, 4, 32)); }, 1, near);
   // A sum that lies at a tie may round either way.
   with_graph(
-      image, [](Value x) { return rounded(relu(rounded(conv(rounded(x), weight(x.graph(), {19, 1, 1, 19}, 8))) + x)); },
-      2, [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs, 0, 1.01 / 128); });
+      image, [](Value x) { return qdq(relu(qdq(conv(qdq(x), weight(x.graph(), {19, 1, 1, 19}, 8))) + x)); }, 2,
+      [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs, 0, 1.01 / 128); });
 }
 
 // Its scales are powers of two, so that the reference's sums are exact too.
 Value exact_conv(Value x, int64_t groups) {
   const int64_t channels = x.size(3).value();
   const Tensor levels = random_weight({channels, 3, 3, channels / groups}, 127).load().cast(DType::i8);
-  const Encoding e{-128, 127, {}, {groups == 1 ? 0x1p-10F : 0x1p-8F}, {0}};
+  const Encoding e{.min = -128, .max = 127, .scales = {groups == 1 ? 0x1p-10F : 0x1p-8F}, .zero_points = {0}};
   return conv(x, x.graph().add(dequantized(Constant(levels), e)), 1, groups);
 }
 
-TEST_P(FastPaths, IntegerLayersStoreTheBytesThatTheirEpiloguesWould) {
+TEST_P(FastPaths, Int8LayersRequantizeAsTheirEpiloguesWould) {
   const std::function<Value(Value y, Value x)> epilogues[] = {
       [](Value y, Value) { return y; },
-      [](Value y, Value) { return relu(rounded(y)); },
-      [](Value y, Value) { return relu(rounded(y, 1.0F / 32)); },
-      [](Value y, Value) { return rounded(clamp(rounded(y), -0.301, 0.4)); },
+      [](Value y, Value) { return relu(qdq(y)); },
+      [](Value y, Value) { return relu(qdq(y, 1.0F / 32)); },
+      [](Value y, Value) { return qdq(clamp(qdq(y), -0.301, 0.4)); },
       [](Value y, Value x) { return y + x; },
-      [](Value y, Value x) { return relu(x + rounded(relu(y), 1.0F / 64)); },
+      [](Value y, Value x) { return relu(x + qdq(relu(y), 1.0F / 64)); },
       [](Value y, Value x) { return relu(y) + x; },
-      [](Value y, Value x) { return rounded(y) - x; },
-      [](Value y, Value x) { return y + rounded(slice(x, 1, 0, 1)); },
-      [](Value y, Value) { return y + rounded(abs(y)); }};
+      [](Value y, Value x) { return qdq(y) - x; },
+      [](Value y, Value x) { return y + qdq(slice(x, 1, 0, 1)); },
+      [](Value y, Value) { return y + qdq(abs(y)); }};
   for (const auto& epilogue : epilogues)
     for (const int64_t groups : {1, 37}) {
       Graph graph;
-      const Value x = rounded(graph.add_input({DType::f32, {2, 5, 9, 37}}));
-      graph.set_outputs({rounded(exact_conv(rounded(epilogue(exact_conv(x, groups), x)), 1))});
+      const Value x = qdq(graph.add_input({DType::f32, {2, 5, 9, 37}}));
+      graph.set_outputs({qdq(exact_conv(qdq(epilogue(exact_conv(x, groups), x)), 1))});
       compare(graph, random_inputs(graph), 0, 0);
     }
 }
 
 TEST_P(FastPaths, ALayerRunsOnceIfItsResultIsReadAsBytesAndAdded) {
   const auto blocks = [](Value input) {
-    Value x = rounded(input);
-    for (int k = 0; k < 3; ++k) x = rounded(relu(rounded(exact_conv(x, 1), 1.0F / 64) + x));
+    Value x = qdq(input);
+    for (int k = 0; k < 3; ++k) x = qdq(relu(qdq(exact_conv(x, 1), 1.0F / 64) + x));
     return x;
   };
   with_graph({DType::f32, {1, 5, 9, 37}}, blocks, 4,
@@ -236,16 +243,17 @@ TEST_P(FastPaths, MovesAreFoldedOrCopiedOnce) {
 }
 
 TEST_P(FastPaths, AProductRunsOnceWhateverReadsIt) {
-  Values (*const builds[])(Value) = {[](Value x) {
-                                       const Value y = permute(matmul(x, x), {1, 0, 2});
-                                       return Values{abs(y), slice(y, 0, 1, 2)};
-                                     },
-                                     [](Value x) {
-                                       const Value y = relu(linear(x, weight(x.graph(), {5, 5})));
-                                       const Value levels = add_op(
-                                           Quantize{encoded(DType::i16, {-32768, 32767, {}, {0x1p-4F}, {0}})}, {y});
-                                       return Values{add_op(Dequantize{}, {levels}), levels};
-                                     }};
+  Values (*const builds[])(Value) = {
+      [](Value x) {
+        const Value y = permute(matmul(x, x), {1, 0, 2});
+        return Values{abs(y), slice(y, 0, 1, 2)};
+      },
+      [](Value x) {
+        const Value y = relu(linear(x, weight(x.graph(), {5, 5})));
+        const Value levels = add_op(
+            Quantize{encoded(DType::i16, {.min = -32768, .max = 32767, .scales = {0x1p-4F}, .zero_points = {0}})}, {y});
+        return Values{add_op(Dequantize{}, {levels}), levels};
+      }};
   for (const auto build : builds) {
     Graph graph;
     graph.set_outputs(build(graph.add_input({DType::f32, {3, 5, 5}})));
@@ -282,7 +290,10 @@ TEST(Executor, RefusesSizesThatOnlyMightHaveFitted) {
       [](Value x) { return x + weight(x.graph(), {16}); },
       [](Value x) { return linear(x, weight(x.graph(), {3, 16})); },
       [](Value x) { return concat({x, weight(x.graph(), {1, 16})}, 0); },
-      [&](Value x) { return matmul(add_op(Slice{1, 14, 2}, {x}), transpose(add_op(Slice{1, 0, 2}, {x}), 0, 1)); },
+      [&](Value x) {
+        return matmul(add_op(Slice{.axis = 1, .start = 14, .length = 2}, {x}),
+                      transpose(add_op(Slice{.axis = 1, .start = 0, .length = 2}, {x}), 0, 1));
+      },
       [](Value x) { return add_op(Expand{{3, 16}}, {x}); }};
   for (const auto& build : builds) {
     Graph graph;

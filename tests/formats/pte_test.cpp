@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "formats/pte_layout.h"
+#include "formats/pte/layout.h"
 
 namespace ptec::pte {
 namespace {

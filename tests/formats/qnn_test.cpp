@@ -1,4 +1,4 @@
-#include "formats/qnn.h"
+#include "formats/pte/qnn.h"
 
 #include <schemas/qnn_options_generated.h>
 

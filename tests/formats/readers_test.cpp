@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/file.h"
-#include "formats/npz.h"
-#include "formats/pt2_origin.h"
-#include "formats/sympy.h"
+#include "formats/pt2/origin.h"
+#include "formats/pt2/sympy.h"
+#include "formats/samples/npz.h"
 #include "formats/torch_save.h"
 
 namespace ptec {

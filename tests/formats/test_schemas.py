@@ -10,7 +10,7 @@ from pathlib import Path
 import executorch
 import pytest
 
-OURS = Path(__file__).parents[2] / "src/formats/schemas"
+OURS = Path(__file__).parents[2] / "src/formats/pte/schemas"
 WHEEL = Path(next(iter(executorch.__path__)))
 PAIRS = [
     ("program.fbs", "schema/program.fbs"),

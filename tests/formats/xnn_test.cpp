@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "formats/xnn_wire.h"
+#include "formats/pte/xnn_wire.h"
 
 namespace ptec::xnn {
 namespace {

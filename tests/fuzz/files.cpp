@@ -1,8 +1,8 @@
 // The table of targets, and those whose parsers give no graph.
-#include "formats/checkpoint_adapter_config.h"
-#include "formats/checkpoint_config.h"
-#include "formats/npz.h"
+#include "formats/checkpoint/adapter_config.h"
+#include "formats/checkpoint/config.h"
 #include "formats/safetensors.h"
+#include "formats/samples/npz.h"
 #include "formats/sniff.h"
 #include "formats/torch_save.h"
 #include "fuzz/targets.h"

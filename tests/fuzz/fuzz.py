@@ -21,16 +21,16 @@ from seeds import LARGEST, ROOT, write_seeds
 PARSERS = {
     "zip": ["formats/zip.cpp"],
     "pickle": ["formats/pickle.cpp", "formats/torch_save.cpp"],
-    "npz": ["formats/npz.cpp"],
+    "npz": ["formats/samples/npz.cpp"],
     "safetensors": ["formats/safetensors.cpp"],
-    "config": ["formats/checkpoint*_config.cpp", "formats/checkpoint_settings.cpp"],
-    "sizes": ["formats/sympy.cpp", "import/symbols.cpp"],
+    "config": ["formats/checkpoint/*config.cpp", "formats/checkpoint/settings.cpp"],
+    "sizes": ["formats/pt2/sympy.cpp", "import/symbols.cpp"],
     "export": [
-        *(f"formats/pt2_{name}.cpp" for name in ("graph", "json", "origin")),
+        *(f"formats/pt2/{name}.cpp" for name in ("graph", "json", "origin")),
         *(f"import/{name}.cpp" for name in ("call", "control_flow", "import", "nodes", "scope", "aten/*")),
     ],
-    "program": ["formats/pte_read.cpp", "import/pte/[kmpr]*.cpp"],
-    "payload": ["formats/xnn_read.cpp", "import/pte/xnnpack.cpp"],
+    "program": ["formats/pte/read.cpp", "import/pte/[kmpr]*.cpp"],
+    "payload": ["formats/pte/xnn_read.cpp", "backends/xnnpack/read_back.cpp"],
     "statistics": ["quant/statistics*.cpp"],
     "text": ["ir/parse*.cpp"],
 }

@@ -2,17 +2,19 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "api/compiling/lower.h"
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
+#include "backends/xnnpack/read_back.h"
 #include "backends/xnnpack/verify_payload.h"
 #include "backends/xnnpack/xnnpack.h"
+#include "compiler/lower.h"
 #include "engine/executor.h"
-#include "formats/pt2_json.h"
-#include "formats/sympy.h"
-#include "formats/xnn.h"
+#include "formats/pt2/json.h"
+#include "formats/pt2/sympy.h"
+#include "formats/pte/xnn.h"
 #include "fuzz/targets.h"
-#include "import/pte/calls.h"
+#include "import/pte/program.h"
+#include "import/symbols.h"
 #include "ir/text.h"
 #include "ops/control.h"
 #include "passes/passes.h"
@@ -143,9 +145,10 @@ void import_payload(const Bytes& payload) {
                                              : DType::f32,
                             shape_of(value.dims)});
   };
-  const DelegateArguments arguments{graph, source.inputs.size() + source.outputs.size(), source.inputs.size(), read,
-                                    [](size_t) { return Type{DType::i64}; }};
-  graph.set_outputs(import_xnnpack(program, {"", payload}, arguments, [](uint32_t) { return Origin(); }));
+  const DelegateArguments arguments{
+      graph, source.inputs.size() + source.outputs.size(), source.inputs.size(),
+      read,  [](size_t) { return Type{DType::i64}; },      [](uint32_t) { return Origin(); }};
+  graph.set_outputs(xnnpack::read_back(program, {"", payload}, arguments));
   simplify_and_run(graph);
 }
 

@@ -28,10 +28,10 @@ def test_arithmetic(decompose):
 
 
 def test_rotary_embeddings_are_delegated():
-    def body(x, turns):
-        return torch.view_as_real(torch.view_as_complex(x.reshape(2, 5, -1, 2)) * turns).flatten(2)
+    def body(x, freqs_cis):
+        return torch.view_as_real(torch.view_as_complex(x.reshape(2, 5, -1, 2)) * freqs_cis).flatten(2)
 
-    check(Fn(body, turns=torch.polar(torch.ones(5, 4), torch.randn(5, 4))), torch.randn(2, 5, 8), delegated=True)
+    check(Fn(body, freqs_cis=torch.polar(torch.ones(5, 4), torch.randn(5, 4))), torch.randn(2, 5, 8), delegated=True)
 
 
 def test_writes_show_on_both_sides_of_a_complex_view():

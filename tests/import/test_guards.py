@@ -298,12 +298,12 @@ def test_an_assertion_in_a_branch_counts_only_if_that_is_taken(tmp_path):
 
 
 def test_an_assertion_in_a_loop_counts_at_every_turn(tmp_path):
-    def turn(left, x):
+    def step(left, x):
         torch._assert_async((x < 5).all(), "too large")
         return left - 1, x * 2
 
     def body(count, x):
-        return torch.while_loop(lambda left, x: left > 0, turn, (count, x))[1]
+        return torch.while_loop(lambda left, x: left > 0, step, (count, x))[1]
 
     x = torch.ones(3)
     pt2 = export_to(tmp_path / "m.pt2", body, torch.tensor(2), x)

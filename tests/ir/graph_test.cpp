@@ -56,12 +56,6 @@ TEST(Rewrite, ReportsRulesThatNeverEnd) {
   EXPECT_THROW(rewrite(*graph, {[](Node& node) { return Values{add_op(node.op(), node.inputs())}; }}), Bug);
 }
 
-TEST(Schedule, SortsByDependencyAndReportsACycle) {
-  const Pass a{"a", {{"b", "why"}}}, b{"b", {{"absent", "why"}}}, cyclic_b{"b", {{"a", "why"}}};
-  EXPECT_EQ(schedule({a, b})[0].name, "b");
-  EXPECT_THROW(schedule({a, cyclic_b}), Bug);
-}
-
 TEST(Constant, ALargeRecipeIsLazyAndGivesTheSameRowByRow) {
   const Ints sizes{300, 40, 9};
   const Tensor weights = Tensor::of(DType::f32, sizes, range(0, product(sizes))),

@@ -21,12 +21,12 @@ void append_float(Octets& to, float value, Format format) {
 class Decoding : public Kernels {
  protected:
   // With `extreme`, every 16-bit sum is as far from zero as it can be.
-  void check_nibbles(int64_t m, int64_t n, int64_t k, Format format, bool extreme = false) {
-    const int64_t padded = (n + width - 1) / width * width, groups = k / nibble_group;
+  void check_int4(int64_t m, int64_t n, int64_t k, Format format, bool extreme = false) {
+    const int64_t padded = (n + width - 1) / width * width, groups = k / int4_group;
     const Octets levels = integers<uint8_t>(m * k, extreme ? 255 : 0, 255);
     const std::vector<int> weights = integers<int>(padded * k, -8, extreme ? -8 : 7);
     const Floats scales = integers(padded * groups, -3, 3), bias = integers(n, -9, 9);
-    const auto real = [&](int64_t j, int64_t p) { return scales[j * groups + p / nibble_group] * weights[j * k + p]; };
+    const auto real = [&](int64_t j, int64_t p) { return scales[j * groups + p / int4_group] * weights[j * k + p]; };
     Octets a, panels;
     for (int64_t first = 0; first < n; first += width) {
       for (int64_t j = first; j < first + width; ++j) {
@@ -37,7 +37,7 @@ class Decoding : public Kernels {
       for (int64_t g = 0; g < groups; ++g) {
         for (int64_t j = first; j < first + width; ++j) append_float(panels, scales[j * groups + g], format);
         for (int64_t at = 0; at < 16 * width; ++at) {
-          const int* low = &weights[(first + at / 4 % width) * k + g * nibble_group + at / 4 / width * 8 + at % 4];
+          const int* low = &weights[(first + at / 4 % width) * k + g * int4_group + at / 4 / width * 8 + at % 4];
           panels.push_back((low[0] + 8) | (low[4] + 8) << 4);
         }
       }
@@ -49,24 +49,31 @@ class Decoding : public Kernels {
       append(a, own);
       for (int64_t j = 0; j < n; ++j) {
         want.push_back(bias[j]);
-        for (int64_t p = 0; p < k; ++p) want.back() += (levels[i * k + p] + own.least) * own.scale * real(j, p);
+        for (int64_t p = 0; p < k; ++p) want.back() += (levels[i * k + p] + own.offset) * own.scale * real(j, p);
       }
     }
     const auto y = output(m * n);
-    set.nibble_gemm(
-        {m, n, k, guard(a), k + 8, guard(panels), std::ssize(panels) * width / padded, y, n, {.bias = guard(bias)}},
-        format, guard(Octets(2 * k * width)));
+    set.int4_gemm({.m = m,
+                   .n = n,
+                   .k = k,
+                   .a = guard(a),
+                   .a_stride = k + 8,
+                   .panels = guard(panels),
+                   .panel_bytes = std::ssize(panels) * width / padded,
+                   .c = y,
+                   .c_stride = n,
+                   .epilogue = {.bias = guard(bias)}},
+                  format, guard(Octets(2 * k * width)));
     EXPECT_TRUE(near(y.values(), want)) << m << " x " << n << " x " << k;
   }
 };
 INSTANTIATE_TEST_SUITE_P(Sets, Decoding, every_set_and_guard(), name_of_case);
 
-TEST_P(Decoding, NibbleGemm) {
-  for (const int64_t n : counts()) check_nibbles(1, n, 32, Format::bf16), check_nibbles(4, n, 32, Format::f32);
-  for (const int64_t m : {1, 2, 3, 5, 6, 7, 11, 13})
-    check_nibbles(m, width + 1, 96, m % 2 ? Format::f32 : Format::bf16);
-  for (const int64_t m : {1, 2}) check_nibbles(m, 7 * width - 1, 64, Format::bf16);
-  for (const int64_t m : {1, 5}) check_nibbles(m, width, 64, Format::bf16, true);
+TEST_P(Decoding, Int4Gemm) {
+  for (const int64_t n : counts()) check_int4(1, n, 32, Format::bf16), check_int4(4, n, 32, Format::f32);
+  for (const int64_t m : {1, 2, 3, 5, 6, 7, 11, 13}) check_int4(m, width + 1, 96, m % 2 ? Format::f32 : Format::bf16);
+  for (const int64_t m : {1, 2}) check_int4(m, 7 * width - 1, 64, Format::bf16);
+  for (const int64_t m : {1, 5}) check_int4(m, width, 64, Format::bf16, true);
 }
 
 TEST_P(Decoding, RowGemm) {
@@ -83,22 +90,22 @@ TEST_P(Decoding, RowGemm) {
         want[j] = clamped(want[j], -40, 50);
       }
       const auto y = output(n);
-      set.row_gemm({1,
-                    n,
-                    k,
-                    guard(a),
-                    k,
-                    guard(panels),
-                    std::ssize(panels) / count,
-                    y,
-                    n,
-                    {.bias = guard(bias), .min = -40, .max = 50}},
+      set.row_gemm({.m = 1,
+                    .n = n,
+                    .k = k,
+                    .a = guard(a),
+                    .a_stride = k,
+                    .panels = guard(panels),
+                    .panel_bytes = std::ssize(panels) / count,
+                    .c = y,
+                    .c_stride = n,
+                    .epilogue = {.bias = guard(bias), .min = -40, .max = 50}},
                    format, 3);
       EXPECT_TRUE(near(y.values(), want)) << n;
     }
 }
 
-TEST_P(Decoding, ScoreAndBlend) {
+TEST_P(Decoding, AttentionScoresAndValues) {
   for (const int64_t size : counts_and({64, 131}))
     for (const int64_t count : {1, 4, 19}) {
       const int64_t stride = size + 3;
@@ -112,29 +119,36 @@ TEST_P(Decoding, ScoreAndBlend) {
         for (int64_t p = 0; p < size; ++p) want[at / count * size + p] += want_scores[at] * entry[p];
       }
       const float* rows[] = {queries, queries + size};
-      const Lookup lookup{2, count, size, rows, entries, stride, scores, count};
-      set.score(lookup);
-      set.blend(lookup, y);
+      const KvBlock lookup{.rows = 2,
+                           .count = count,
+                           .width = size,
+                           .queries = rows,
+                           .entries = entries,
+                           .stride = stride,
+                           .scores = scores,
+                           .scores_stride = count};
+      set.attention_scores(lookup);
+      set.attention_values(lookup, y);
       EXPECT_TRUE(near(scores.values(), want_scores)) << count << " x " << size;
       EXPECT_TRUE(near(y.values(), want)) << count << " x " << size;
     }
 }
 
-TEST_P(Decoding, Rotate) {
+TEST_P(Decoding, Rope) {
   for (const int64_t half : counts()) {
     const Floats x = integers(2 * half, -9, 9), c = integers(2 * half, -9, 9), s = integers(2 * half, -9, 9);
     Doubles want;
     for (int64_t k = 0; k < 2 * half; ++k) want.push_back(x[k] * c[k] + (k < half ? -x[k + half] : x[k - half]) * s[k]);
     const auto y = output(2 * half);
-    set.rotate(guard(x), guard(c), guard(s), half, y);
+    set.rope(guard(x), guard(c), guard(s), half, y);
     EXPECT_TRUE(near(y.values(), want)) << half;
   }
 }
 
-TEST_P(Decoding, QuantizeUnsigned) {
-  const Floats x = integers(3 * nibble_group, -300, 400);
+TEST_P(Decoding, QuantizeU8) {
+  const Floats x = integers(3 * int4_group, -300, 400);
   const auto y = guard(Octets(x.size()));
-  set.quantize_unsigned(guard(x), std::ssize(x), {0.5F, -100, 155}, y);
+  set.quantize_u8(guard(x), std::ssize(x), {.inverse_scale = 0.5F, .min = -100, .max = 155}, y);
   for (size_t k = 0; k < x.size(); ++k) EXPECT_EQ(y[k], clamped(std::nearbyint(x[k] / 2), -100, 155) + 100) << x[k];
 }
 

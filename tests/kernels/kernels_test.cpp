@@ -36,20 +36,20 @@ TEST_P(Kernels, TheSelfTestNoticesOneBrokenKernel) {
   std::vector<Set> broken(6, set);
   broken[0].pack = [](const float*, int64_t, bool, int64_t, int64_t, float*) {};
   broken[1].gemm = [](const Gemm&) {};
-  broken[2].integer_gemm = [](const Gemm&) {};
+  broken[2].gemm_i16 = [](const Gemm&) {};
   broken[3].mul = set.add;
   broken[4].tanh = set.sigmoid;
-  broken[5].byte_gemm = [](const Gemm&) {};
+  broken[5].gemm_u8 = [](const Gemm&) {};
   for (size_t k = 0; k < broken.size(); ++k) EXPECT_FALSE(passes_self_test(broken[k])) << k;
 }
 
-TEST_P(Kernels, BurnCountsItsOperations) {
-  EXPECT_GE(set.burn(1), 2 * lanes);
-  EXPECT_EQ(set.burn(100), 100 * set.burn(1));
+TEST_P(Kernels, FmaLoopCountsItsOperations) {
+  EXPECT_GE(set.fma_loop(1), 2 * lanes);
+  EXPECT_EQ(set.fma_loop(100), 100 * set.fma_loop(1));
 }
 
-TEST_P(Kernels, Zips) {
-  const std::tuple<const char*, Zip, double (*)(double, double)> zips[] = {
+TEST_P(Kernels, BinaryKernels) {
+  const std::tuple<const char*, BinaryKernel, double (*)(double, double)> zips[] = {
       {"add", set.add, [](double a, double b) { return a + b; }},
       {"sub", set.sub, [](double a, double b) { return a - b; }},
       {"mul", set.mul, [](double a, double b) { return a * b; }},
@@ -76,9 +76,9 @@ TEST_P(Kernels, Zips) {
       }
 }
 
-TEST_P(Kernels, Maps) {
+TEST_P(Kernels, UnaryKernels) {
   // Tolerances are relative, in units of FLT_EPSILON. The exponential magnifies the rounding of gelu_tanh's cubic.
-  const std::tuple<const char*, Map, double, double (*)(double)> maps[] = {
+  const std::tuple<const char*, UnaryKernel, double, double (*)(double)> maps[] = {
       {"abs", set.abs, 0, [](double x) { return std::abs(x); }},
       {"neg", set.neg, 0, [](double x) { return -x; }},
       {"sqrt", set.sqrt, 0, [](double x) { return std::sqrt(x); }},
@@ -112,7 +112,7 @@ TEST_P(Kernels, Maps) {
 
 TEST_P(Kernels, GeluFadesToZeroWithoutSubnormalResults) {
   const Floats input = reals(2001, -16, -8);
-  for (const Map kernel : {set.gelu, set.gelu_tanh}) {
+  for (const UnaryKernel kernel : {set.gelu, set.gelu_tanh}) {
     const auto y = output(input.size());
     kernel(guard(input), input.size(), y);
     EXPECT_EQ(std::ranges::count_if(y.values(), [](float x) { return std::fpclassify(x) == FP_SUBNORMAL; }), 0);
@@ -128,21 +128,21 @@ TEST_P(Kernels, Clamp) {
   }
 }
 
-TEST_P(Kernels, RoundingIsHalfToEvenAndNanGivesTheLowestLevel) {
+TEST_P(Kernels, QuantizingRoundsHalfToEvenAndNanGivesTheMinimum) {
   std::vector<Floats> inputs{specials(), integers(999, -600, 600)};  // A quarter of these are ties.
   for (const int64_t count : counts_and({0})) inputs.push_back(reals(count, -1100, 1100));
   for (const Floats& input : inputs)
     for (const float zero_point : {-128.0F, 3.0F, 127.0F}) {
       const int64_t count = input.size();
-      const Rounding r{0.25F, -128 - zero_point, 127 - zero_point};
+      const Quantization r{.inverse_scale = 0.25F, .min = -128 - zero_point, .max = 127 - zero_point};
       const Doubles levels =
           mapped(input, [&](double x) { return std::isnan(x) ? r.min : std::nearbyint(clamped(x / 4, r.min, r.max)); });
       const auto x = guard(input), rounded = output(count);
       const auto bytes = guard(std::vector<int8_t>(count));
       const auto shorts = guard(std::vector<int16_t>(count));
-      set.round(x, count, r, 0.3F, rounded);
+      set.fake_quantize(x, count, r, 0.3F, rounded);
       set.quantize(x, count, r, zero_point, bytes);
-      set.quantize_wide(x, count, r, shorts);
+      set.quantize_i16(x, count, r, shorts);
       EXPECT_TRUE(near(rounded.values(), mapped(levels, [](double level) { return level * 0.3F; })));
       EXPECT_TRUE(near(as_floats(bytes), mapped(levels, [&](double level) { return level + zero_point; })));
       EXPECT_TRUE(near(as_floats(shorts), levels));

@@ -5,32 +5,32 @@
 namespace ptec::kernels {
 namespace {
 
-// The parts of a Finish, as bits. With `in_place`, the addend is the result's own memory.
+// The parts of an Epilogue, as bits. With `in_place`, the addend is the result's own memory.
 enum Part : uint8_t { scaled = 1, biased = 2, added = 4, bounded = 8, in_place = 16 };
 constexpr int all_parts = scaled | biased | added | bounded;
-constexpr int finishes[] = {0, scaled, biased, added, bounded, all_parts, all_parts | in_place};
+constexpr int epilogues[] = {0, scaled, biased, added, bounded, all_parts, all_parts | in_place};
 
-// A result, how it is to be finished, and what it should come to.
+// A result, its epilogue, and what it should come to.
 struct Layer {
   Guarded<float> y, scales, bias, addend;
   Doubles want;
-  Finish finish;
+  Epilogue epilogue;
 
   Layer(const Guarded<float>& y, const Guarded<float>& scales, const Guarded<float>& bias, const Guarded<float>& addend,
         int parts, float bound)
       : y(y), scales(scales), bias(bias), addend(addend) {
-    if (parts & scaled) finish.scales = scales;
-    if (parts & biased) finish.bias = bias;
-    if (parts & added) finish.addend = parts & in_place ? y : addend;
-    if (parts & bounded) finish.min = -bound, finish.max = 2 * bound;
+    if (parts & scaled) epilogue.scales = scales;
+    if (parts & biased) epilogue.bias = bias;
+    if (parts & added) epilogue.addend = parts & in_place ? y : addend;
+    if (parts & bounded) epilogue.min = -bound, epilogue.max = 2 * bound;
     for (const float x : y.values()) want.push_back(x);
   }
   // Before the kernel runs.
   void expect(int64_t at, int64_t column, double sum) {
-    if (finish.scales) sum *= finish.scales[column];
-    if (finish.bias) sum += finish.bias[column];
-    if (finish.addend) sum += finish.addend[at];
-    want[at] = clamped(sum, finish.min, finish.max);
+    if (epilogue.scales) sum *= epilogue.scales[column];
+    if (epilogue.bias) sum += epilogue.bias[column];
+    if (epilogue.addend) sum += epilogue.addend[at];
+    want[at] = clamped(sum, epilogue.min, epilogue.max);
   }
 };
 
@@ -59,35 +59,37 @@ class Layers : public Kernels {
 
   // `run` is an integer kernel that left `floats`, in rows of `columns` that are `stride` apart.
   template <class Run>
-  void check_byte_results(const Floats& floats, int64_t columns, int64_t stride, Run run) {
+  void check_requantization(const Floats& floats, int64_t columns, int64_t stride, Run run) {
     const int64_t size = std::ssize(floats);
     const auto addend = guard(integers<int8_t>(size, -128, 127));
     // Scales that are powers of two keep every step exact, ties included.
-    const auto level = [](double x, Rounding r) { return std::nearbyint(clamped(x * r.inverse_scale, r.min, r.max)); };
-    for (const bool rounds_first : {false, true})
+    const auto level = [](double x, Quantization r) {
+      return std::nearbyint(clamped(x * r.inverse_scale, r.min, r.max));
+    };
+    for (const bool inner_qdq : {false, true})
       for (const bool adds : {false, true}) {
         std::vector<int8_t> want(size, 77);
         const auto y = guard(want);
-        const ByteResult r{y,
-                           {0x1p-8F, -100.25F, 130},
-                           -5,
-                           {0x1p-9F, -120, 135},
-                           rounds_first ? 0x1p9F : 0,
-                           adds ? addend.data() : nullptr,
-                           3,
-                           64};
+        const Requantization r{.y = y,
+                               .output = {.inverse_scale = 0x1p-8F, .min = -100.25F, .max = 130},
+                               .zero_point = -5,
+                               .inner = {.inverse_scale = 0x1p-9F, .min = -120, .max = 135},
+                               .inner_scale = inner_qdq ? 0x1p9F : 0,
+                               .addend = adds ? addend.data() : nullptr,
+                               .addend_zero_point = 3,
+                               .addend_scale = 64};
         for (int64_t at = 0; at < size; ++at) {
-          const double own = rounds_first ? level(floats[at], r.first) * r.first_scale : floats[at];
+          const double own = inner_qdq ? level(floats[at], r.inner) * r.inner_scale : floats[at];
           if (at % stride < columns)
-            want[at] = static_cast<int8_t>(level(own + (adds ? (addend[at] - 3) * 64 : 0), r.rounding) - 5);
+            want[at] = static_cast<int8_t>(level(own + (adds ? (addend[at] - 3) * 64 : 0), r.output) - 5);
         }
         run(r);
-        ASSERT_EQ(y.values(), want) << columns << " columns, rounds first " << rounds_first << ", adds " << adds;
+        ASSERT_EQ(y.values(), want) << columns << " columns, inner QDQ " << inner_qdq << ", adds " << adds;
       }
   }
-  void check_byte_results(void (*kernel)(const Gemm&), Gemm g, const Floats& floats) {
-    if (g.finish.addend || std::isfinite(g.finish.max)) return;
-    check_byte_results(floats, g.n, g.c_stride, [&](const ByteResult& r) { g.bytes = r, kernel(g); });
+  void check_requantization(void (*kernel)(const Gemm&), Gemm g, const Floats& floats) {
+    if (g.epilogue.addend || std::isfinite(g.epilogue.max)) return;
+    check_requantization(floats, g.n, g.c_stride, [&](const Requantization& r) { g.requantization = r, kernel(g); });
   }
 
   template <class A, class B>
@@ -105,27 +107,27 @@ class Layers : public Kernels {
         for (int64_t p = 0; p < k * group; ++p) sum += a[i * a_stride * group + p] * b[p * n + j];
         c.expect(i * c_stride + j, j, row_scaled ? sum * row_scales[i] : sum);
       }
-    const Gemm g{m,
-                 n,
-                 k,
-                 a.data(),
-                 a_stride,
-                 weights.data(),
-                 step * int64_t{sizeof(B)},
-                 c.y,
-                 c_stride,
-                 c.finish,
-                 row_scaled ? row_scales.data() : nullptr};
-    (group == 2 ? set.integer_gemm : set.gemm)(g);
+    const Gemm g{.m = m,
+                 .n = n,
+                 .k = k,
+                 .a = a.data(),
+                 .a_stride = a_stride,
+                 .panels = weights.data(),
+                 .panel_bytes = step * int64_t{sizeof(B)},
+                 .c = c.y,
+                 .c_stride = c_stride,
+                 .epilogue = c.epilogue,
+                 .row_scales = row_scaled ? row_scales.data() : nullptr};
+    (group == 2 ? set.gemm_i16 : set.gemm)(g);
     ASSERT_TRUE(near(c.y.values(), c.want)) << "m " << m << ", n " << n << ", k " << k << ", parts " << parts;
-    if (group == 2 && k >= 3) check_byte_results(set.integer_gemm, g, c.y.values());
+    if (group == 2 && k >= 3) check_requantization(set.gemm_i16, g, c.y.values());
   }
   template <class A, class B>
   void check_products() {
     for (const int64_t n : counts_and({0})) {
       for (const int64_t m : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 16, 31})
         for (const int64_t k : {0, 1, 2, 7}) check_product<A, B>(m, n, k, 0);
-      for (const int parts : finishes)
+      for (const int parts : epilogues)
         for (const int64_t k : {0, 3}) check_product<A, B>(7, n, k, parts), check_product<A, B>(2, n, k, parts);
     }
   }
@@ -154,14 +156,14 @@ class Layers : public Kernels {
             sum += (input[i][place * channels + c] - d.zero_point) * filter[(i * d.taps + t) * channels + c];
       y.expect(at, c, sum);
     }
-    d.rows = rows, d.filter = filter, d.y = y.y, d.finish = y.finish;
-    (sizeof(T) == 1 ? set.integer_depthwise : set.depthwise)(d);
+    d.rows = rows, d.filter = filter, d.y = y.y, d.epilogue = y.epilogue;
+    (sizeof(T) == 1 ? set.depthwise_i8 : set.depthwise)(d);
     ASSERT_TRUE(near(y.y.values(), y.want))
         << "taps " << d.taps << ", stride " << d.stride << ", dilation " << d.dilation << ", before " << d.before
         << ", width " << d.width << ", parts " << parts;
     if (sizeof(T) == 1 && !(parts & (added | bounded)) && (parts || d.width == 8))
-      check_byte_results(y.y.values(), channels, channels,
-                         [&](const ByteResult& r) { d.bytes = r, set.integer_depthwise(d); });
+      check_requantization(y.y.values(), channels, channels,
+                           [&](const Requantization& r) { d.requantization = r, set.depthwise_i8(d); });
   }
   template <class T>
   void check_depthwises(float zero_point) {
@@ -176,7 +178,7 @@ class Layers : public Kernels {
           check_depthwise<T>(d, 0);
         }
       d.before = 1, d.width = 9, d.channels = lanes + 1;
-      for (const int parts : finishes)
+      for (const int parts : epilogues)
         if (!(parts & in_place)) check_depthwise<T>(d, parts);
     }
   }
@@ -264,14 +266,14 @@ TEST_P(Layers, ExpandIntegers) {
 
 TEST_P(Layers, Gemm) { check_products<float, float>(); }
 
-TEST_P(Layers, IntegerGemm) {
+TEST_P(Layers, GemmI16) {
   check_products<int16_t, int8_t>();
   for (const int64_t n : counts())
     for (const int parts : {0, all_parts}) check_product<int16_t, int8_t>(13, n, 3, parts, true);
 }
 
-TEST_P(Layers, ByteGemm) {
-  if (!set.byte_gemm) GTEST_SKIP() << "this set has none";
+TEST_P(Layers, GemmU8) {
+  if (!set.gemm_u8) GTEST_SKIP() << "this set has none";
   for (const int64_t n : counts())
     for (const int64_t m : {1, 2, 3, 4, 5, 6, 12, 13, 31}) {
       const int64_t k = 4 * (1 + m % 3), step = (k + 4) * width;
@@ -293,16 +295,26 @@ TEST_P(Layers, ByteGemm) {
           c.expect(i * n + j, j, sum * row_scales[i]);
         }
       const auto weights = guard(words);
-      const Gemm g{m,   n, k / 4,    a.data(),          k / 4,       weights.data(), step,
-                   c.y, n, c.finish, row_scales.data(), zeros.data()};
-      set.byte_gemm(g);
+      const Gemm g{.m = m,
+                   .n = n,
+                   .k = k / 4,
+                   .a = a.data(),
+                   .a_stride = k / 4,
+                   .panels = weights.data(),
+                   .panel_bytes = step,
+                   .c = c.y,
+                   .c_stride = n,
+                   .epilogue = c.epilogue,
+                   .row_scales = row_scales.data(),
+                   .row_zeros = zeros.data()};
+      set.gemm_u8(g);
       ASSERT_TRUE(near(c.y.values(), c.want)) << "m " << m << ", n " << n;
-      check_byte_results(set.byte_gemm, g, c.y.values());
+      check_requantization(set.gemm_u8, g, c.y.values());
     }
 }
 
-TEST_P(Layers, ByteGemmIsExactAtItsGreatestDepth) {
-  if (!set.byte_gemm) GTEST_SKIP() << "this set has none";
+TEST_P(Layers, GemmU8IsExactAtItsGreatestDepth) {
+  if (!set.gemm_u8) GTEST_SKIP() << "this set has none";
   constexpr int64_t k = 1 << 16;
   std::vector<uint8_t> levels(k, 255);
   levels.resize(2 * k, 0);
@@ -310,12 +322,20 @@ TEST_P(Layers, ByteGemmIsExactAtItsGreatestDepth) {
   panel.resize((1 + k / 4) * width, static_cast<int32_t>(0x80808080));
   const int32_t zeros[] = {0, 255};
   const auto c = output(2);
-  set.byte_gemm(
-      {2, 1, k / 4, guard(levels).data(), k / 4, guard(panel).data(), (4 + k) * width, c, 1, {}, nullptr, zeros});
+  set.gemm_u8({.m = 2,
+               .n = 1,
+               .k = k / 4,
+               .a = guard(levels).data(),
+               .a_stride = k / 4,
+               .panels = guard(panel).data(),
+               .panel_bytes = (4 + k) * width,
+               .c = c,
+               .c_stride = 1,
+               .row_zeros = zeros});
   EXPECT_TRUE(near(c.values(), Doubles{255.0 * -128 * k, 255.0 * 128 * k}));
 }
 
-TEST_P(Layers, IntegerGemmIsExactAtTheExtremes) {
+TEST_P(Layers, GemmI16IsExactAtTheExtremes) {
   // The last row climbs halfway to the limit and comes back to one weight, which sums in floats would miss.
   constexpr int64_t k = 1 << 15;
   const int64_t n = lanes + 1;
@@ -325,7 +345,15 @@ TEST_P(Layers, IntegerGemmIsExactAtTheExtremes) {
   std::vector<int8_t> weights(2 * k * width, -128);
   for (int64_t p = 0; p < k; ++p) weights[2 * p * width] = weights[2 * p * width + 1] = 127;
   const auto c = output(3 * n);
-  set.integer_gemm({3, n, k, guard(levels).data(), k, guard(weights).data(), 2 * k * width, c, n});
+  set.gemm_i16({.m = 3,
+                .n = n,
+                .k = k,
+                .a = guard(levels).data(),
+                .a_stride = k,
+                .panels = guard(weights).data(),
+                .panel_bytes = 2 * k * width,
+                .c = c,
+                .c_stride = n});
   Doubles want;
   for (const double row : {255.0 * 2 * k, -255.0 * 2 * k, -1.0})
     for (int64_t j = 0; j < n; ++j) want.push_back(row * (j == 0 ? 127 : -128));
@@ -337,7 +365,16 @@ TEST_P(Layers, GemmKeepsNansAndInfinitiesInTheirRows) {
     for (const float bound : {INFINITY, 6.0F}) {
       const auto a = guard(Floats{1, NAN, INFINITY, 1, 1, -INFINITY, INFINITY, -INFINITY, 1, 2}), c = output(5 * n);
       const auto b = packed(Floats(2 * n, 1), 2, 1, n, 2 * width);
-      set.gemm({5, n, 2, a.data(), 2, b.data(), 8 * width, c, n, {.min = -bound, .max = bound}});
+      set.gemm({.m = 5,
+                .n = n,
+                .k = 2,
+                .a = a.data(),
+                .a_stride = 2,
+                .panels = b.data(),
+                .panel_bytes = 8 * width,
+                .c = c,
+                .c_stride = n,
+                .epilogue = {.min = -bound, .max = bound}});
       Doubles want;
       for (const float row : {NAN, bound, -bound, NAN, 3.0F}) want.insert(want.end(), n, row);
       EXPECT_TRUE(near(c.values(), want));
@@ -356,19 +393,19 @@ TEST_P(Layers, ProductsAreTheSameHoweverTheyAreCut) {
       const auto c = output(m * n);
       for (int64_t i = 0; i < m; i += height)
         for (int64_t j = 0; j < columns; j += span) {
-          Gemm g{std::min(height, m - i),
-                 std::min(span, columns - j),
-                 k,
-                 &a[i * k],
-                 k,
-                 &b[j * k],
-                 4 * k * width,
-                 &c[i * n + j],
-                 n,
-                 {&scales[j], &bias[j], &addend[i * n + j]}};
+          Gemm g{.m = std::min(height, m - i),
+                 .n = std::min(span, columns - j),
+                 .k = k,
+                 .a = &a[i * k],
+                 .a_stride = k,
+                 .panels = &b[j * k],
+                 .panel_bytes = 4 * k * width,
+                 .c = &c[i * n + j],
+                 .c_stride = n,
+                 .epilogue = {.scales = &scales[j], .bias = &bias[j], .addend = &addend[i * n + j]}};
           if (integer)
             g.a = &levels[2 * i * k], g.panels = &pairs[2 * j * k], g.panel_bytes /= 2, g.row_scales = &row_scales[i];
-          (integer ? set.integer_gemm : set.gemm)(g);
+          (integer ? set.gemm_i16 : set.gemm)(g);
         }
       return c.values();
     };
@@ -405,7 +442,7 @@ TEST_P(Layers, WinogradIsAConvolution) {
   // everything a small multiple of 1 / 64, and so exact.
   constexpr int g[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 24}};
   for (const int64_t channels : counts())
-    for (const int parts : finishes) {
+    for (const int parts : epilogues) {
       const int64_t stride = channels + 3, size = extent(36, channels, stride);
       std::vector<Guarded<float>> pixels;
       for (int at = 0; at < 36; ++at) pixels.push_back(guard(integers(channels, -3, 3)));
@@ -438,7 +475,7 @@ TEST_P(Layers, WinogradIsAConvolution) {
             sum += pixels[(at / 4 + t / 3) * 6 + at % 4 + t % 3][c] * filter[t * channels + c];
           y.expect(offsets[at] + c, c, 9 * sum);
         }
-      set.winograd_out(rows, stride, channels, guard(offsets), y.y, y.finish);
+      set.winograd_out(rows, stride, channels, guard(offsets), y.y, y.epilogue);
       ASSERT_TRUE(near(y.y.values(), y.want)) << channels << " channels, parts " << parts;
     }
 }

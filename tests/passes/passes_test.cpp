@@ -15,7 +15,7 @@ namespace {
 // The names of the ops that optimizing leaves, once the numbers have been checked.
 std::string optimized(std::string_view text) {
   const Body graph = parse_graph(text);
-  optimize(*graph, {.verify = true});
+  Pipeline({.verify_each = true}).run(Stage::simplify, *graph);
   expect_same_results(*parse_graph(text), *graph);
   return op_names(*graph);
 }

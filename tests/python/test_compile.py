@@ -224,7 +224,7 @@ def test_an_exception_from_progress_stops_the_compile():
 
 
 def test_keywords_are_documented_and_versions_agree():
-    assert re.findall(r"^ +([a-z]\w+): ", ptec.compile.__doc__, re.M) == list(
-        inspect.signature(ptec.compile).parameters
-    )
+    named = [name for name in inspect.signature(ptec.compile).parameters if name != "options"]
+    documented = re.findall(r"^ +([a-z]\w+): ", ptec.compile.__doc__, re.M)
+    assert sorted(documented) == sorted([*named, *ptec._options.CompileOptions.__annotations__])
     assert tomllib.loads((harness.ROOT / "pyproject.toml").read_text())["project"]["version"] == ptec.__version__

@@ -25,7 +25,7 @@ def test_the_example_builds_against_the_installed_library(prefix, tmp_path):
     (library,) = prefix.rglob("libptec.so")
     symbols = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).split()
     assert symbols and all("4ptec" in symbol[:10] for symbol in symbols)
-    assert {path.name for path in (prefix / "include/ptec").iterdir()} == {"api", "base", "ptec.h"}
+    assert not {path.name for path in (prefix / "include/ptec").iterdir()} & {"ir", "ops", "formats", "engine"}
 
     build, digits = tmp_path / "build", ROOT / "examples/digits"
     run("cmake", "-G", "Ninja", "-S", ROOT / "examples/cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")

@@ -67,12 +67,12 @@ def test_perplexity_of_a_program(tiny, tmp_path, flags):
 def test_a_schemes_figures_are_those_of_its_program_on_the_stock_runtime(tiny, tmp_path):
     compile_to(tmp_path / "m.pte", tiny.path, "--quantize", "8da4w", "--all-logits")
     calls = run_on_stock_runtime(tmp_path / "m.pte", [[window, torch.tensor([0])] for window in windows(tiny)])
-    exact, rounded = float_logs(tiny), torch.cat([outputs[0][0] for outputs in calls]).log_softmax(-1)
+    exact, quantized = float_logs(tiny), torch.cat([outputs[0][0] for outputs in calls]).log_softmax(-1)
     result = measure(tiny.path, tiny.text, "--quantize", "8da4w")
-    # Activations that lie between two levels may be rounded either way.
-    assert result["quantized_perplexity"] == pytest.approx(perplexity(rounded, tiny), rel=0.01)
-    assert result["kl_divergence"] == pytest.approx((exact.exp() * (exact - rounded)).sum(1).mean().item(), rel=0.05)
-    assert result["top1_agreement"] == pytest.approx((exact.argmax(1) == rounded.argmax(1)).numpy().mean(), abs=0.06)
+    # Activations that lie between two levels may round either way.
+    assert result["quantized_perplexity"] == pytest.approx(perplexity(quantized, tiny), rel=0.01)
+    assert result["kl_divergence"] == pytest.approx((exact.exp() * (exact - quantized)).sum(1).mean().item(), rel=0.05)
+    assert result["top1_agreement"] == pytest.approx((exact.argmax(1) == quantized.argmax(1)).numpy().mean(), abs=0.06)
 
 
 def test_calibrating_on_texts_lowers_the_divergence(tiny):

@@ -31,7 +31,7 @@ class Subject:
         return ptec("compile", self.model, "--report", self.folder / "report.json", "--quantize", *flags)
 
     def quantize(self, *flags):
-        """The stock runtime's signal to noise on the samples, which ptec must have foretold."""
+        """The stock runtime's SNR on the samples, which ptec must have foretold."""
         done = self.compile(*flags, "--calibrate", self.folder / "samples")
         assert done.returncode == 0, done.stderr
         assert "stored as floats" not in done.stderr

@@ -2,6 +2,7 @@
 
 #include "backends/emit.h"
 #include "backends/portable/builders.h"
+#include "backends/registry.h"
 #include "ops/custom.h"
 
 namespace ptec::portable {
@@ -44,8 +45,15 @@ const Backend& backend() {
             if (!is_structural(node)) plan(node);
           },
       .lowerings = lowerings(),
+      .plan_kernels = plan,
   };
   return instance;
 }
+
+const RegisteredBackend registration{{
+    .name = "portable",
+    .place = 3,
+    .make_target = [](const TargetOptions&) { return std::make_unique<PlainTarget>(backend()); },
+}};
 
 }  // namespace ptec::portable

@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "formats/qnn.h"
+#include "formats/pte/qnn.h"
 
 namespace ptec::qnn {
 

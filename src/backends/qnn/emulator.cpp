@@ -28,11 +28,11 @@ Soc soc_of(const CompileSpec& spec) {
   return {fmt::format("id={}", spec.soc_id), spec.soc_id, spec.arch, spec.vtcm_mb};
 }
 
-std::optional<int> number_after(std::string_view name, std::string_view mark) {
-  const size_t at = name.find(mark);
+std::optional<int> number_after(std::string_view name, std::string_view prefix) {
+  const size_t at = name.find(prefix);
   int number = 0;
   if (at == name.npos ||
-      std::from_chars(name.data() + at + mark.size(), name.data() + name.size(), number).ec != std::errc())
+      std::from_chars(name.data() + at + prefix.size(), name.data() + name.size(), number).ec != std::errc())
     return std::nullopt;
   return number;
 }
@@ -88,7 +88,7 @@ class Emulator {
   }
 
   Tensors run(size_t number, const Frame& frame) {
-    const std::scoped_lock turn(mutex_);
+    const std::scoped_lock lock(mutex_);
     Partition& partition = partitions_[number];
     return within(fmt::format("QNN partition {} of {}", number, partition.method), [&] {
       try {

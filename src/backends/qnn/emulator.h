@@ -1,7 +1,7 @@
 // The QNN partitions of a program that was read back, whoever wrote it. They run on Qualcomm's emulator of the NPU.
 #pragma once
 
-#include "formats/pte.h"
+#include "formats/pte/pte.h"
 #include "ir/graph.h"
 
 namespace ptec::qnn {

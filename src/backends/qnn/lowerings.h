@@ -1,13 +1,10 @@
 #pragma once
 
-#include "formats/qnn.h"
+#include "formats/pte/qnn.h"
 #include "ir/pass.h"
 #include "quant/rules.h"
 
 namespace ptec::qnn {
-
-// Twice this still fits fp16, so that a causal mask and another may add up.
-constexpr double hidden_score = -30000;
 
 // The rewrites that depend on what surrounds a node.
 bool prepare(ptec::Graph& graph);

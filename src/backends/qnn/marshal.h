@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "backends/qnn/abi.h"
-#include "formats/qnn.h"
+#include "formats/pte/qnn.h"
 
 namespace ptec::qnn {
 

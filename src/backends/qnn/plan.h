@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/qnn.h"
+#include "formats/pte/qnn.h"
 #include "ir/graph.h"
 
 namespace ptec::qnn {

@@ -6,8 +6,10 @@
 #include "backends/qnn/graph.h"
 #include "backends/qnn/lowerings.h"
 #include "backends/qnn/plan.h"
+#include "backends/qnn/socs.h"
 #include "ir/text.h"
 #include "quant/schemes.h"
+#include "report/layers.h"
 
 namespace ptec::qnn {
 namespace {
@@ -24,8 +26,30 @@ std::string kind_of(const ptec::Node& node) {
 
 }  // namespace
 
-Target::Target(Options options)
-    : options_(std::move(options)),
+Target::Options Target::settle(const TargetOptions& given) {
+  const NpuOptions& npu = given.npu;
+  if (given.runtime_given && given.runtime < oldest_runtime)
+    throw Error("programs for the NPU are not tested on ExecuTorch {}", given.runtime)
+        .help("use {} or later, or another backend", oldest_runtime);
+  require(npu.optimization >= 1 && npu.optimization <= 3, "the optimization level is 1, 2 or 3");
+  const Soc soc = find_soc(npu.soc.empty() ? "SM8650" : npu.soc);
+  const std::vector<std::string> modes = performance_modes();
+  const auto mode = std::ranges::find(modes, npu.performance_mode);
+  if (mode == modes.end())
+    throw Error("there is no performance mode called {}", npu.performance_mode).help("choose one of {}", join(modes));
+  return {.compiler = {.libraries = npu.libraries,
+                       .soc = soc,
+                       .fp16 = !given.quantized,
+                       .optimization = npu.optimization,
+                       .any_version = npu.any_version,
+                       .share_weights = npu.share_weights && soc.arch >= 73},
+          .performance_mode = static_cast<int>(mode - modes.begin()),
+          .keep_cpu = npu.keep_cpu,
+          .soc_assumed = npu.soc.empty()};
+}
+
+Target::Target(const TargetOptions& options)
+    : options_(settle(options)),
       rules_(encoding_rules(soc())),
       draft_{.name = "qnn",
              .check = [this](const ptec::Node& node) { draft_plan(node); },
@@ -37,7 +61,6 @@ Target::Target(Options options)
                    return EmittedPartition{pte::Delegate{std::string(backend_id)}};
                  },
              .encodings = &rules_,
-             .prepare = prepare,
              .puts_in_place = true,
              .half_floats = true},
       backend_(draft_),
@@ -51,7 +74,13 @@ Target::Target(Options options)
   backend_.draft = &draft_;
 }
 
-Target::~Target() = default;
+void Target::add_passes(Pipeline& pipeline) const {
+  pipeline.add(Stage::prepare,
+               {.name = "prepare",
+                .run = prepare,
+                .before = {{"legalize", "that sees one node at a time, and would split what this looks for"}},
+                .leaves_unsimplified = true});
+}
 
 Compiler& Target::compiler() {
   if (!compiler_) {
@@ -95,16 +124,35 @@ void Target::avoid(const Fault& fault, std::string_view what) {
     throw Error("Qualcomm's {} fails on {}: {}", what, culprit.origin(), fault.failure)
         .note("it had already failed on {} other kinds of op, which were moved to the CPU", failed_.size())
         .help("keep that part of the model off the NPU with --keep-cpu");
-  faults_.emplace_back(culprit.origin(), reason);
+  faults_.push_back({layer_of(culprit.origin()), reason});
 }
 
-CheckResult Target::check(const ptec::Graph& top, const std::string& method, const Samples& samples) {
+SelfCheck::Result Target::run(const ptec::Graph& top, const std::string& method, const Samples& samples) {
   CheckResult result = check_on_emulator(top, method, payloads_, samples, compiler());
   if (result.fault) avoid(*result.fault, "emulator");
-  return result;
+  return {std::move(result.outputs), result.fault.has_value(), result.obstacle};
 }
 
-std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& program) {
+bool Target::finalize(pte::Program& program, Report& report) {
+  std::optional<std::map<std::string, Estimate>> estimates = compile_partitions(program);
+  if (!estimates) return false;
+  for (MethodReport& method : report.methods) {
+    const Estimate& own = (*estimates)[method.name];
+    method.estimate = {.cycles = own.cycles,
+                       .unmodelled_ops = own.unmodelled_ops,
+                       .read_bytes = own.read_bytes,
+                       .written_bytes = own.written_bytes,
+                       .spilled_bytes = own.spilled_bytes};
+  }
+  report.npu = {.soc = soc().name,
+                .qairt = compiler().version(),
+                .assumed = options_.soc_assumed,
+                .seconds = library_seconds_,
+                .faults = faults_};
+  return true;
+}
+
+std::optional<std::map<std::string, Estimate>> Target::compile_partitions(pte::Program& program) {
   if (const auto unused = std::ranges::find(kept_, false); unused != kept_.end())
     throw Error("no layer matches --keep-cpu {}", options_.keep_cpu[unused - kept_.begin()])
         .help("give a module's path, or an op such as aten.softmax; * stands for any text");
@@ -121,9 +169,10 @@ std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& prog
   for (pte::Method& method : program.methods) {
     size_t k = 0;
     for (pte::Delegate& delegate : method.delegates)
-      if (delegate.backend == backend_id)
-        (k++ < binaries.size() ? binaries[k - 1] : binaries.emplace_back())
-            .push_back({&method.name, &delegate, *body++});
+      if (delegate.backend == backend_id) {
+        if (k == binaries.size()) binaries.emplace_back();
+        binaries[k++].push_back({&method.name, &delegate, *body++});
+      }
   }
   std::map<std::string, Estimate> estimates;
   for (int index = 0; index < std::ssize(binaries); ++index) {
@@ -154,15 +203,6 @@ std::optional<std::map<std::string, Estimate>> Target::finish(pte::Program& prog
     }
   }
   return estimates;
-}
-
-void check_delegate(const pte::Delegate& delegate) {
-  try {
-    read_compile_spec(delegate.specs);
-    unwrap_context(delegate.payload);
-  } catch (const Error& error) {
-    throw Bug("a QNN delegate is unsound: {}", error.message);
-  }
 }
 
 }  // namespace ptec::qnn

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "backends/backend.h"
 #include "backends/qnn/self_check.h"
+#include "backends/target.h"
 
 namespace ptec::qnn {
 
@@ -12,34 +12,40 @@ constexpr Runtime oldest_runtime = Runtime::v1_5;
 
 class Plan;
 
-class Target {
+class Target : public ptec::Target, SelfCheck {
  public:
+  explicit Target(const TargetOptions& options);
+  Target(const Target&) = delete;
+  Target& operator=(const Target&) = delete;
+
+  const Backend& backend() const override { return backend_; }
+  Capabilities capabilities() const override {
+    return {.fixed_sizes_only = true, .narrow_numbers = true, .host_keeps_kv_cache = true};
+  }
+  void add_passes(Pipeline& pipeline) const override;
+  void start() override { compiler(); }
+  void wait_until_ready() override { compiler().version(); }
+  void stop() override { compiler().dismiss(); }
+  // Compiles the partitions that have been emitted, and gives the program's delegates their payloads.
+  bool finalize(pte::Program& program, Report& report) override;
+  SelfCheck* self_check() override { return this; }
+
+ private:
   struct Options {
     Compiler::Options compiler;  // Its libraries are looked for when they are first needed.
     int performance_mode = 0;
     std::vector<std::string> keep_cpu;  // Patterns of module paths or op names.
+    bool soc_assumed = false;
   };
-  explicit Target(Options options);
-  Target(const Target&) = delete;
-  Target& operator=(const Target&) = delete;
-  ~Target();
+  static Options settle(const TargetOptions& given);
 
-  const Backend& backend() const { return backend_; }
+  double seconds_for(const ptec::Graph& top) const override { return emulator_seconds(top); }
+  Result run(const ptec::Graph& top, const std::string& method, const Samples& samples) override;
   const Soc& soc() const { return options_.compiler.soc; }
-  double library_seconds() const { return library_seconds_; }
   // Starts it, the first time.
   Compiler& compiler();
-  // Compiles the partitions that have been emitted into the program, and gives its delegates their payloads. The
-  // result has the estimates of each method. If there is none, then Qualcomm's compiler has failed on some layer,
-  // which is refused from now on, and the caller is to start again.
-  std::optional<std::map<std::string, Estimate>> finish(pte::Program& program);
-  // After finish(), runs one of the program's methods on the emulator. If that finds a fault, the layer is refused from
-  // now on, and again the caller is to start over.
-  CheckResult check(const ptec::Graph& top, const std::string& method, const Samples& samples);
-  // The layers that were found at fault, and how.
-  const std::vector<std::pair<Origin, std::string>>& faults() const { return faults_; }
-
- private:
+  // The estimates of each method. Nothing if Qualcomm's compiler has failed on some layer.
+  std::optional<std::map<std::string, Estimate>> compile_partitions(pte::Program& program);
   Plan draft_plan(const ptec::Node& node);
   void validate(const ptec::Node& node);
   void avoid(const Fault& fault, std::string_view what);
@@ -52,11 +58,8 @@ class Target {
   std::vector<const ptec::Graph*> bodies_;     // In the order of the program's delegates.
   std::vector<bool> kept_;                     // Whether each pattern has matched.
   std::map<std::string, std::string> failed_;  // Why, by the op and its types.
-  std::vector<std::pair<Origin, std::string>> faults_;
+  std::vector<MethodReport::Fallback> faults_;
   Payloads payloads_;
 };
-
-// Throws a Bug unless the delegate is one that the runtime can load.
-void check_delegate(const pte::Delegate& delegate);
 
 }  // namespace ptec::qnn

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/qnn.h"
+#include "formats/pte/qnn.h"
 
 namespace ptec::qnn {
 

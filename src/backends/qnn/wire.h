@@ -60,24 +60,26 @@ concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
 class Writer {
  public:
+  explicit Writer(std::string& text) : text_(text) {}
   template <class... Ts>
   void operator()(const Ts&... values) {
     (put(values), ...);
   }
-  std::string text;
 
  private:
+  std::string& text_;
+
   template <class T>
   void put(const T& value) {
     if constexpr (Number<T>) {
-      text.append(reinterpret_cast<const char*>(&value), sizeof value);
+      text_.append(reinterpret_cast<const char*>(&value), sizeof value);
     } else if constexpr (requires { value.index(); }) {
       put(value.index());
       std::visit([this](const auto& held) { this->put(held); }, value);
     } else if constexpr (requires { value.size(); }) {
       put(value.size());
       if constexpr (Number<typename T::value_type>)
-        text.append(reinterpret_cast<const char*>(value.data()), value.size() * sizeof value[0]);
+        text_.append(reinterpret_cast<const char*>(value.data()), value.size() * sizeof value[0]);
       else
         for (const auto& item : value) put(item);
     } else {
@@ -88,9 +90,9 @@ class Writer {
 
 template <class... Ts>
 std::string message(const Ts&... values) {
-  Writer writer;
-  writer(values...);
-  return std::move(writer.text);
+  std::string text;
+  Writer{text}(values...);
+  return text;
 }
 
 class Reader {

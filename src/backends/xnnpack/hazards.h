@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/pte.h"
+#include "formats/pte/pte.h"
 
 namespace ptec::xnnpack {
 

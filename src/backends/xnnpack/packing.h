@@ -1,7 +1,7 @@
 // What XNNPACK makes of a layer's weights at load, and how the runtime's weight cache tells the results apart.
 #pragma once
 
-#include "formats/xnn.h"
+#include "formats/pte/xnn.h"
 
 namespace ptec::xnnpack {
 

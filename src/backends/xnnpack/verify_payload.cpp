@@ -5,7 +5,7 @@
 #include "backends/partition.h"
 #include "backends/xnnpack/packing.h"
 
-namespace ptec {
+namespace ptec::inline backends {
 namespace {
 
 using xnn::Datatype;
@@ -110,4 +110,4 @@ void check_xnnpack_call(const pte::Program& program, const pte::Method& method, 
   throw Bug("its XNNPACK payload is malformed: {}", error.what());
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline backends

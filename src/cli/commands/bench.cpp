@@ -13,7 +13,7 @@ Status bench_command(Call& call) {
   BenchOptions options;
   add_model(call, model);
   call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file; the default is the export's example", inputs);
-  add_on(call, options.load);
+  add_options(call, runtime_options(options.load));
   add_threads(call, options.threads);
   call.add("--seconds", "S", "How long to keep calling it; the default is 1", real(options.seconds, 0));
   call.add("--profile", "List the time by op and by module", options.profile);
@@ -24,11 +24,12 @@ Status bench_command(Call& call) {
   call.add("--generate", "N", "Tokens to decode one by one; the default is 64, and 0 leaves that out",
            some_count(options.generate));
   call.add("--depth", "N", "Tokens that the cache holds before either; the default is 0", integer(options.depth, 0));
-  add_load_flags(call, options.load);
-  add_quantization(call, options.quantize);
+  add_options(call, load_options(options.load));
+  add_options(call, quantize_options(options.quantize));
   call.parse();
 
-  if (options.quantize.scheme.empty()) call.forbid("Quantization", "--quantize");
+  CompileOptions settled{.quantize = options.quantize};
+  finish_options(call, settled);
   std::optional<OutputFile> trace_file;
   if (!trace.empty()) {
     if (!trace.ends_with(".json")) throw UsageError{"--trace takes a file name that ends in .json"};

@@ -12,8 +12,6 @@
 namespace ptec::cli {
 namespace {
 
-constexpr const char* npu_group = "Qualcomm's NPU";
-
 using Sizes = std::vector<int64_t>;
 using Shapes = std::map<std::string, Sizes>;
 using ShapeLists = std::map<std::string, std::vector<Sizes>>;
@@ -44,27 +42,6 @@ std::vector<Source> at_each_size(const Source& source, const std::vector<Shapes>
   return sources;
 }
 
-// "NAME=1,2.5,true", or "NAME=any other text".
-ConstantMethod constant_of(const std::string& text) {
-  const size_t equals = text.find('=');
-  if (equals == std::string::npos) throw UsageError{text + " is not of the form get_max_seq_len=128"};
-  ConstantMethod method{text.substr(0, equals)};
-  const std::string value = text.substr(equals + 1);
-  for (const std::string_view part : split(value, ',')) {
-    int64_t whole = 0;
-    double fraction = 0;
-    if (part == "true" || part == "false")
-      method.values.emplace_back(part == "true");
-    else if (parse_number(part, whole))
-      method.values.emplace_back(whole);
-    else if (parse_number(part, fraction))
-      method.values.emplace_back(fraction);
-    else
-      return {method.name, {value}};
-  }
-  return method;
-}
-
 std::string output_beside(const std::string& model) {
   // A folder's name has no extension, though it may have a dot, as Llama-3.2-1B does.
   if (list_folder(model, "config.json")) {
@@ -84,68 +61,14 @@ std::string default_output(const std::string& model, Console& console) {
   return here;
 }
 
-void add_program_flags(Call& call, CompileOptions& options) {
-  const auto take_constant = [&](const std::string& text) { options.constants.push_back(constant_of(text)); };
-  const auto take_io = [&](const std::string& form) {
-    (form == "uint8" ? options.uint8_io : options.channels_last_io) = true;
-  };
-  const auto take_report = [&](const std::string& path) {
-    if (!path.ends_with(".html") && !path.ends_with(".json"))
-      throw UsageError{"takes a file name that ends in .html or .json"};
-    options.report = path;
-  };
-  call.add("--backend", "NAME", "What runs the model; the default is xnnpack", options.backend).one_of(backend_names());
-  call.add("--require-full", "Refuse the model unless all of it goes to the backend", options.require_full);
-  call.add("--verify", "Run the program beside the export, and write it only if they agree", options.verify);
-  call.add("--report", "FILE.html|.json", "Write what was done, in full, as a page or as data", take_report);
-  call.add("--profile", "Time the program's layers on ptec's engine, for the report", options.profile);
-  call.add("--runtime", "RELEASE", "The oldest ExecuTorch that must run it", options.runtime).one_of(runtime_names());
-  call.add("--weights", "FILE.ptd", "Keep the weights in a file of their own", options.weights);
-  call.add("--constant", "METHOD=VALUE,...", "Add a method that returns these numbers, flags or text", take_constant)
-      .takes(Flag::repeated);
-  call.add("--state", "KIND", "Whether a buffer that one method writes and another reads is one, or a copy in each",
-           options.state)
-      .one_of({"shared", "separate"});
-  call.add("--io", "FORM,...", "Pass inputs and outputs in the form that the first and last layers use", take_io)
-      .one_of({"uint8", "channels-last"})
-      .takes(Flag::repeated)
-      .separator = ',';
-  call.add("--bicubic-as-bilinear", "Resize more quickly, with other results", options.bicubic_as_bilinear);
-}
-
-void add_npu_flags(Call& call, NpuOptions& npu) {
-  const auto take_soc = [&](const std::string& text) {
-    std::vector<std::string> names;
-    for (const Soc& soc : known_socs()) names.push_back(soc.name);
-    // Case does not matter, and what is like no name may be a description.
-    std::string upper = text;
-    for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-    if (const std::string guess = suggestion(text, names); !guess.empty() && std::ranges::count(names, upper) == 0)
-      throw UsageError{"does not take " + text, guess + " ptec socs lists the chips, and how to describe another"};
-    npu.soc = text;
-  };
-  call.group = npu_group;
-  call.add("--soc", "NAME", "The chip, from ptec socs; the default is SM8650", take_soc);
-  call.add("--keep-cpu", "PATTERN", "Keep these modules or ops off the NPU; * is any text", npu.keep_cpu);
-  call.add("--check", "", "Run it on the emulator, however long that takes; by default, if under half a minute",
-           [&](const std::string&) { npu.check = true; });
-  call.add("--no-check", "", "Do not run it on the emulator", [&](const std::string&) { npu.check = false; });
-  call.add("--performance", "MODE", "How the runtime clocks the NPU", npu.performance_mode).one_of(performance_modes());
-  call.add("--optimization", "1|2|3", "How hard Qualcomm's compiler tries; the default is 3",
-           integer(npu.optimization, 1, 3));
-  call.add("--qnn-libs", "DIR", "Qualcomm's libraries; the default is QNN_SDK_ROOT, then an installed wheel",
-           npu.libraries);
-  call.add("--no-weight-sharing", "Give each method its own copy, which the emulator needs", npu.share_weights);
-  call.add("--qnn-any-version", "Accept a release of the libraries that ptec was not tested with", npu.any_version);
-}
-
-void add_debug_flags(Call& call, DebugOptions& debug) {
-  call.group = "Debugging";
-  call.add("--dump-after", "PASS", "Print the graph after a pass, or after all", debug.dump);
-  call.add("--skip-pass", "PASS", "Leave an optimization out", debug.skip);
-  call.add("--time-passes", "Print how long each pass takes", debug.time);
-  call.add("--verify-passes", "Check the graph after every pass", debug.verify_each);
-  debug.log = [&](const std::string& text) { call.console.tell(text); };
+// Case does not matter, and what is like no name may be a description.
+void check_soc_spelling(const std::string& text) {
+  std::vector<std::string> names;
+  for (const Soc& soc : known_socs()) names.push_back(soc.name);
+  std::string upper = text;
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  if (const std::string guess = suggestion(text, names); !guess.empty() && std::ranges::count(names, upper) == 0)
+    throw UsageError{"--soc does not take " + text, guess + " ptec socs lists the chips, and how to describe another"};
 }
 
 Status compile_command(Call& call) {
@@ -164,22 +87,17 @@ Status compile_command(Call& call) {
       .takes(Flag::many)
       .required();
   call.add("-o,--output", "OUT.pte", "The default is the model's name with .pte", output);
-  add_program_flags(call, options);
-  add_export_flags(call, options.load);
-  call.add("--shape", "[INPUT=]1,3,224,224", "Fix a dynamic input to one size; repeat it for a method at each",
-           take_shape)
-      .takes(Flag::repeated);
-  add_quantization(call, options.quantize);
-  call.add("--save-statistics", "FILE", "Keep what calibration learned", options.quantize.save_statistics);
   text.add_tokenizer_flag();
-  add_npu_flags(call, options.npu);
-  add_debug_flags(call, options.debug);
+  add_options(call, compile_options(options));
+  call.flag("--shape").take = take_shape;
+  options.debug.log = [&](const std::string& lines) { call.console.tell(lines); };
   call.parse();
 
-  if (QuantizeOptions& q = options.quantize; options.backend == "qnn" && q.scheme.empty() && !q.samples.empty())
-    q.scheme = "fp16";
-  finish_quantization(call, options);
-  if (options.backend != "qnn") call.forbid(npu_group, "--backend qnn");
+  if (const std::string& path = options.report;
+      call.flag("--report").given && !path.ends_with(".html") && !path.ends_with(".json"))
+    throw UsageError{"--report takes a file name that ends in .html or .json"};
+  if (call.flag("--soc").given) check_soc_spelling(options.npu.soc);
+  finish_options(call, options);
   options.list_ops = !options.report.empty() || call.console.json;
   if (const std::string& name = sources[0].path; output.empty() && is_hub_name(name))
     output = name.substr(name.find('/') + 1) + ".pte";

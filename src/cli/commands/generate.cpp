@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/environment.h"
+#include "base/json.h"
 #include "cli/flags.h"
 #include "cli/text.h"
 
@@ -32,16 +33,15 @@ class Writer {
     call_.add("--seed", "N", "For the draws; the default is a new one each time", some_count(seed));
     call_.add("--stop", "1,2,3", "The tokens that end the text, in place of the model's own; '' is none",
               [&](const std::string& list) { options.stop_tokens = token_list(list); });
-    add_load_flags(call_, compile_.load);
-    add_quantization(call_, compile_.quantize);
+    add_options(call_, load_options(compile_.load));
+    add_options(call_, quantize_options(compile_.quantize));
     call_.parse();
 
-    finish_quantization(call_, compile_);
+    finish_options(call_, compile_);
     if (sampling.top_p == 0 || sampling.top_p > 1) throw UsageError{"--top-p takes a number above 0, up to 1"};
     if (sampling.temperature == 0 && (sampling.top_k != 0 || sampling.top_p != 1))
       throw UsageError{"--top-k and --top-p need a --temperature above 0"};
     sampling.seed = seed ? *seed : std::random_device()();
-    compile_.backend = backend_for(compile_.quantize.scheme);
   }
 
   // The tokenizer comes first, as it is quicker to refuse.
@@ -68,9 +68,9 @@ class Writer {
       return true;
     });
     if (has_text_) show(text.piece(std::nullopt));
-    console.print(!console.json ? "\n"
-                  : has_text_   ? fmt::format(R"({{"text": {}, {})", text.json(), result.json().substr(1))
-                                : result.json());
+    JsonValue facts = JsonValue::parse(result.json());
+    if (has_text_ && console.json) facts["text"] = JsonValue::parse(text.json());
+    console.print((console.json ? json_text(facts) : "") + '\n');
     if (result.end == Generation::End::context)
       console.tell(fmt::format("warning: the text was cut short, as the context of {} is full\n", generator.context()));
     return all;

@@ -12,7 +12,7 @@ Status inspect_command(Call& call) {
   LoadOptions options;
   add_model(call, model);
   call.add("--graph", "Print the whole graph too", graph);
-  add_load_flags(call, options);
+  add_options(call, load_options(options));
   call.parse();
   call.console.show(inspect(Text(call).fetch(model), graph, options));
   return done;

@@ -17,10 +17,10 @@ Status perplexity_command(Call& call) {
   call.add("--window", "N", "How many tokens are read before the cache is emptied; the default is 512",
            integer(window, 1));
   add_threads(call, threads);
-  add_load_flags(call, options.load);
-  add_quantization(call, options.quantize);
+  add_options(call, load_options(options.load));
+  add_options(call, quantize_options(options.quantize));
   call.parse();
-  finish_quantization(call, options);
+  finish_options(call, options);
   model = text.prepare(model, options.quantize);
   const Quality quality = measure_quality(model, read_tokens(text.token_file(file)), options, threads, window);
   call.console.quiet = false;  // The figures are all that it makes.

@@ -3,6 +3,7 @@
 #include "api/input_files.h"
 #include "api/model.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "cli/flags.h"
 #include "cli/text.h"
 
@@ -18,13 +19,13 @@ Status run_command(Call& call) {
   call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file for each call; the default is the export's example",
            files);
   call.add("-o,--output", "DIR", "Write the outputs of call K to DIR/K.npz", folder);
-  add_on(call, options.load);
+  add_options(call, runtime_options(options.load));
   add_threads(call, threads);
-  add_load_flags(call, options.load);
-  add_quantization(call, options.quantize);
+  add_options(call, load_options(options.load));
+  add_options(call, quantize_options(options.quantize));
   call.parse();
 
-  finish_quantization(call, options);
+  finish_options(call, options);
   path = Text(call).fetch(path);
   const size_t count = std::max<size_t>(files.size(), 1);
   const auto output_of = [&](size_t k) { return folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k); };
@@ -32,19 +33,20 @@ Status run_command(Call& call) {
   for (const std::string& file : files) read.add(file);
   add_inputs(read, options.quantize);
   for (size_t k = 0; k < count; ++k) read.require_apart(output_of(k));
-  options.backend = backend_for(options.quantize.scheme);
   Model model =
       options.quantize.scheme.empty() ? Model(path, options.load, threads) : Model::quantized(path, options, threads);
   if (options.load.on == "executorch" && !call.console.quiet)
     call.console.tell(fmt::format("running on {}\n", model.ran_on().text()));
-  std::vector<std::string> calls;
+  JsonValue calls = JsonValue::array();
   for (size_t k = 0; k < count; ++k) {
     const Arrays inputs = files.empty() ? model.example_inputs() : read_arrays(files[k]);
     const Arrays outputs = within(files.empty() ? path : files[k], [&] { return model.run(inputs); });
     const std::string saved = output_of(k);
     if (call.console.json)
-      calls.push_back(fmt::format(R"({{"file": {}, "outputs": {}}})", saved.empty() ? "null" : json_string(saved),
-                                  json_list(outputs, [&](const Array& x) { return to_json(x, saved.empty()); })));
+      calls.push_back({{"file", saved.empty() ? JsonValue() : JsonValue(saved)},
+                       {"outputs", json_array(outputs, [&](const Array& x) {
+                          return JsonValue::parse(to_json(x, saved.empty()));
+                        })}});
     else
       for (const Array& output : outputs) call.console.print(fmt::format("call {}  {}\n", k, output));
     if (saved.empty()) continue;
@@ -52,7 +54,7 @@ Status run_command(Call& call) {
     write_npz(saved, outputs);
   }
   if (call.console.json)
-    call.console.print(fmt::format("{{\"calls\": [{}], \"ran_on\": {}}}\n", join(calls), model.ran_on().json()));
+    call.console.print(json_text({{"calls", calls}, {"ran_on", JsonValue::parse(model.ran_on().json())}}) + '\n');
   return done;
 }
 

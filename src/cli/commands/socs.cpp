@@ -1,13 +1,14 @@
 #include "api/compile.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/command.h"
 
 namespace ptec::cli {
 namespace {
 
-std::string json_of(const Soc& s) {
-  return fmt::format(R"({{"name": "{}", "id": {}, "hexagon": {}, "vtcm_mb": {}, "fp16": {}, "estimates": {}}})", s.name,
-                     s.id, s.hexagon, s.vtcm_mb, s.fp16, s.estimates);
+JsonValue soc_json(const Soc& soc) {
+  return {{"name", soc.name},       {"id", soc.id},     {"hexagon", soc.hexagon},
+          {"vtcm_mb", soc.vtcm_mb}, {"fp16", soc.fp16}, {"estimates", soc.estimates}};
 }
 
 std::string table() {
@@ -20,7 +21,7 @@ std::string table() {
 
 Status socs_command(Call& call) {
   call.parse();
-  call.console.print(call.console.json ? json_list(known_socs(), json_of) + '\n' : table());
+  call.console.print(call.console.json ? json_text(json_array(known_socs(), soc_json)) + '\n' : table());
   return done;
 }
 

@@ -17,9 +17,9 @@ Status verify_command(Call& call) {
            files);
   call.add("--min-snr", "DB", "What each float output must reach; the default follows the program's precision",
            real(options.min_snr));
-  add_on(call, options.load);
+  add_options(call, runtime_options(options.load));
   add_threads(call, options.threads);
-  add_load_flags(call, options.load);
+  add_options(call, load_options(options.load));
   call.parse();
 
   model = Text(call).fetch(model);

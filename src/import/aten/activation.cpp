@@ -1,7 +1,7 @@
 // Activations, softmax and dropout.
 #include "import/aten/formulas.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 Value gelu(Call& c) {
@@ -92,4 +92,4 @@ const Importers activation_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

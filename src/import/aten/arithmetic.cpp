@@ -3,7 +3,7 @@
 
 #include "import/aten/formulas.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // The dtype to compute in. PyTorch does half arithmetic in f32, which matters for a number that a half cannot hold.
@@ -272,4 +272,4 @@ const Importers arithmetic_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -11,7 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 Value attention(Call& c) {
@@ -92,4 +92,4 @@ const Importers attention_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -6,7 +6,7 @@
 #include "ops/matmul.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 Parts parts_as(Call& c, Call::Name name, DType dtype) {
   return each_part(c.parts(name), [&](Value x) { return cast(x, dtype); });
@@ -184,4 +184,4 @@ const Importers complex_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

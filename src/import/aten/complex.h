@@ -3,7 +3,7 @@
 
 #include "import/call.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // An argument's parts, both cast.
 Parts parts_as(Call& c, Call::Name name, DType dtype);
@@ -18,4 +18,4 @@ Parts each_part(const Parts& z, const F& f) {
   return {f(z.real), z.imaginary ? f(z.imaginary) : Value()};
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

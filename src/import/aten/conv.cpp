@@ -7,7 +7,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 Value convolution(Call& c) {
@@ -90,4 +90,4 @@ const Importers conv_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

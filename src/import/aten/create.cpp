@@ -6,7 +6,7 @@
 #include "import/aten/movement.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 Value filled(Call& c, Value element) {
@@ -44,7 +44,7 @@ double bessel_i0(double x) {
 Value window(Call& c) {
   const Size length = c.size("window_length"), span = length - !c.flag("periodic", true);
   const Value at = cast(iota(c.graph(), length), DType::f64) / size_value(c.graph(), max(span, 1), DType::f64);
-  const auto wave = [&](int turns) { return unary(Unary::cos, at * (2 * turns * std::numbers::pi)); };
+  const auto wave = [&](int harmonic) { return unary(Unary::cos, at * (2 * harmonic * std::numbers::pi)); };
   Value y;
   if (c.name() == "kaiser_window") {
     const double beta = c.real("beta", 12);
@@ -107,4 +107,4 @@ const Importers create_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

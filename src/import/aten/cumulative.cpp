@@ -1,7 +1,7 @@
 // Running totals and differences along an axis.
 #include "import/aten/formulas.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Applies `along_axis` as the call asks, to a tensor that may have rank 0.
@@ -15,7 +15,7 @@ Value running_product(Value x, int64_t axis) {
 Value running_log_sum(Value x, int64_t axis) { return running(x, axis, -INFINITY, log_add_exp); }
 
 Value larger(Value a, Value b) { return maximum(a, b); }
-// Turns the order of numbers around, without overflow.
+// Reverses the order of numbers, without overflow.
 Value reversed(Value x) { return is_float(x.dtype()) ? -x : ~x; }
 
 // Of equal elements, and of NaNs, the last counts.
@@ -84,4 +84,4 @@ Value running(Value x, int64_t axis, double identity, Value (*combine)(Value, Va
   return x;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

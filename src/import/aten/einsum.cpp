@@ -11,7 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // A tensor with a label for each axis. The axes under an ellipsis count back from -1, so that they line up.
@@ -199,4 +199,4 @@ const Importers einsum_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

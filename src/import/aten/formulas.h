@@ -7,7 +7,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // An argument in the dtype in which PyTorch would do the call's float arithmetic.
 inline Value floats(Call& c, Call::Name name = "self") { return c.tensor(name, c.math_dtype()); }
@@ -51,4 +51,4 @@ Value delayed(Value x, int64_t axis, const Size& distance, double fill);
 // How many elements of each sorted row come before each of that row's `keys`, by bisection.
 Value insertion_points(Value rows, Value keys, bool after_equals);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

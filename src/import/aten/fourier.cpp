@@ -9,7 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Up to this length, one product is quicker than two smaller ones and the permutes between them.
@@ -22,10 +22,10 @@ Parts roots_of_unity(Value like, const Size& rows, const Size& columns, const Si
   Graph& graph = like.graph();
   const Value steps =
       binary(Binary::fmod, unsqueeze(iota(graph, rows), 1) * iota(graph, columns), size_value(graph, n));
-  const Value turns = cast(steps, DType::f64) / size_value(graph, n, DType::f64);
-  const Value angle = turns * (sign * 2 * std::numbers::pi);
+  const Value cycles = cast(steps, DType::f64) / size_value(graph, n, DType::f64);
+  const Value angle = cycles * (sign * 2 * std::numbers::pi);
   // Rounding must not give an imaginary part, and so a phase of either sign, to what is real.
-  const Value sine = where(equal(turns, 0.5), 0, unary(Unary::sin, angle));
+  const Value sine = where(equal(cycles, 0.5), 0, unary(Unary::sin, angle));
   return {cast(unary(Unary::cos, angle), like.dtype()), cast(sine, like.dtype())};
 }
 
@@ -220,4 +220,4 @@ const Importers fourier_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -8,7 +8,7 @@
 #include "ops/resize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // As PyTorch numbers them.
@@ -91,4 +91,4 @@ const Importers grid_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -7,7 +7,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 bool is_mask(Value index) { return index && (index.dtype() == DType::boolean || index.dtype() == DType::u8); }
@@ -224,4 +224,4 @@ const Importers indexing_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

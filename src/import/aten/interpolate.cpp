@@ -10,7 +10,7 @@
 #include "ops/resize.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 bool named(const Call& c, std::string_view part) { return c.name().find(part) != std::string_view::npos; }
@@ -99,4 +99,4 @@ const Importers interpolate_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

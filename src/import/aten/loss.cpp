@@ -5,7 +5,7 @@
 #include "ops/index.h"
 #include "ops/matmul.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 enum Reduction : uint8_t { unreduced, averaged, summed };
@@ -205,4 +205,4 @@ const Importers loss_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

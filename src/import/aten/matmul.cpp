@@ -9,7 +9,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // In the result's dtype, but with integers for bools, which have no arithmetic.
@@ -45,10 +45,10 @@ Value cross(Call& c) {
   const Value a = widen(c.self()), b = widen(c.tensor("other"));
   const int64_t first_of_three = std::ranges::find(a.shape(), Size(3)) - a.shape().begin();
   const int64_t axis = c.axis("dim", a.rank(), c.name() == "cross" ? first_of_three : -1);
-  const auto turned = [&](Value x, int64_t by) {
+  const auto rolled = [&](Value x, int64_t by) {
     return concat({slice(x, axis, by, 3 - by), slice(x, axis, 0, by)}, axis);
   };
-  return turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1);
+  return rolled(a, 1) * rolled(b, 2) - rolled(a, 2) * rolled(b, 1);
 }
 
 // Takes the cheapest pair of neighbours first.
@@ -114,4 +114,4 @@ const Importers matmul_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

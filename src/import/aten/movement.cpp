@@ -7,7 +7,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 Size from_start(const Size& index, const Size& size) {
   if (index.lower() >= 0 || index.upper() < 0) return index.lower() >= 0 ? index : index + size;
@@ -65,9 +65,9 @@ Value roll_axis(Value x, int64_t axis, const Size& shift) {
   return concat({slice(x, axis, size - moved, moved), slice(x, axis, 0, size - moved)}, axis);
 }
 
-Value marks_passed(Value marks, const Size& count) {
-  const Value none = full(marks.graph(), {DType::i64, {count + 1}}, 0);
-  return slice(cumsum(put(none, 0, marks, scalar(none, 1), true), 0), 0, 0, count);
+Value count_offsets_reached(Value offsets, const Size& count) {
+  const Value none = full(offsets.graph(), {DType::i64, {count + 1}}, 0);
+  return slice(cumsum(put(none, 0, offsets, scalar(none, 1), true), 0), 0, 0, count);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

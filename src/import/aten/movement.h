@@ -4,7 +4,7 @@
 #include "import/call.h"
 #include "ops/elementwise.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // A position that may count from the end.
 Size from_start(const Size& index, const Size& size);
@@ -19,7 +19,7 @@ Value diagonal_numbers(Graph& graph, const Size& rows, const Size& columns);
 // `mode` is "reflect", "replicate" or "circular". A negative amount crops.
 Value pad_from_itself(Value x, int64_t axis, const Size& before, const Size& after, std::string_view mode);
 Value roll_axis(Value x, int64_t axis, const Size& shift);
-// For each of `count` positions, how many of `marks`, which are from 0 to `count`, are at or before it.
-Value marks_passed(Value marks, const Size& count);
+// For each of `count` positions, how many of `offsets`, which are from 0 to `count`, are at or before it.
+Value count_offsets_reached(Value offsets, const Size& count);
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -9,7 +9,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // The mean and the reciprocal of the deviation. Few models read them, and then they are dropped.
@@ -122,4 +122,4 @@ const Importers norm_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

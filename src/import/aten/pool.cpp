@@ -11,7 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // The digit in a name such as max_pool2d.
@@ -205,4 +205,4 @@ const Importers pool_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -7,7 +7,7 @@
 #include "ops/scaling.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // The blocks that the op's name and arguments give. `integers` is the dtype of the quantized side.
@@ -74,9 +74,9 @@ Value fake_quantize(Call& c) {
   const Blocks blocks = blocks_of(c, x, integers);
   Values in = with_scales(c, x, blocks);
   in[0] = add_op(QuantizeBy{blocks, integers}, in);
-  const Value rounded = add_op(DequantizeBy{blocks, x.dtype()}, in);
-  if (!c.has("fake_quant_enabled")) return rounded;
-  return where(reshape(c.tensor("fake_quant_enabled", DType::boolean), {}), rounded, x);
+  const Value fake_quantized = add_op(DequantizeBy{blocks, x.dtype()}, in);
+  if (!c.has("fake_quant_enabled")) return fake_quantized;
+  return where(reshape(c.tensor("fake_quant_enabled", DType::boolean), {}), fake_quantized, x);
 }
 
 Values choose(Call& c) {
@@ -123,4 +123,4 @@ const Importers quantized_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

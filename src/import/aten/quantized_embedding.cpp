@@ -4,7 +4,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Packed levels are offset by half their range. Two in a byte run from its high end, and four from its low end.
@@ -37,4 +37,4 @@ const Importers quantized_embedding_importers{
      lookup}};
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

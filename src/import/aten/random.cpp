@@ -4,7 +4,7 @@
 #include "import/aten/formulas.h"
 #include "ops/index.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // In [0, 1). The runtime's kernel rounds a double, which can give 1.
@@ -85,4 +85,4 @@ const Importers random_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

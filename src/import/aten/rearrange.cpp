@@ -5,7 +5,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 Values promoted_list(Call& c) {
@@ -117,7 +117,7 @@ Value flipped(Call& c) {
   return x;
 }
 
-Value turned(Call& c) {
+Value rot90(Call& c) {
   const Ints axes = c.has("dims") ? c.integers("dims", 2, 0) : Ints{0, 1};
   const int64_t turns = floor_mod(c.integer("k", 1), 4);
   Value x = c.self();
@@ -151,7 +151,7 @@ Value interleaved(Call& c) {
   const Value times = expand(c.tensor("repeats", DType::i64), {x.size(axis)});
   const Size total = known ? c.size("output_size") : c.data_size(Size::unbounded, 0, axis);
   if (!known && !total.is_static()) c.graph().add_node(DefineSize{total}, {sum(times, {0}, false)});
-  return take(x, axis, marks_passed(cumsum(times, 0), total));
+  return take(x, axis, count_offsets_reached(cumsum(times, 0), total));
 }
 
 Value triangle(Call& c) {
@@ -246,7 +246,7 @@ const Importers rearrange_importers{
      padded, Importer::linear},
     {"flip", flipped, Importer::linear},
     {"flipud fliplr", [](Call& c) { return flip(c.self(), c.name() == "fliplr"); }, Importer::linear},
-    {"rot90", turned, Importer::linear},
+    {"rot90", rot90, Importer::linear},
     {"repeat tile", tiled, Importer::linear},
     {"repeat_interleave", interleaved, Importer::linear},
     {"tril triu", triangle, Importer::linear},
@@ -262,4 +262,4 @@ const Importers rearrange_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -9,7 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Unrolled steps make one delegate call, but the delegate may pack the weights anew for each.
@@ -126,4 +126,4 @@ const Importers recurrent_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

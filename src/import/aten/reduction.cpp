@@ -2,7 +2,7 @@
 #include "import/aten/formulas.h"
 #include "ops/index.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Over the axes that the call names.
@@ -141,4 +141,4 @@ Value vector_norm(Value x, double order, const Ints& axes, bool keep) {
   return power(sum(power(abs(x), order), axes, keep), 1 / order);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -5,7 +5,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // No kernel scatters by `fn`. So equal positions are sorted together, a scan by doubling leaves each run's result in
@@ -91,10 +91,11 @@ Value embedding_bag(Call& c) {
   const bool padded = padding >= 0 || (c.name() == "embedding_bag" && c.has("padding_idx"));
   // What belongs to no bag goes to a spare one. PyTorch counts indices past a closing offset as the last bag's, and
   // adds their rows to it too, except in its quick kernel for plain sums.
-  const Value spare = size_value(graph, bags), marked = marks_passed(c.tensor("offsets"), indices.size(0)) - 1;
-  Value counted = minimum(marked, size_value(graph, max(bags - 1, 0)));
+  const Value spare = size_value(graph, bags),
+              by_offsets = count_offsets_reached(c.tensor("offsets"), indices.size(0)) - 1;
+  Value counted = minimum(by_offsets, size_value(graph, max(bags - 1, 0)));
   if (padded) counted = where(equal(indices, size_value(graph, from_start(padding, weight.size(0)))), spare, counted);
-  const Value bag = padded || mode == largest || weight.dtype() == DType::f64 ? counted : marked;
+  const Value bag = padded || mode == largest || weight.dtype() == DType::f64 ? counted : by_offsets;
   const Value zeros = full(graph, rows.type().with_size(0, bags + 1), 0);
   Value y = mode == largest ? slices_reduced(zeros, 0, bag, rows, "amax", false) : put(zeros, 0, bag, rows, true);
   if (mode == mean) y = y / maximum(put(full(graph, {y.dtype(), {bags + 1, 1}}, 0), 0, counted, scalar(y, 1), true), 1);
@@ -120,4 +121,4 @@ const Importers scatter_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -4,7 +4,7 @@
 #include "import/aten/formulas.h"
 #include "ops/index.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // unique(dim=...) sorts once for each element of a slice.
@@ -195,4 +195,4 @@ Value insertion_points(Value rows, Value keys, bool after_equals) {
   return found;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -3,7 +3,7 @@
 
 #include "import/aten/formulas.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 constexpr double pi = std::numbers::pi, root_pi = 1 / std::numbers::inv_sqrtpi, root_two = std::numbers::sqrt2;
@@ -28,8 +28,8 @@ Value with_last_axis(Value x) { return unsqueeze(x, x.rank()); }
 // x, x + 1, ... on a new last axis.
 Value steps_from(Value x) { return with_last_axis(x) + counting(x, shift); }
 Value total(Value terms) { return sum(terms, {-1}, false); }
-// pi * x less whole turns of pi, so that integers give exactly 0.
-Value half_turns(Value x) { return (x - unary(Unary::round, x)) * pi; }
+// pi * x less whole multiples of pi, so that integers give exactly 0.
+Value reduced_angle(Value x) { return (x - unary(Unary::round, x)) * pi; }
 
 // exp(x^2) * erfc(x). Where 1 - erf(x) has too few digits left, Laplace's continued fraction converges quickly.
 Value erfcx(Value x) {
@@ -65,14 +65,14 @@ Value lgamma(Value x) {
   const Value negative = less(x, 0), z = where(negative, 1 - x, x), w = z + shift;
   const Value series = polynomial(1 / square(w), {1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360, 1.0 / 12}) / w;
   const Value direct = (w - 0.5) * log(w) - w + std::log(2 * pi) / 2 + series - total(log(steps_from(z)));
-  const Value result = where(negative, log(pi / abs(unary(Unary::sin, half_turns(x)))) - direct, direct);
+  const Value result = where(negative, log(pi / abs(unary(Unary::sin, reduced_angle(x)))) - direct, direct);
   return where(is_infinite(x), INFINITY, where(equal(x, 1) | equal(x, 2), 0, result));
 }
 
 Value digamma(Value x) {
   const Value negative = less(x, 0), z = where(negative, 1 - x, x), w = z + shift;
   const Value series = polynomial(1 / square(w), {1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12, 0});
-  const Value direct = log(w) - 0.5 / w - series - total(1 / steps_from(z)), angle = half_turns(x);
+  const Value direct = log(w) - 0.5 / w - series - total(1 / steps_from(z)), angle = reduced_angle(x);
   const Value reflected = where(equal(angle, 0), NAN, direct - pi / unary(Unary::tan, angle));
   return where(equal(x, 0), -1 / x, where(negative, reflected, direct));
 }
@@ -172,4 +172,4 @@ const Importers special_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -7,7 +7,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Where the first argument's elements are in its storage.
@@ -140,4 +140,4 @@ const Importers strided_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

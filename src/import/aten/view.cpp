@@ -6,7 +6,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 constexpr unsigned view = Importer::view | Importer::linear, view_or_copy = Importer::view_or_copy | Importer::linear;
@@ -157,4 +157,4 @@ const Importers view_importers{
 };
 
 }  // namespace
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -5,7 +5,7 @@
 #include "import/pte/memory.h"
 #include "import/pte/program.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // The runtime's ops on numbers, and its views. False if the call is none of them.
 bool import_prim(const pte::KernelCall& call, Memory& memory, Symbols& symbols);
@@ -16,8 +16,4 @@ void import_kernel(const pte::KernelCall& call, Memory& memory, ImportState& sta
 // The shapes of a kernel's results, for the importers that take them from the export. Empty for the others.
 std::vector<Shape> result_shapes(std::string_view name, Call& call, size_t count);
 
-// `layer` gives the origin for a debug handle.
-Values import_xnnpack(const pte::Program& program, const pte::Delegate& delegate, const DelegateArguments& arguments,
-                      const std::function<Origin(uint32_t)>& layer);
-
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -5,7 +5,7 @@
 #include "ops/create.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 struct Row {
@@ -252,7 +252,10 @@ class KernelImporter {
       const pt2::Ref ref = declare(declared.dtype, ruled ? shapes[k] : shape_of(declared.sizes), declared.dim_order);
       node.outputs.emplace_back(ref);
       for (pt2::Expr& size : source_.tensors[ref.name].sizes)
-        if (declared.dynamic && !ruled) open_.push_back((size = symbols().fresh(product(declared.sizes))).name);
+        if (declared.dynamic && !ruled) {
+          size = symbols().fresh(product(declared.sizes));
+          open_.push_back(size.name);
+        }
     }
   }
 
@@ -278,4 +281,4 @@ void import_kernel(const pte::KernelCall& call, Memory& memory, ImportState& sta
   state.aliases.clear();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

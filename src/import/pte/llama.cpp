@@ -1,4 +1,5 @@
-// The attention and cache kernels of ExecuTorch's language models, whose tensors are [batch, positions, heads, width].
+// The attention and KV cache kernels of ExecuTorch's language models, whose tensors are [batch, positions, heads,
+// width].
 #include "import/pte/calls.h"
 #include "ops/attention.h"
 #include "ops/create.h"
@@ -6,7 +7,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 bool import_llama_kernel(const pte::KernelCall& call, Memory& memory) {
   const std::vector<int>& args = call.args;
@@ -38,4 +39,4 @@ bool import_llama_kernel(const pte::KernelCall& call, Memory& memory) {
   return true;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -7,7 +7,7 @@
 #include "ops/shape.h"
 #include "ops/state.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 constexpr int most_borrowings = 64;
@@ -15,20 +15,6 @@ constexpr int most_borrowings = 64;
 Error overwritten(int index) { return Error("it reads value {}, which is not computed or was overwritten", index); }
 
 }  // namespace
-
-Constant blob_constant(const pte::Blob& blob, const Type& type) {
-  const Bytes bytes = blob.load().slice(0, type.largest_bytes());
-  return {type, blob.hash, [bytes, type] { return Tensor(type.dtype, fixed(type.shape), bytes); }};
-}
-
-Shape resolve_shape(Shape sizes, Value x) {
-  if (const auto open = std::ranges::find(sizes, Size(-1)); open != sizes.end()) {
-    *open = 1;
-    require(product(sizes) != 0, "it cannot work out a size of an empty tensor");
-    *open = x.type().count() / product(sizes);
-  }
-  return sizes;
-}
 
 Memory::Memory(const pte::Program& program, const pte::Method& method, Graph& top)
     : program_(program), method_(method), frames_{{&top}} {
@@ -101,7 +87,8 @@ Constant Memory::stored(int index) const {
               return zeros;
             }};
   const Ints order = memory_order(index);
-  const Constant laid = blob_constant(program_.blobs[*blob], type.with(picked(type.shape, order)));
+  const Constant laid =
+      Constant::stored(type.with(picked(type.shape, order)), program_.blobs[*blob].hash, program_.blobs[*blob].load());
   return std::ranges::is_sorted(order) ? laid : Constant::derive(Permute{inverse(order)}, {laid});
 }
 
@@ -110,7 +97,8 @@ Value Memory::state(int index) {
   if (read) return read;
   state_at_.emplace(*declared_tensor(index).offset, index);
   // If a body is being imported, its own node comes later.
-  return read = frames_[0].graph->add(ReadState{fmt::format("state{}", index), stored(index)});
+  read = frames_[0].graph->add(ReadState{fmt::format("state{}", index), stored(index)});
+  return read;
 }
 
 // The tensor that lies over part of what another wrote.
@@ -301,4 +289,4 @@ void Memory::write_state() {
       graph().add_node(WriteState{initial.from<ReadState>()->name}, {reshape(tensor(index), initial.shape())});
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

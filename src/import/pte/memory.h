@@ -3,10 +3,10 @@
 
 #include <map>
 
-#include "formats/pte.h"
+#include "formats/pte/pte.h"
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 
 // An Int is a size. A Bool or a Double is a rank-0 value, which is constant if it is known.
 using Number = std::variant<Size, Value>;
@@ -92,9 +92,4 @@ class Memory {
   std::map<uint64_t, int> state_at_;  // By offset.
 };
 
-// The first `type.count()` elements of a blob.
-Constant blob_constant(const pte::Blob& blob, const Type& type);
-// `sizes`, with a -1 worked out so that there are as many elements as in `x`.
-Shape resolve_shape(Shape sizes, Value x);
-
-}  // namespace ptec
+}  // namespace ptec::inline importing

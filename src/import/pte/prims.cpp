@@ -6,7 +6,7 @@
 #include "ops/index.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // Known numbers stay known, so that a jump on one can be followed.
@@ -114,4 +114,4 @@ bool import_prim(const pte::KernelCall& call, Memory& memory, Symbols& symbols) 
   return result.has_value();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -5,13 +5,14 @@
 #include <set>
 
 #include "import/pte/calls.h"
+#include "import/roles.h"
 #include "ops/check.h"
 #include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 // A jump on a known number is followed, which unrolls its loop.
@@ -19,10 +20,10 @@ constexpr int64_t most_repeated_steps = 100'000;
 
 class MethodImporter {
  public:
-  MethodImporter(const pte::Program& program, const pte::Method& source, const DelegateImporter& other_delegates)
+  MethodImporter(const pte::Program& program, const pte::Method& source, const DelegateImporter& import_delegate)
       : program_(program),
         source_(source),
-        other_delegates_(other_delegates),
+        import_delegate_(import_delegate),
         memory_(program, source, *method_.graph) {
     for (int at = 0; at < std::ssize(source.instructions); ++at)
       if (const pte::JumpFalse* back = jump_at(at); back && back->destination <= at) loop_ends_[back->destination] = at;
@@ -33,6 +34,7 @@ class MethodImporter {
     run(0, static_cast<int>(source_.instructions.size()));
     add_outputs();
     memory_.write_state();
+    infer_roles(method_);
     return method_;
   }
 
@@ -164,16 +166,18 @@ class MethodImporter {
       return memory_.declared_type(args[k]).with(
           picked(memory_.declared_type(args[k]).shape, memory_.memory_order(args[k])));
     };
-    const DelegateArguments arguments{
-        memory_.graph(), args.size(), count_inputs(call),
-        [&](size_t k) { return permute(memory_.tensor(args[k]), memory_.memory_order(args[k])); }, laid};
-    const pte::Delegate& delegate = source_.delegates[call.delegate];
+    const auto read = [&](size_t k) { return permute(memory_.tensor(args[k]), memory_.memory_order(args[k])); };
     const auto layer = [&](uint32_t handle) {
       return origin(&pte::Notes::handles, handle, {"", own.op, fmt::format("{}, debug handle {}", own.source, handle)});
     };
+    const DelegateArguments arguments{.graph = memory_.graph(),
+                                      .count = args.size(),
+                                      .inputs = count_inputs(call),
+                                      .read = read,
+                                      .declared = laid,
+                                      .layer = layer};
+    const Values results = import_delegate_(source_.delegates[call.delegate], arguments);
     size_t k = args.size();
-    const Values results = delegate.backend == "XnnpackBackend" ? import_xnnpack(program_, delegate, arguments, layer)
-                                                                : other_delegates_(delegate, arguments);
     require(results.size() <= k, "its payload has other arguments than its call");
     k -= results.size();
     for (const Value y : results) {
@@ -309,15 +313,16 @@ class MethodImporter {
     run(start, exit, true);
     test.body->set_outputs({condition(exit)});
     close(test);
-    Trial turn = begin(test.captured);
+    Trial iteration = begin(test.captured);
     run_body();
     Values next;
     for (const int index : carried) next.push_back(current(index));
-    turn.body->set_outputs(next);
-    close(turn);
-    for (size_t k = test.captured.size(); k < turn.captured.size(); ++k) test.body->add_input(turn.captured[k].type());
-    operands.insert(operands.end(), turn.captured.begin(), turn.captured.end());
-    const Values results = memory_.graph().add_node(Loop{test.body, turn.body}, operands).outputs();
+    iteration.body->set_outputs(next);
+    close(iteration);
+    for (size_t k = test.captured.size(); k < iteration.captured.size(); ++k)
+      test.body->add_input(iteration.captured[k].type());
+    operands.insert(operands.end(), iteration.captured.begin(), iteration.captured.end());
+    const Values results = memory_.graph().add_node(Loop{test.body, iteration.body}, operands).outputs();
     for (const int index : probe.changed) memory_.spoil(index);
     for (size_t k = 0; k < carried.size(); ++k)
       memory_.rebind(carried[k], results[k], probe.detached.contains(carried[k]));
@@ -328,7 +333,7 @@ class MethodImporter {
 
   const pte::Program& program_;
   const pte::Method& source_;
-  const DelegateImporter& other_delegates_;
+  const DelegateImporter& import_delegate_;
   Method method_{.in_spec = source_.in_spec, .out_spec = source_.out_spec};
   Memory memory_;
   const ImportOptions options_;
@@ -342,8 +347,8 @@ class MethodImporter {
 }  // namespace
 
 Method import_method(const pte::Program& program, const pte::Method& method, const std::vector<Shape>& shapes,
-                     const DelegateImporter& other_delegates) {
-  return MethodImporter(program, method, other_delegates).run(shapes);
+                     const DelegateImporter& import_delegate) {
+  return MethodImporter(program, method, import_delegate).run(shapes);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

@@ -2,7 +2,7 @@
 
 #include "import/pte/calls.h"
 
-namespace ptec {
+namespace ptec::inline importing {
 namespace {
 
 using Shapes = std::vector<Shape>;
@@ -142,4 +142,4 @@ Shapes result_shapes(std::string_view name, Call& c, size_t count) {
   return shapes;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline importing

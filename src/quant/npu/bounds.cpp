@@ -10,7 +10,7 @@
 #include "ops/state.h"
 #include "passes/work.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // An input that has no known limit is taken to reach this many times what it does in the samples.
@@ -138,4 +138,4 @@ double table_size(Value x) {
   return size;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -3,7 +3,7 @@
 
 #include "quant/npu/placing.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 struct Bound {
   enum Basis : uint8_t {
@@ -23,4 +23,4 @@ std::optional<Bound> bound_of(Value x, const Bounds& bounds);
 // The size of the smallest table that `x` picks from, as it is or after moves. Infinite if there is none.
 double table_size(Value x);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

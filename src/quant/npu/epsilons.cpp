@@ -3,7 +3,7 @@
 #include "ops/quantize.h"
 #include "quant/npu/model.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // The positive constant that the node adds, or raises to. 0 if there is none.
@@ -43,7 +43,8 @@ Node* lost_epsilon(Value x) {
   }
 }
 
-void keep_divisors_from_zero(Graph& graph) {
+bool keep_divisors_from_zero(Graph& graph) {
+  const int first_new = graph.node_limit();
   for (Node* node : graph.nodes()) {
     const std::optional<int> position = divisor_of(*node);
     if (!position) continue;
@@ -56,6 +57,7 @@ void keep_divisors_from_zero(Graph& graph) {
                     is_positive ? clamp(divisor, smallest_half, INFINITY)
                                 : where(less(abs(divisor), smallest_half), smallest_half, divisor));
   }
+  return graph.node_limit() > first_new;
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -4,12 +4,12 @@
 
 #include "ir/graph.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // The node that adds a small constant to `x`, or raises it to one, if fp16 or a quantization on the way loses that.
 Node* lost_epsilon(Value x);
 // Keeps such divisors, where they are on the NPU, from coming nearer to zero than fp16 can. A row of zeros that is
 // divided by its length then stays zeros.
-void keep_divisors_from_zero(Graph& graph);
+bool keep_divisors_from_zero(Graph& graph);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -11,7 +11,7 @@
 #include "quant/activations.h"
 #include "quant/npu/epsilons.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // Without branches or calls, so that it is vectorized. Adding a number 2^13 times as large pushes the spare bits out.
@@ -127,7 +127,9 @@ class Modeller {
     const auto [relative, absolute] = npu_.error(node);
     const double dither = perturbation_.dither ? quantize.to.encoding->scales[0] / 2 : 0;
     Value& y = copies_[node.output().id()];
-    if (relative + absolute + dither > 0) y = add_op(Inexact{false, relative, absolute, dither, seed_for(node)}, {y});
+    const Inexact noise{
+        .to_half = false, .relative = relative, .absolute = absolute, .dither = dither, .seed = seed_for(node)};
+    if (relative + absolute + dither > 0) y = add_op(noise, {y});
   }
 
   void add_in_halves(const Node& node) {
@@ -140,7 +142,7 @@ class Modeller {
     auto [relative, absolute] = npu_.error(node);
     const bool is_exact = node.op().has(moves_data) || node.as<Clamp>() || node.as<Where>();
     if (perturbation_.dither) relative += 0x1p-12;
-    const Inexact rounding{true, relative, absolute, 0, seed_for(node)};
+    const Inexact rounding{.to_half = true, .relative = relative, .absolute = absolute, .seed = seed_for(node)};
     for (size_t k = 0; k < results.size(); ++k)
       copies_[node.output(k).id()] = narrowed_[node.output(k).id()] =
           is_exact ? results[k] : narrow(results[k], rounding);
@@ -171,4 +173,4 @@ Body as_on_npu(const Graph& graph, const NpuArithmetic& npu, Perturbation pertur
   return Modeller(copy, npu, perturbation).run();
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -3,9 +3,12 @@
 
 #include "quant/rules.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 constexpr float largest_half = 65504, smallest_half = 0x1p-14F;
+
+// What a mask adds to a hidden key's score. Twice this still fits fp16, so that a causal mask and another may add up.
+constexpr double hidden_score = -30000;
 
 struct Perturbation {
   uint64_t seed = 0;
@@ -18,4 +21,4 @@ struct Perturbation {
 // wrap at 32 bits. Quantized ops round as their types say already.
 Body as_on_npu(const Graph& graph, const NpuArithmetic& npu, Perturbation perturbation = {});
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -6,7 +6,7 @@
 #include "passes/work.h"
 #include "quant/npu/placing.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // Costs are in multiply-adds. On an NPU, an element of any other op takes as long as this many.
@@ -17,10 +17,11 @@ constexpr double small_model_cost = 2e7;
 constexpr double small_node_share = 0.01, most_unquantized_share = 0.02;
 constexpr double most_search_cost = 2e11;
 constexpr int least_trials = 32, most_trials = 600;
-// In dB: by how much a repair aims past the mark, for inputs that the samples did not foresee, and must at least gain.
+// In dB: by how much a repair aims past the threshold, for inputs that the samples did not foresee, and must at least
+// gain.
 constexpr double margin = 10, least_gain = 6;
 // Near ties flip whatever the precision. Flags are lost if a tenth do, and choices if half do, of at least this many.
-constexpr double flag_mark = 10, choice_mark = 3;
+constexpr double flag_threshold = 10, choice_threshold = 3;
 constexpr int64_t least_choices = 8;
 
 double cost_of(const Node& node) { return work(node) * (is_product(node) ? 1 : element_cost); }
@@ -59,18 +60,18 @@ class Search {
   bool must_stay_quantized() const { return goal_.quantized && !is_small(); }
 
   // In dB. Each is well under what the precision gives when nothing goes wrong.
-  double mark() const {
+  double snr_threshold() const {
     const bool strict = is_small() && !goal_.sparing;
     if (!goal_.quantized) return strict ? 40 : 25;
     if (goal_.weight_bits < 8) return 6;
     return strict ? 24 : 12;
   }
-  double mark_of(const Figure& figure) const {
-    if (figure.kind == Figure::number) return mark();
+  double threshold_of(const Figure& figure) const {
+    if (figure.kind == Figure::number) return snr_threshold();
     if (figure.kind == Figure::ordered || figure.elements < least_choices) return -INFINITY;
-    return figure.kind == Figure::flag ? flag_mark : choice_mark;
+    return figure.kind == Figure::flag ? flag_threshold : choice_threshold;
   }
-  bool is_lost(const Figure& figure) const { return figure.snr < mark_of(figure); }
+  bool is_lost(const Figure& figure) const { return figure.snr < threshold_of(figure); }
 
   // False, with nothing changed, if that does not bring an output back.
   bool raise_all(double most_node_cost) {
@@ -84,10 +85,10 @@ class Search {
     targets_.clear();
     bool gains = false;
     for (size_t k = 0; k < best_.size(); ++k) {
-      const double mark = mark_of(start_[k]), before = start_[k].snr, after = best_[k].snr;
-      const bool repaired = is_lost(start_[k]) && after > before + least_gain && (is_small() || after >= mark);
+      const double threshold = threshold_of(start_[k]), before = start_[k].snr, after = best_[k].snr;
+      const bool repaired = is_lost(start_[k]) && after > before + least_gain && (is_small() || after >= threshold);
       gains |= repaired;
-      targets_.push_back(repaired ? std::min(after - 3, mark + margin) : std::min({before - 3, after, mark}));
+      targets_.push_back(repaired ? std::min(after - 3, threshold + margin) : std::min({before - 3, after, threshold}));
     }
     if (!gains) undo();
     return gains;
@@ -160,4 +161,4 @@ Figures place_by_error(Graph& graph, Figures figures, const ErrorGoal& goal, con
   return Search(graph, goal, measure).run(std::move(figures));
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -10,7 +10,7 @@
 #include "quant/npu/epsilons.h"
 #include "quant/npu/model.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // fp16 has every whole number up to the first. Up to the second, it has an angle to within a sixteenth of a radian.
@@ -141,7 +141,7 @@ class IntegerForms {
     const bool needs_whole_numbers =
         (node.as<Cast>() && is_integer(node.output().dtype())) || (node.as<Unary>() && node.as<Unary>()->rounds()) ||
         (op && (op->fn == Binary::floor_div || op->fn == Binary::remainder || op->fn == Binary::fmod));
-    // Against a small number, a rounded count still falls on the right side.
+    // Against a small number, an inexact count still falls on the right side.
     const auto is_large = [&](Value x) {
       return is_long_count(x) || (x.uniform() && std::abs(*x.uniform()) >= largest_exact_count);
     };
@@ -202,4 +202,4 @@ void place_by_form(Graph& graph, const Extents& extents) {
   }
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -13,7 +13,7 @@
 #include "quant/npu/placing.h"
 #include "quant/scales.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 namespace {
 
 // How much larger than in any sample a value may turn out. What a layer gives is held in check by training, and an
@@ -123,4 +123,4 @@ void place_by_range(Graph& graph, const Extents& extents, int activation_bits) {
       keep_uneven_parts_in_float(*node, extents, activation_bits);
 }
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -4,7 +4,7 @@
 
 #include "quant/figures.h"
 
-namespace ptec {
+namespace ptec::inline quant {
 
 // What running the float model on the samples showed of one value.
 struct Extent {
@@ -35,4 +35,4 @@ struct ErrorGoal {
 // the graph as it is placed, and `figures` those at the start. Returns those at the end.
 Figures place_by_error(Graph& graph, Figures figures, const ErrorGoal& goal, const std::function<Figures()>& measure);
 
-}  // namespace ptec
+}  // namespace ptec::inline quant

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "formats/xnn.h"
+#include "formats/pte/xnn.h"
 
 namespace ptec {
 namespace {

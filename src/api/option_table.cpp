@@ -1,0 +1,344 @@
+#include "api/option_table.h"
+
+#include <algorithm>
+
+namespace ptec::inline api {
+namespace {
+
+using Needs = Option::Needs;
+using Integer = Option::Integer;
+
+OptionGroup checkpoint_group(LoadOptions& options) {
+  return {"Reading a checkpoint",
+          {
+              {.keyword = "context",
+               .flag = "--context",
+               .value = "N",
+               .about = "How many tokens the KV cache holds; the default is 2048, or the model's limit",
+               .field = Integer{&options.context, 1}},
+              {.keyword = "chunk",
+               .flag = "--chunk",
+               .value = "N",
+               .about = "The most tokens in one call; the default is 128",
+               .field = Integer{&options.chunk, 1}},
+              {.keyword = "all_logits",
+               .flag = "--all-logits",
+               .about = "Give logits for every token of a call, not just the last",
+               .field = &options.all_logits},
+          }};
+}
+
+OptionGroup export_group(LoadOptions& options) {
+  return {"Reading an export",
+          {
+              {.keyword = "dtype",
+               .flag = "--dtype",
+               .value = "DTYPE",
+               .about = "Convert the model's floats, inputs and outputs too",
+               .field = &options.dtype,
+               .choices = {"f16", "f32"}},
+              {.keyword = "custom_ops",
+               .flag = "--custom-op",
+               .value = "SPACE::NAME|SCHEMA",
+               .about = "Pass an op through to your app's kernel; its out variant's schema adds defaults",
+               .field = &options.custom_ops},
+              {.keyword = "drop_checks",
+               .flag = "--drop-checks",
+               .about = "Leave out the export's guards on sizes and assertions on data",
+               .field = &options.drop_checks},
+              {.keyword = "bounds",
+               .flag = "--bound",
+               .value = "[INPUT:AXIS=]N",
+               .about = "An upper bound for a dynamic axis; a number alone bounds all that have none",
+               .field = &options.bounds},
+              {.keyword = "shapes",
+               .flag = "--shape",
+               .value = "[INPUT=]1,3,224,224",
+               .about = "Fix a dynamic input to one size; to compile, give several for a method at each",
+               .field = &options.shapes},
+          }};
+}
+
+OptionGroup stored_program_group(LoadOptions& options) {
+  return {"Reading a program",
+          {
+              {.keyword = "method",
+               .flag = "--method",
+               .value = "NAME",
+               .about = "The default is forward, or else the first method that takes inputs",
+               .field = &options.method},
+              {.keyword = "weights",
+               .flag = "--weights",
+               .value = "FILE.ptd",
+               .about = "Its weights, if they are apart; the default is the same name beside it",
+               .field = &options.weights},
+              {.keyword = "qnn_libs",
+               .flag = "--qnn-libs",
+               .value = "DIR",
+               .about = "Qualcomm's libraries; the default is QNN_SDK_ROOT, then an installed wheel",
+               .field = &options.qnn_libraries},
+              {.keyword = "qnn_any_version",
+               .flag = "--qnn-any-version",
+               .about = "Accept a release of the libraries that ptec was not tested with",
+               .field = &options.qnn_any_version},
+          }};
+}
+
+OptionGroup program_group(CompileOptions& options) {
+  return {"Options",
+          {
+              {.keyword = "backend",
+               .flag = "--backend",
+               .value = "NAME",
+               .about = "What runs the model; the default is xnnpack, unless the scheme is another's",
+               .field = &options.backend,
+               .choices = backend_names()},
+              {.keyword = "require_full",
+               .flag = "--require-full",
+               .about = "Refuse the model unless all of it goes to the backend",
+               .field = &options.require_full},
+              {.keyword = "verify",
+               .flag = "--verify",
+               .about = "Run the program beside the export, and write it only if they agree",
+               .field = &options.verify},
+              {.keyword = "report",
+               .flag = "--report",
+               .value = "FILE.html|.json",
+               .about = "Write what was done, in full, as a page or as data",
+               .field = &options.report},
+              {.keyword = "profile",
+               .flag = "--profile",
+               .about = "Time the program's layers on ptec's engine, for the report",
+               .field = &options.profile},
+              {.keyword = "list_ops",
+               .about = "List every op, from which the HTML report draws the model; the default is to",
+               .field = &options.list_ops},
+              {.keyword = "runtime",
+               .flag = "--runtime",
+               .value = "RELEASE",
+               .about = "The oldest ExecuTorch that must run it",
+               .field = &options.runtime,
+               .choices = runtime_names()},
+              {.keyword = "weights",
+               .flag = "--weights",
+               .value = "FILE.ptd",
+               .about = "Keep the weights in a file of their own",
+               .field = &options.weights},
+              {.keyword = "constants",
+               .flag = "--constant",
+               .value = "METHOD=VALUE,...",
+               .about = "Add a method that returns these numbers, flags or text",
+               .field = &options.constants},
+              {.keyword = "state",
+               .flag = "--state",
+               .value = "KIND",
+               .about = "Whether a buffer that one method writes and another reads is one, or a copy in each",
+               .field = &options.state,
+               .choices = {"shared", "separate"}},
+              {.keyword = "uint8_io",
+               .flag = "--io",
+               .value = "uint8",
+               .about = "Pass quantized inputs and outputs as bytes",
+               .field = &options.uint8_io},
+              {.keyword = "channels_last_io",
+               .flag = "--io",
+               .value = "channels-last",
+               .about = "Pass those of rank 4 with their channels last",
+               .field = &options.channels_last_io},
+              {.keyword = "bicubic_as_bilinear",
+               .flag = "--bicubic-as-bilinear",
+               .about = "Resize more quickly, with other results",
+               .field = &options.bicubic_as_bilinear},
+          }};
+}
+
+OptionGroup npu_group(NpuOptions& options) {
+  return {"Qualcomm's NPU",
+          {
+              {.keyword = "soc",
+               .flag = "--soc",
+               .value = "NAME",
+               .about = "The chip, from ptec socs; the default is SM8650",
+               .field = &options.soc,
+               .needs = Needs::npu},
+              {.keyword = "keep_cpu",
+               .flag = "--keep-cpu",
+               .value = "PATTERN",
+               .about = "Keep these modules or ops off the NPU; * is any text",
+               .field = &options.keep_cpu,
+               .needs = Needs::npu},
+              {.keyword = "check",
+               .flag = "--check",
+               .about = "Run it on the emulator, and move what that gets wrong; the default is to if it takes under "
+                        "half a minute",
+               .field = &options.check,
+               .needs = Needs::npu},
+              {.keyword = "performance",
+               .flag = "--performance",
+               .value = "MODE",
+               .about = "How the runtime clocks the NPU",
+               .field = &options.performance_mode,
+               .choices = performance_modes(),
+               .needs = Needs::npu},
+              {.keyword = "optimization",
+               .flag = "--optimization",
+               .value = "1|2|3",
+               .about = "How hard Qualcomm's compiler tries; the default is 3",
+               .field = Integer{&options.optimization, 1, 3},
+               .needs = Needs::npu},
+              {.keyword = "qnn_libs",
+               .flag = "--qnn-libs",
+               .value = "DIR",
+               .about = "Qualcomm's libraries; the default is QNN_SDK_ROOT, then an installed wheel",
+               .field = &options.libraries},
+              {.keyword = "share_weights",
+               .flag = "--no-weight-sharing",
+               .about = "Methods share their weights by default; the emulator needs each to have its own",
+               .field = &options.share_weights},
+              {.keyword = "qnn_any_version",
+               .flag = "--qnn-any-version",
+               .about = "Accept a release of the libraries that ptec was not tested with",
+               .field = &options.any_version},
+          }};
+}
+
+OptionGroup debug_group(DebugOptions& options) {
+  return {"Debugging",
+          {
+              {.keyword = "dump_after",
+               .flag = "--dump-after",
+               .value = "PASS",
+               .about = "Print the graph after a pass, or after all",
+               .field = &options.dump},
+              {.keyword = "skip_passes",
+               .flag = "--skip-pass",
+               .value = "PASS",
+               .about = "Leave an optimization out",
+               .field = &options.skip},
+              {.keyword = "time_passes",
+               .flag = "--time-passes",
+               .about = "Print how long each pass takes",
+               .field = &options.time},
+              {.keyword = "verify_passes",
+               .flag = "--verify-passes",
+               .about = "Check the graph after every pass",
+               .field = &options.verify_each},
+          }};
+}
+
+// Options are applied in the table's order, so keep_float wins over layers.
+OptionGroup quantize_group(QuantizeOptions& options) {
+  const QuantizeChoices choices = quantize_choices();
+  return {
+      "Quantization",
+      {
+          {.keyword = "quantize",
+           .flag = "--quantize",
+           .value = "SCHEME",
+           .about = "Quantize a float model",
+           .field = &options.scheme,
+           .choices = choices.schemes},
+          {.keyword = "calibrate",
+           .flag = "--calibrate",
+           .value = "[METHOD=]SAMPLES",
+           .about =
+               "Sample inputs: .npz, .npy or .safetensors files, or folders of them; for a language model, texts too",
+           .field = &options.samples,
+           .needs = Needs::scheme},
+          {.keyword = "group_size",
+           .flag = "--group-size",
+           .value = "N",
+           .about = "How many 4-bit weights share a scale; the default is 32",
+           .field = Integer{&options.group_size, 1},
+           .needs = Needs::scheme},
+          {.keyword = "layers",
+           .flag = "--layer",
+           .value = "PATTERN=SCHEME",
+           .about = "Give these modules another scheme; the last match counts",
+           .field = &options.layer_schemes,
+           .needs = Needs::scheme},
+          {.keyword = "keep_float",
+           .flag = "--keep-float",
+           .value = "PATTERN",
+           .about = "Leave these modules in float; * is any text",
+           .field = Option::FloatLayers{&options.layer_schemes},
+           .needs = Needs::scheme},
+          {.keyword = "min_snr",
+           .flag = "--min-snr",
+           .value = "DB",
+           .about = "Raise layers in precision until every output has this signal-to-noise ratio",
+           .field = &options.min_snr,
+           .needs = Needs::scheme},
+          {.keyword = "ranges",
+           .flag = "--ranges",
+           .value = "METHOD",
+           .about = "How activations' ranges are chosen; the default is least-error",
+           .field = &options.ranges,
+           .choices = choices.ranges,
+           .needs = Needs::scheme},
+          {.keyword = "without",
+           .flag = "--without",
+           .value = "TECHNIQUE",
+           .about = "Leave a technique out",
+           .field = &options.without,
+           .choices = choices.techniques,
+           .needs = Needs::scheme},
+          {.keyword = "statistics",
+           .flag = "--statistics",
+           .value = "FILE",
+           .about = "Use saved statistics in place of calibrating; samples then only measure the cost",
+           .field = &options.statistics,
+           .needs = Needs::scheme},
+      }};
+}
+
+}  // namespace
+
+OptionTable load_options(LoadOptions& options) {
+  return {checkpoint_group(options), export_group(options), stored_program_group(options)};
+}
+
+OptionTable runtime_options(LoadOptions& options) {
+  return {{"Options",
+           {
+               {.keyword = "on",
+                .flag = "--on",
+                .value = "RUNTIME",
+                .about = "What runs a program: ptec's engine, the default, or your Python's ExecuTorch",
+                .field = &options.on,
+                .choices = {"ptec", "executorch"}},
+           }}};
+}
+
+OptionTable quantize_options(QuantizeOptions& options) { return {quantize_group(options)}; }
+
+OptionTable compile_options(CompileOptions& options) {
+  OptionGroup quantizing = quantize_group(options.quantize);
+  quantizing.options.push_back({.keyword = "save_statistics",
+                                .flag = "--save-statistics",
+                                .value = "FILE",
+                                .about = "Keep what calibration learned",
+                                .field = &options.quantize.save_statistics,
+                                .needs = Needs::scheme});
+  return {program_group(options), checkpoint_group(options.load), export_group(options.load), quantizing,
+          npu_group(options.npu), debug_group(options.debug)};
+}
+
+void complete(CompileOptions& options, const std::vector<std::string_view>& given) {
+  std::string& scheme = options.quantize.scheme;
+  if (std::ranges::count(given, "backend") == 0) options.backend = backend_for(scheme);
+  if (scheme.empty() && options.backend == npu_backend() && std::ranges::count(given, "calibrate") > 0) scheme = "fp16";
+}
+
+const Option* first_unmet(const OptionTable& table, const CompileOptions& options,
+                          const std::vector<std::string_view>& given) {
+  for (const OptionGroup& group : table)
+    for (const Option& option : group.options) {
+      const bool unmet = (option.needs == Needs::scheme && options.quantize.scheme.empty()) ||
+                         (option.needs == Needs::npu && options.backend != npu_backend());
+      if (unmet && std::ranges::count(given, option.keyword) > 0) return &option;
+    }
+  return nullptr;
+}
+
+}  // namespace ptec::inline api

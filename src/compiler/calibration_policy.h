@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ptec::inline compiler {
+
+struct CalibrationFacts {
+  bool has_samples = false;
+  bool has_example = false;
+  bool example_is_real = false;  // An export's is the user's own. A checkpoint's is made up.
+  bool is_decoder = false;
+  int64_t weights = 0;
+  bool needs_ranges = false;  // Some layer's activations have fixed ones, and no file of statistics gives them.
+  bool has_target = false;    // An SNR to reach.
+  bool saves_statistics = false;
+  bool is_4_bit_dynamic = false;  // The scheme of models that are too large to run lightly.
+  bool wants_figures = true;
+};
+
+struct CalibrationPolicy {
+  bool possible = true;  // If not, the user has to give samples.
+  bool calibrates = true, measures = true;
+};
+
+// Whether quantizing runs the model to calibrate it, and to measure the cost. Only a decoder that is given no samples
+// can do without.
+CalibrationPolicy calibration_policy(const CalibrationFacts& facts);
+
+}  // namespace ptec::inline compiler

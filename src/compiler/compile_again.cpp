@@ -1,0 +1,26 @@
+#include "compiler/compile_again.h"
+
+#include "compiler/lower.h"
+#include "runtime/load.h"
+
+namespace ptec::inline compiler {
+
+pte::Program compile_again(const std::string& model, const StoredProgram& stored, const LoadOptions& given) {
+  const pte::Method& like = stored.method();
+  LoadOptions load = given;
+  load.drop_checks = like.notes->unchecked;
+  if (like.notes->scheme == "fp16") load.dtype = "f16";
+  const BackendEntry& backend = like.delegates.empty() ? kernel_backend() : *backend_of(like.delegates[0]);
+  CompileOptions options{
+      .backend = std::string(backend.name), .load = load, .channels_last_io = like.notes->channels_last};
+  options.runtime = like.notes->runtime;
+  options.weights = stored.weights_path();  // Nothing is written there, but it decides the form of f16 weights.
+  const Targets targets(options);
+  Method method = load_method(model, load);
+  ProgramBuilder builder;
+  prepare(method, targets);
+  lower(method, like.name, options, targets, builder);
+  return std::move(builder.program);
+}
+
+}  // namespace ptec::inline compiler

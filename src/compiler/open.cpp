@@ -1,0 +1,46 @@
+#include "compiler/open.h"
+
+#include "compiler/lower.h"
+#include "compiler/npu_plan.h"
+#include "quant/npu/model.h"
+#include "runtime/load.h"
+
+namespace ptec::inline compiler {
+
+Method load_quantized(const std::string& path, const CompileOptions& options) {
+  require_engine(path, options.load);
+  Method method = load_method(path, options.load);
+  std::vector<std::string> samples;
+  for (const Source& source : options.quantize.samples) samples.push_back(source.path);
+  if (quantizes(options.quantize) && decoder_of(method) &&
+      find_backend(backend_for(options.quantize.scheme)).make_target({})->capabilities().host_keeps_kv_cache)
+    throw Error("{}: a language model in {} has two methods for the NPU, which ptec's engine does not run", path,
+                options.quantize.scheme)
+        .help("choose a scheme for the CPU, such as 8da4w, or compile it with --backend {}",
+              backend_for(options.quantize.scheme));
+  const Targets targets(options);
+  within(path, [&] {
+    const Calibration calibration{.model_path = path, .sample_paths = samples, .measuring = Measuring::never};
+    if (targets.capabilities().narrow_numbers) {
+      plan_for_npu(method, calibration, options, targets);
+      method.graph = as_on_npu(*method.graph, targets.chosen().encodings->npu.value());
+      return;
+    }
+    prepare(method, targets);
+    if (quantizes(options.quantize)) quantize_method(method, calibration, options, targets);
+  });
+  return method;
+}
+
+OpenedModel open_model(const std::string& path, const CompileOptions& options, int threads) {
+  if (options.quantize.scheme.empty() && is_program(path)) {
+    const StoredProgram program = open_settled(path, options.load);
+    return within(path, [&] { return open_program(program, threads); });
+  }
+  const Method method = load_quantized(path, options);
+  Runner runner = within(path, [&] { return Runner(method, threads); });
+  const std::optional<Decoder> decoder = decoder_of(runner.method());
+  return {std::move(runner), decoder, method.stop_tokens};
+}
+
+}  // namespace ptec::inline compiler

@@ -1,0 +1,242 @@
+#include "compiler/program.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "backends/kernel.h"
+#include "backends/verify_program.h"
+#include "base/process.h"
+#include "compiler/lower.h"
+#include "compiler/npu_decoder.h"
+#include "compiler/quantize.h"
+#include "compiler/runner_metadata.h"
+#include "compiler/self_check.h"
+#include "compiler/state.h"
+#include "ir/guards.h"
+#include "ops/check.h"
+#include "quant/schemes.h"
+#include "report/layers.h"
+#include "runtime/decoder.h"
+
+namespace ptec::inline compiler {
+namespace {
+
+// Perhaps at several sizes.
+bool is_one_export(const std::vector<Source>& sources) {
+  return sources.size() == 1 || std::ranges::all_of(sources, [&](const Source& source) {
+           return source.path == sources[0].path && !source.shapes.empty();
+         });
+}
+
+std::vector<std::string> samples_for(const Source& source, const std::vector<Source>& sources,
+                                     const QuantizeOptions& options) {
+  if (sources.size() > 1 && !(options.statistics + options.save_statistics).empty())
+    throw Error("a file of statistics is for one method, and there are {}", sources.size())
+        .help("use --calibrate METHOD=SAMPLES for each");
+  std::vector<std::string> paths;
+  for (const Source& samples : options.samples) {
+    if (!is_one_export(sources) && std::ranges::find(sources, samples.method, &Source::method) == sources.end())
+      throw Error("the samples {} are for no method", samples.path)
+          .help("write --calibrate {}={}", source.method, samples.path);
+    if (is_one_export(sources) || samples.method == source.method) paths.push_back(samples.path);
+  }
+  return paths;
+}
+
+pte::Method constant_method(const ConstantMethod& constant) {
+  pte::Method method{constant.name};
+  for (const auto& value : constant.values) {
+    method.outputs.push_back(static_cast<int>(method.values.size()));
+    std::visit([&](const auto& held) { method.values.emplace_back(held); }, value);
+  }
+  return method;
+}
+
+// The figure for an integer output counts its changed elements, which says little of how the floats were rounded.
+std::optional<double> worst_float_snr(const Method& method, const QuantizationReport& cost) {
+  const Values& outputs = method.graph->outputs();
+  std::optional<double> worst;
+  for (size_t k = 0; k < std::min(outputs.size(), cost.outputs.size()); ++k)
+    if (is_float(outputs[k].dtype())) worst = std::min(worst.value_or(INFINITY), cost.outputs[k].snr);
+  return worst;
+}
+
+void note_options(const CompileOptions& options, double worst, pte::Notes& notes) {
+  notes.scheme = options.quantize.scheme.empty() && options.load.dtype == "f16" ? "fp16" : options.quantize.scheme;
+  notes.channels_last = options.channels_last_io;
+  notes.unchecked = options.load.drop_checks;
+  notes.runtime = options.runtime;
+  // Coarse, so that the rounding of one CPU or another seldom shows in the file.
+  notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
+}
+
+void check_delegate_call(const pte::Program& program, const pte::Method& method, const pte::DelegateCall& call) {
+  codec_of(method.delegates[call.delegate])->verify(program, method, call);
+}
+
+// Calibration runs one method at a time, so ranges would fit only the initial value of what the others write.
+void require_seen_state(const Method& method, const Source& source, const QuantizeOptions& options) {
+  const std::vector<std::string> unseen = written_elsewhere(method);
+  if (unseen.empty()) return;
+  const auto fixes_ranges = [](const std::string& scheme) {
+    return scheme_precision(scheme).activations == Precision::calibrated;
+  };
+  if (fixes_ranges(options.scheme) ||
+      std::ranges::any_of(options.layer_schemes, [&](const auto& layer) { return fixes_ranges(layer.second); }))
+    throw Error("method {} cannot be calibrated: it would never see what other methods write to {}", source.method,
+                join(unseen))
+        .help("choose a scheme with no fixed ranges for activations, such as int8-dynamic");
+}
+
+// On the NPU a decoder has a method for a whole chunk, and one for a single token.
+void require_npu_lengths(const Method& method) {
+  const Atom& length = *method.graph->inputs()[0].size(1).linear_symbol();
+  if (length.upper == Size::unbounded) return;  // Refused later, with the flag that gives it a bound.
+  for (const int64_t tokens : {decoder_of(method).value().chunk, int64_t{1}}) try {
+      check_guards(method, {{length.text, tokens}});
+    } catch (const Error& error) {
+      throw error.within(fmt::format("the NPU would call it with {}", counted(tokens, "token")))
+          .help("choose another chunk with --bound, or add --drop-checks if the model is right at that length");
+    }
+}
+
+bool erase_checks(Graph& graph) {
+  std::vector<Node*> checks = graph.nodes();
+  std::erase_if(checks, [](const Node* node) { return !is_check(*node); });
+  for (Node* check : checks) graph.replace(*check, Values{});
+  return !checks.empty();
+}
+
+// A payload holds its own f16 filters, so those that many payloads use can take more room than they would once, as f32.
+bool repeats_half_filters(const pte::Program& program) {
+  uint64_t stored = 0, distinct = 0;
+  std::set<int> seen;
+  for (const pte::Method& method : program.methods)
+    for (const pte::Delegate& delegate : method.delegates)
+      for (const auto& [offset, blob] : delegate.embedded) {
+        stored += program.blobs[blob].size;
+        if (seen.insert(blob).second) distinct += program.blobs[blob].size;
+      }
+  return stored > 2 * distinct;
+}
+
+// One try at the program.
+struct Attempt {
+  const std::vector<Source>& sources;
+  const CompileOptions& options;
+  const Targets& targets;
+  OutputFile* statistics;
+  Report report;
+  // The graphs of these two have to last until the target has finalized the program.
+  std::vector<Method> methods = load_with_state(sources, options, targets.pipeline());
+  NpuDecoder decoder;
+  std::vector<PlannedMethod> planned;
+  std::vector<ConstantMethod> constants = options.constants;
+  ProgramBuilder builder;
+
+  // False if the target has failed on a layer, which it will refuse in the next try.
+  bool run() {
+    report.shared_state = shared_buffers(methods);
+    for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
+    for (const ConstantMethod& constant : constants) builder.program.methods.push_back(constant_method(constant));
+    return within(sources[0].path, [&] { return finalize(); });
+  }
+
+  void add_source(Method& method, const Source& source) {
+    const size_t earlier = builder.program.blobs.size();
+    const bool splits = targets.capabilities().host_keeps_kv_cache && sources.size() == 1 && suits_npu_decoder(method);
+    allow_interrupt();
+    within(source.path, [&] { splits ? add_npu_decoder(method, source) : add_method(method, source); });
+    // A weight's checksum is checked when it is first read, which is mostly as it is written.
+    for (pte::Blob& blob : std::span(builder.program.blobs).subspan(earlier))
+      blob.load = [path = &source.path, load = blob.load] {
+        allow_interrupt();
+        return within(*path, load);
+      };
+  }
+
+  void add_method(Method& method, const Source& source) {
+    if (source.method == "forward" && !targets.capabilities().host_keeps_kv_cache)
+      add_defaults(runner_metadata(method));
+    const Calibration calibration{.model_path = source.path,
+                                  .sample_paths = samples_for(source, sources, options.quantize),
+                                  .statistics_file = statistics,
+                                  .one_of_several_sizes = sources.size() > 1 && is_one_export(sources)};
+    QuantizationReport cost;
+    if (targets.capabilities().narrow_numbers) {
+      cost =
+          planned.emplace_back(PlannedMethod{&method, plan_for_npu(method, calibration, options, targets)}).plan.report;
+    } else {
+      prepare(method, targets);
+      allow_interrupt();
+      if (quantizes(options.quantize)) cost = quantize_method(method, calibration, options, targets);
+    }
+    if (quantizes(options.quantize)) require_seen_state(method, source, options.quantize);
+    add_lowered(method, source.method, cost).quantization = cost;
+  }
+
+  void add_npu_decoder(const Method& method, const Source& source) {
+    require_npu_lengths(method);
+    const bool had_checks = erase_checks(*method.graph);
+    decoder =
+        make_npu_decoder(method, source, samples_for(source, sources, options.quantize), options, targets, statistics);
+    if (had_checks)
+      decoder.cost.warnings.emplace_back(
+          "the model's assertions on data are left out, as a chunk's padding could fail them");
+    add_defaults(decoder.constants);
+    for (const Method& each : decoder.methods)
+      planned.push_back({&each, {.samples = {1, [&each](size_t) { return first_call(each); }, options.progress}}});
+    add_lowered(decoder.methods[0], NpuDecoder::names[0], decoder.cost);
+    add_lowered(decoder.methods[1], NpuDecoder::names[1], decoder.cost).quantization = decoder.cost;
+  }
+
+  MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {
+    const double worst = worst_float_snr(method, cost).value_or(0);
+    report.methods.push_back(lower(method, name, options, targets, builder));
+    note_options(options, worst, *builder.program.methods.back().notes);
+    return report.methods.back();
+  }
+
+  // The user's own methods come first.
+  void add_defaults(const std::vector<ConstantMethod>& defaults) {
+    for (const ConstantMethod& known : defaults)
+      if (!std::ranges::count(constants, known.name, &ConstantMethod::name) &&
+          !std::ranges::count(sources, known.name, &Source::method))
+        constants.push_back(known);
+  }
+
+  bool finalize() {
+    Target& target = targets.target();
+    if (!target.finalize(builder.program, report)) return false;
+    return !target.self_check() || check_methods(planned, options, *target.self_check(), report.methods);
+  }
+};
+
+}  // namespace
+
+pte::Program build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
+                           OutputFile* statistics, Report& report) {
+  bool f32_filters = false;
+  while (true) {
+    Attempt attempt{sources, options, targets, statistics, report};
+    ProgramBuilder& builder = attempt.builder;
+    builder.f32_filters = f32_filters;
+    if (!attempt.run()) continue;
+    if (repeats_half_filters(builder.program)) {
+      f32_filters = true;
+      continue;
+    }
+    targets.target().stop();
+    verify(builder.program,
+           {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});
+    report = std::move(attempt.report);
+    for (const Backend* backend : targets.chain()) report.backends.emplace_back(backend->name);
+    report.oldest_runtime = to_string(builder.oldest_runtime);
+    report.kernels = pte::kernels_of(builder.program);
+    for (const Origin& layer : builder.layers) report.debug_handles.push_back(layer_of(layer));
+    return std::move(builder.program);
+  }
+}
+
+}  // namespace ptec::inline compiler

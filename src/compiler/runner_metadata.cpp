@@ -1,0 +1,20 @@
+#include "compiler/runner_metadata.h"
+
+#include "runtime/decoder.h"
+
+namespace ptec::inline compiler {
+
+std::vector<ConstantMethod> runner_metadata(const Method& method) {
+  const std::optional<Decoder> decoder = decoder_of(method);
+  const ConstantMethod stops{"get_eos_ids", {method.stop_tokens.begin(), method.stop_tokens.end()}};
+  if (!decoder || (decoder->fixed_chunk && decoder->chunk != 1)) return std::vector(!stops.values.empty(), stops);
+  std::vector<ConstantMethod> methods{{"get_max_seq_len", {decoder->fixed_chunk ? decoder->context : decoder->chunk}},
+                                      {"get_max_context_len", {decoder->context}},
+                                      {"get_vocab_size", {decoder->vocabulary}},
+                                      {"use_kv_cache", {true}},
+                                      {"enable_dynamic_shape", {!decoder->fixed_chunk}}};
+  if (!stops.values.empty()) methods.push_back(stops);
+  return methods;
+}
+
+}  // namespace ptec::inline compiler

@@ -1,0 +1,106 @@
+#include "compiler/self_check.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/quantize.h"
+#include "ops/shape.h"
+
+namespace ptec::inline compiler {
+namespace {
+
+// On the emulator: what one call of every method may take unasked, and what is spent on further samples.
+constexpr double most_default_seconds = 30, most_further_seconds = 1;
+// To load a partition, and to run the engine beside it.
+constexpr double seconds_per_call = 0.05;
+// The emulator's figure from a few samples replaces the engine's from all, if it is this many dB lower.
+constexpr double notable_loss = 3;
+
+// Between the model's inputs and outputs, and the forms in which the lowered method passes them.
+class Ports {
+ public:
+  Ports(const Method& method, bool channels_last)
+      : graph_(*method.graph),
+        inputs_(tensor_ports(method.inputs)),
+        outputs_(tensor_ports(method.outputs)),
+        channels_last_(channels_last) {}
+
+  Tensors passed(Tensors inputs) const {
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      if (const Ints order = order_of(*inputs_[k], inputs[k]); !order.empty()) inputs[k] = inputs[k].permuted(order);
+      if (const Type& type = graph_.inputs()[k].type(); type.encoding && is_float(inputs[k].dtype()))
+        inputs[k] = Constant::derive(Quantize{type.with(Shape{})}, {Constant(inputs[k])}).load();
+    }
+    return inputs;
+  }
+
+  Tensors restored(Tensors outputs) const {
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      if (const Type& type = graph_.outputs()[k].type(); type.encoding)
+        outputs[k] = dequantized(Constant(outputs[k]), *type.encoding).load();
+      const Port& port = outputs_[k]->updates ? *inputs_[*outputs_[k]->updates] : *outputs_[k];
+      if (const Ints order = order_of(port, outputs[k]); !order.empty())
+        outputs[k] = outputs[k].permuted(inverse(order));
+    }
+    return outputs;
+  }
+
+ private:
+  Ints order_of(const Port& port, const Tensor& x) const {
+    return channels_last_ && x.rank() == 4 ? channels_last_order(4) : port.memory_order;
+  }
+
+  const Graph& graph_;
+  std::vector<const Port*> inputs_, outputs_;
+  bool channels_last_;
+};
+
+void take_figures(const PlannedMethod& planned, const std::vector<Tensors>& outputs, QuantizationReport& report) {
+  const Figures figures = planned.plan.reference->figures(outputs);
+  std::vector<QuantizationReport::Output> emulated = named_figures(*planned.method, figures);
+  const bool is_lower = !std::ranges::equal(emulated, report.outputs, [](const auto& its, const auto& engines) {
+    return its.snr >= engines.snr - notable_loss;
+  });
+  if (outputs.size() < report.measured_samples && !is_lower) return;
+  report.outputs = std::move(emulated);
+  report.measured_samples = outputs.size();
+  report.on_emulator = true;
+}
+
+bool check_method(const PlannedMethod& planned, const CompileOptions& options, SelfCheck& check, MethodReport& report) {
+  const Graph& graph = *planned.method->graph;
+  const Ports ports(*planned.method, options.channels_last_io);
+  Samples samples = planned.plan.samples;
+  const double affordable =
+      most_further_seconds / (check.seconds_for(graph) + seconds_per_call * report.delegate_calls);
+  samples.count = std::min(samples.count, 1 + static_cast<size_t>(affordable));
+  samples.load = [&](size_t k) { return ports.passed(planned.plan.samples.load(k)); };
+  SelfCheck::Result result = check.run(graph, report.name, samples);
+  if (result.found_fault) return false;
+  report.check = {result.outputs.size()};
+  if (!result.obstacle.empty()) report.check->skipped = "the engine cannot run the model: " + result.obstacle;
+  for (Tensors& outputs : result.outputs) outputs = ports.restored(outputs);
+  if (planned.plan.reference && !result.outputs.empty()) take_figures(planned, result.outputs, report.quantization);
+  return true;
+}
+
+}  // namespace
+
+bool check_methods(const std::vector<PlannedMethod>& methods, const CompileOptions& options, SelfCheck& check,
+                   std::vector<MethodReport>& reports) {
+  double seconds = 0;
+  for (const PlannedMethod& planned : methods) seconds += check.seconds_for(*planned.method->graph);
+  const bool runs = options.npu.check.value_or(seconds <= most_default_seconds);
+  for (size_t k = 0; k < methods.size(); ++k) {
+    if (reports[k].delegate_calls == 0) continue;
+    if (!runs)
+      reports[k].check = {.skipped = options.npu.check
+                                         ? "leave --no-check out to run it"
+                                         : fmt::format("that would take about {:.0f} s; add --check", seconds)};
+    else if (!check_method(methods[k], options, check, reports[k]))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace ptec::inline compiler

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <set>
+
+#include "formats/checkpoint/checkpoint.h"
+#include "ir/constant.h"
+
+namespace ptec::inline models {
+
+// A checkpoint's tensors as lazy f32 constants, with its adapter merged in, and a note of those that were asked for.
+class DecoderWeights {
+ public:
+  explicit DecoderWeights(const checkpoint::Checkpoint& checkpoint)
+      : tensors_(checkpoint.tensors), loras_(checkpoint.loras) {}
+
+  bool has(const std::string& name) const { return tensors_.contains(name); }
+  // Refuses a tensor that is missing, or that is not floats of these sizes.
+  Constant get(const std::string& name, const Ints& sizes) { return rows(name, sizes, 0, sizes[0]); }
+  Constant rows(const std::string& name, const Ints& sizes, int64_t first, int64_t count);
+  // What the adapter adds to the bias of those rows of a module's weight, if anything. Ask for the weight first.
+  std::optional<Constant> added_bias(const std::string& module, int64_t first, int64_t count) const;
+  void refuse_unused() const;
+
+ private:
+  const std::map<std::string, StoredTensor>& tensors_;
+  const std::map<std::string, checkpoint::Lora>& loras_;
+  std::set<std::string> used_;
+};
+
+}  // namespace ptec::inline models

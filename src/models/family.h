@@ -1,0 +1,23 @@
+// A family of decoders. Each has a file in families/, and registers itself there.
+#pragma once
+
+#include "models/blocks/blocks.h"
+
+namespace ptec::inline models {
+
+struct Family {
+  std::string_view model_type;  // As in config.json.
+  checkpoint::ConfigReader read_config = nullptr;
+  // Builds the layer `index`, whose path is `module`.
+  Value (*layer)(DecoderContext& decoder, const std::string& module, int64_t index, Value x) = pre_norm_layer;
+};
+
+// Define one at namespace scope.
+struct RegisterFamily {
+  explicit RegisterFamily(const Family& family);
+};
+
+// The one that read this configuration.
+const Family& family_of(const checkpoint::Config& config);
+
+}  // namespace ptec::inline models

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ptec::inline report {
+
+// Where an op came from. The strings are the model's own, so escape them before showing them.
+struct Layer {
+  std::string module, op, source;
+};
+
+// What quantizing cost. Signal-to-noise ratios are against the float model, in dB, and infinite where nothing changed.
+struct QuantizationReport {
+  struct Output {
+    std::string name;
+    double snr;
+    std::vector<Output> parts;  // Of an output that joins several things.
+  };
+  struct Entry {
+    Layer layer;
+    std::string precision;
+    std::string reason;  // Why it has not the scheme's precision.
+    double snr;          // Of this layer alone, on the first sample.
+  };
+  std::string scheme;  // Empty if the method is not quantized. For the NPU it may be "fp16".
+  uint64_t calibration_samples = 0, measured_samples = 0;
+  double seconds = 0;  // In running the model on samples.
+  std::vector<Output> outputs;
+  std::vector<Entry> layers, float_ops;  // The second has the ops without weights that are not done in integers.
+  std::vector<Entry> raised;             // What stays in float on the NPU, because integers would lose an output.
+  bool on_emulator = false;  // Whether the outputs' figures are from Qualcomm's emulator, and not from ptec's engine.
+  std::vector<std::string> warnings;
+};
+
+// What ran a model.
+struct RanOn {
+  std::string name = "ptec";  // Its own engine, or "executorch" for the stock runtime.
+  std::string release;        // Of ExecuTorch.
+  bool weight_cache = false;  // Whether XNNPACK's was on in ExecuTorch, as it is on phones.
+  bool emulator = false;      // Whether a part ran on Qualcomm's emulator of the NPU.
+
+  std::string text() const;
+  std::string json() const;
+};
+
+// How a program's method compares with the export that it was made from.
+struct Verification {
+  struct Output {
+    std::string name;
+    double snr = 0;            // In dB: infinite if they are equal, and minus infinity if they cannot be compared.
+    double largest_error = 0;  // Of any element.
+    std::string mismatch;      // Why they cannot be compared, such as another shape.
+    bool passed = false;
+    int64_t differing = 0;      // How many integers or bools are not the export's. If it passed, they are near ties.
+    std::vector<Output> parts;  // Of an output that joins several things. Each must pass too.
+  };
+  enum class Weights : uint8_t { not_compared, equal, different };
+  struct Call {
+    std::string inputs;  // Their types and where they came from, in words.
+    std::vector<Output> outputs;
+  };
+  std::string method;
+  bool passed = false;
+  double min_snr = 0;  // What a float output had to reach.
+  RanOn ran_on;
+  Weights weights = Weights::not_compared;  // If they were not, a note says why.
+  std::vector<Call> calls;
+  std::optional<Layer> departs;  // The first layer that differs, if the program failed and is ptec's own.
+  std::vector<std::string> notes;
+
+  std::string summary() const;
+  std::string json() const;
+};
+
+// Where the time goes when the written program runs on ptec's engine, on this machine.
+struct Profile {
+  struct Step {
+    Layer layer;
+    std::string op;
+    bool fast;  // If not, it ran on a reference kernel.
+    double operations, seconds;
+  };
+  std::string instruction_set;
+  int threads = 0;
+  double seconds = 0;  // The median call.
+  std::vector<Step> steps;
+  std::string failure;  // Why the program could not be timed, if it could not.
+};
+
+struct MethodReport {
+  // One op of the program, in a delegate or as a kernel call.
+  struct Op {
+    Layer layer;
+    std::string backend, kind;
+    std::string type;              // Of its first result.
+    int call = 0;                  // Which of the method's delegate calls it is in, from 1. 0 for a kernel.
+    uint64_t weight_bytes = 0;     // What it is the first in the program to need. An estimate on the NPU.
+    uint64_t planned_bytes = 0;    // How much of the arena is in use while it runs.
+    uint64_t workspace_bytes = 0;  // An estimate of the same inside XNNPACK.
+  };
+  struct Fallback {
+    Layer layer;
+    std::string reason;
+  };
+  // An input or output that is passed in another form than the export has it. real = (byte - zero_point) * scale.
+  struct Port {
+    std::string name, dtype;
+    bool input;
+    std::vector<int64_t> sizes;  // The largest, if they vary.
+    double scale = 0;            // 0 if it is not quantized.
+    int zero_point = 0;
+  };
+  // Those of Qualcomm's compiler, for one call. Cycles are 0 for a chip of which it has no model.
+  struct Estimate {
+    uint64_t cycles = 0, unmodelled_ops = 0, read_bytes = 0, written_bytes = 0, spilled_bytes = 0;
+  };
+  // Of the NPU's partitions, on Qualcomm's emulator against ptec's engine.
+  struct Check {
+    uint64_t samples = 0;  // 0 if it was not made.
+    std::string skipped;   // Why not.
+  };
+  std::string name;
+  int delegated_ops = 0, delegate_calls = 0, kernel_ops = 0;
+  int fallback_ops = 0, fallback_calls = 0;  // What the NPU left to XNNPACK.
+  std::vector<Port> ports;
+  Estimate estimate;
+  std::optional<Check> check;
+  std::vector<Fallback> fallbacks;  // What the chosen backend left to the others.
+  uint64_t arena_bytes = 0;         // Planned memory, state included.
+  uint64_t workspace_bytes = 0;     // An estimate of what the largest delegate needs for its intermediates.
+  uint64_t expanded_bytes = 0;      // Quantized weights that had to be stored as floats.
+  QuantizationReport quantization;
+  std::optional<Verification> verification;  // If CompileOptions::verify asked for it.
+  std::optional<Profile> profile;            // If CompileOptions::profile did.
+  std::vector<Op> ops;                       // In the order of the program, if CompileOptions::list_ops did.
+};
+
+// What a compile did.
+struct Report {
+  std::string output, weights, backend;
+  std::vector<std::string> backends;  // That one, and then each that takes what those before it leave.
+  std::string oldest_runtime;         // The first ExecuTorch release that is known to run the program.
+  std::vector<MethodReport> methods;
+  std::vector<std::string> kernels;       // Those that the runtime must have.
+  std::vector<std::string> shared_state;  // The buffers for which the app must give every method the same memory.
+  std::vector<Layer> debug_handles;       // The layer for each handle in the runtime's logs, from 1.
+  uint64_t file_bytes = 0, weights_bytes = 0;
+  double seconds = 0;
+
+  struct Npu {
+    std::string soc, qairt;  // The device needs that release of Qualcomm's libraries, or a later one.
+    bool assumed = false;    // No chip was asked for.
+    double seconds = 0;      // Inside Qualcomm's library.
+    // The layers that Qualcomm's compiler or emulator failed on. They are now in fp16, or else on the CPU.
+    std::vector<MethodReport::Fallback> faults;
+  } npu;
+
+  // A few lines for a terminal.
+  std::string summary() const;
+  std::string warnings() const;
+  std::string json() const;
+  // A page that needs no other file and no network.
+  std::string html() const;
+};
+
+}  // namespace ptec::inline report

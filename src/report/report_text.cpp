@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <span>
+
+#include "report/layers.h"
+#include "report/report.h"
+
+namespace ptec::inline report {
+namespace {
+
+// Layers with the same op and reason share a line.
+std::string fallback_lines(const std::vector<MethodReport::Fallback>& fallbacks) {
+  std::string text;
+  for (const std::string& line : summarize(as_refusals(fallbacks), "").notes) text += "    " + printable(line) + '\n';
+  return text;
+}
+
+std::string figure_lines(const QuantizationReport& q) {
+  if (q.measured_samples == 0)
+    return "    its cost was not measured, nor its ranges: add --calibrate with some inputs\n";
+  std::string text;
+  for (const QuantizationReport::Output& output : q.outputs) {
+    text +=
+        fmt::format("    output {}: {:.1f} dB signal to noise against float, on {} of the samples{}\n",
+                    printable(output.name), output.snr, q.measured_samples, q.on_emulator ? ", on the emulator" : "");
+    for (const QuantizationReport::Output& part : output.parts)
+      text += fmt::format("      {}: {:.1f} dB\n", part.name, part.snr);
+  }
+  return text;
+}
+
+std::string check_line(const MethodReport::Check& check) {
+  if (check.samples == 0) return fmt::format("  check     not run on the emulator: {}\n", printable(check.skipped));
+  return fmt::format("  check     the emulator agrees with ptec's engine, on {}\n", counted(check.samples, "sample"));
+}
+
+std::string quantization_lines(const QuantizationReport& q) {
+  constexpr size_t most_shown = 3;
+  if (q.scheme.empty()) return {};
+  std::vector<QuantizationReport::Entry> quantized = q.layers;
+  std::erase_if(quantized, [](const auto& entry) { return entry.precision == "float"; });
+  if (q.scheme == "fp16") return "  rounded   to fp16\n" + figure_lines(q);
+  std::string text = fmt::format(
+      "  quantized as {}, {}\n", q.scheme,
+      q.calibration_samples ? "calibrated on " + counted(q.calibration_samples, "sample") : "without calibration");
+  std::map<std::string, int> counts;
+  for (const QuantizationReport::Entry& entry : q.layers) ++counts[entry.precision];
+  for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);
+  std::vector<MethodReport::Fallback> raised;
+  for (const QuantizationReport::Entry& entry : q.raised)
+    raised.push_back({entry.layer, "it stays in fp16, as " + entry.reason});
+  text += fallback_lines(raised);
+  if (q.measured_samples == 0)
+    return text +
+           fmt::format("    its cost was not measured: use ptec perplexity MODEL TOKENS.npy --quantize {}\n", q.scheme);
+  text += figure_lines(q);
+  std::ranges::stable_sort(quantized, {}, &QuantizationReport::Entry::snr);
+  std::vector<std::string> worst;
+  for (const auto& entry : std::span(quantized).first(std::min(quantized.size(), most_shown)))
+    worst.push_back(
+        fmt::format("{} ({:.1f} dB)", entry.layer.module.empty() ? entry.layer.op : entry.layer.module, entry.snr));
+  return worst.empty() ? text : text + "    worst layers: " + printable(join(worst)) + '\n';
+}
+
+std::string npu_lines(const MethodReport& method) {
+  const MethodReport::Estimate& e = method.estimate;
+  std::string text;
+  if (e.cycles > 0) text += fmt::format("{} thousand cycles, ", (e.cycles + 500) / 1000);
+  if (e.cycles > 0 && e.unmodelled_ops > 0)
+    text += fmt::format("besides {} of unknown cost, ", counted(e.unmodelled_ops, "op"));
+  if (e.read_bytes + e.written_bytes == 0) return {};
+  return fmt::format("  estimate  {}{} read from memory and {} written\n", text, human_bytes(e.read_bytes),
+                     human_bytes(e.written_bytes));
+}
+
+std::string port_lines(const MethodReport& method) {
+  std::string text;
+  for (const MethodReport::Port& port : method.ports)
+    text += fmt::format("  {:9} {}: {}[{}]{}\n", port.input ? "input" : "output", printable(port.name), port.dtype,
+                        join(port.sizes, ","),
+                        port.scale > 0
+                            ? fmt::format(", real = (byte - {}) * {}", port.zero_point, static_cast<float>(port.scale))
+                            : "");
+  return text;
+}
+
+std::string verification_lines(const Verification& v) {
+  double worst = INFINITY;
+  bool ties = false;
+  for (const Verification::Call& call : v.calls)
+    for (const Verification::Output& output : call.outputs)
+      if (output.differing > 0)
+        ties = true;
+      else
+        worst = std::min(worst, output.snr);
+  std::string text = fmt::format(
+      "  verify    {} on {}: {}\n", v.passed ? "passed" : "failed", counted(std::ssize(v.calls), "call"),
+      worst == INFINITY ? (ties ? "the outputs differ only at near ties" : "every output is equal")
+                        : fmt::format("the worst output has {:.1f} dB, and needs {:.0f}", worst, v.min_snr));
+  text += fmt::format("    it ran on {}\n", v.ran_on.text());
+  for (const std::string& note : v.notes) text += "    " + printable(note) + '\n';
+  return text;
+}
+
+std::string profile_line(const Profile& p) {
+  if (!p.failure.empty()) return {};
+  return fmt::format("  profile   {:.3f} ms a call on ptec's engine, with {} on {}\n", p.seconds * 1000,
+                     p.instruction_set, counted(p.threads, "thread"));
+}
+
+}  // namespace
+
+std::string Report::warnings() const {
+  std::string text;
+  for (const MethodReport& method : methods) {
+    const std::string lead = methods.size() > 1 ? fmt::format("warning: {}: ", printable(method.name)) : "warning: ";
+    for (const std::string& warning : method.quantization.warnings) text += lead + warning + '\n';
+    if (method.profile && !method.profile->failure.empty())
+      text += lead + "there is no profile: " + printable(method.profile->failure) + '\n';
+    if (method.expanded_bytes > 0)
+      text += fmt::format(
+          "{}{} of quantized weights are stored as floats, because {} has no integer form of their layers\n", lead,
+          human_bytes(method.expanded_bytes), backend);
+  }
+  return text;
+}
+
+std::string Report::summary() const {
+  const bool delegates = backends.size() > 1;
+  std::string text;
+  for (const MethodReport& method : methods) {
+    text += printable(method.name) + '\n';
+    if (delegates)
+      text += fmt::format("  {:9} {} in {}\n", backend, counted(method.delegated_ops, "op"),
+                          counted(method.delegate_calls, "call"));
+    if (method.fallback_calls > 0)
+      text += fmt::format("  {:9} {} in {}\n", backends[1], counted(method.fallback_ops, "op"),
+                          counted(method.fallback_calls, "call"));
+    if (!delegates || method.kernel_ops > 0)
+      text += fmt::format("  {:9} {}\n", backends.back(), counted(method.kernel_ops, "op"));
+    text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization) + port_lines(method) +
+            npu_lines(method);
+    text += fmt::format("  memory    {} planned", human_bytes(method.arena_bytes));
+    text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
+                                                 human_bytes(method.workspace_bytes), backends.end()[-2])
+                                   : ", besides weights\n";
+    if (method.check) text += check_line(*method.check);
+    if (method.verification) text += verification_lines(*method.verification);
+    if (method.profile) text += profile_line(*method.profile);
+  }
+  if (!shared_state.empty())
+    text += fmt::format(
+        "the methods share {}; the app must construct Module with share_memory_arenas = true, or give them all the "
+        "same "
+        "zero-filled arena 2\n",
+        shared_state.size() == 1 ? "the buffer " + printable(shared_state[0])
+                                 : counted(std::ssize(shared_state), "buffer"));
+  if (!npu.faults.empty())
+    text += "moved to fp16 if it was quantized, and otherwise to the CPU:\n" + fallback_lines(npu.faults);
+  if (!npu.soc.empty())
+    text += fmt::format("for {}{}; the device needs QAIRT {} or later\n", printable(npu.soc),
+                        npu.assumed ? " (assumed: choose with --soc)" : "", npu.qairt);
+  text += fmt::format("wrote {} ({})", printable(output), human_bytes(file_bytes));
+  if (!weights.empty()) text += fmt::format(" and {} ({})", printable(weights), human_bytes(weights_bytes));
+  return text +
+         fmt::format(" in {:.0f} ms, for ExecuTorch {} or later\n", std::max(seconds * 1000, 1.0), oldest_runtime);
+}
+
+}  // namespace ptec::inline report

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "runtime/decoder.h"
+#include "runtime/runner.h"
+
+namespace ptec::inline runtime {
+
+struct OpenedModel {
+  Runner runner;
+  std::optional<Decoder> decoder;  // If it is one.
+  Ints stop_tokens;
+};
+// A decoder's program gets one engine for all lengths if it can.
+OpenedModel open_program(const StoredProgram& program, int threads);
+
+// A decoder, and the tokens that its cache holds.
+class TokenRunner {
+ public:
+  // Refuses a model that is no decoder.
+  explicit TokenRunner(OpenedModel model);
+
+  const Decoder& decoder() const { return decoder_; }
+  const Ints& stop_tokens() const { return stop_tokens_; }
+  const Runner& runner() const { return runner_; }
+
+  // Forgets all but a beginning of `text`, short of its last token. Returns how many tokens are left.
+  int64_t keep_common(std::span<const int64_t> text);
+  // Feeds the rest of `text`, which must go on from what is held and fit the context. The logits last until the next
+  // call. Each call of the model adds its steps to `profile`.
+  std::span<const float> logits_after(std::span<const int64_t> text,
+                                      std::vector<std::vector<StepTime>>* profile = nullptr);
+
+ private:
+  void clear();
+
+  Runner runner_;
+  Decoder decoder_;
+  Ints stop_tokens_, held_;
+  int64_t fewest_;  // Tokens in one call.
+  bool rewinds_;    // Whether a position can be written again.
+  Tensor logits_;
+};
+
+}  // namespace ptec::inline runtime

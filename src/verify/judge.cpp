@@ -1,0 +1,164 @@
+#include "verify/judge.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/registry.h"
+#include "ir/interpret.h"
+#include "ops/quantize.h"
+#include "ops/scaling.h"
+#include "runtime/ports.h"
+#include "verify/near_ties.h"
+
+namespace ptec::inline verification {
+namespace {
+
+// In dB. Each leaves room for the rounding of a deep model in that precision.
+constexpr double float_threshold = 80, half_threshold = 25, quantized_threshold = 10;
+// Of what was measured at compile time. Other inputs than the samples may be clipped.
+constexpr double quantized_share = 0.6;
+// Float outputs that measured this well, in dB, say nothing of the quantized layers behind the integers beside them.
+constexpr int untouched_snr = 60;
+
+bool rounds(const Node& node) {
+  return node.as<Dequantize>() || node.as<DequantizeBy>() || node.as<RoundDynamic>() ||
+         (node.as<Constant>() && quantized_source(*node.as<Constant>()));
+}
+bool has_halves(const Node& node) { return std::ranges::any_of(node.outputs(), is_half, &Value::dtype); }
+double threshold_of(Graph& graph) {
+  return any_node(graph, rounds) ? quantized_threshold : any_node(graph, has_halves) ? half_threshold : float_threshold;
+}
+
+std::vector<double> values_of(const Array& x) { return tensor_of(x).values<double>(); }
+
+// The root of the mean square of the largest float output.
+double scale_of(const Arrays& outputs) {
+  double largest = 0;
+  for (const Array& output : outputs) {
+    double squares = 0;
+    for (const double x : is_float(output.dtype) ? values_of(output) : std::vector<double>{})
+      if (std::abs(x) < least_filling) squares += x * x / static_cast<double>(product(output.sizes));
+    largest = std::max(largest, std::sqrt(squares));
+  }
+  return largest;
+}
+
+}  // namespace
+
+bool any_node(Graph& top, bool (*test)(const Node&)) {
+  bool found = false;
+  for_each_graph(top, [&](const Graph& graph) {
+    found = found || std::ranges::any_of(graph.nodes(), [&](const Node* node) { return test(*node); });
+  });
+  return found;
+}
+
+bool is_sealed(const pte::Method& program) {
+  return std::ranges::any_of(
+      program.delegates, [](const pte::Delegate& delegate) { return !codec_of(delegate) || is_emulated(delegate); });
+}
+
+Distance distance(std::span<const double> actual, std::span<const double> expected) {
+  Noise noise;
+  noise.add(expected, actual);
+  return {noise.decibels(), noise.largest_error};
+}
+
+Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, const VerifyOptions& options)
+    : threshold(threshold_of(*reference.graph)), threads_(options.threads) {
+  if (const std::optional<pte::Notes>& known = program.notes) {
+    if (!known->scheme.empty() || is_sealed(program))
+      threshold = std::min(threshold, known->scheme.empty() || known->scheme == "fp16"
+                                          ? half_threshold
+                                          : std::max(quantized_threshold, std::floor(known->snr * quantized_share)));
+  } else if (const double own = is_sealed(program) ? quantized_threshold : threshold_of(graph); own < threshold) {
+    threshold = own;
+    if (!options.min_snr)
+      note(fmt::format("the program {} a lower precision than the export, so choose --min-snr to suit",
+                       is_sealed(program) ? "may have" : "has"));
+  }
+  exact_ = threshold >= float_threshold;
+  const bool unmeasured = program.notes && program.notes->snr >= untouched_snr;
+  tie_threshold_ = options.min_snr.value_or(unmeasured ? quantized_threshold : threshold);
+  threshold = options.min_snr.value_or(threshold);
+
+  auto next = reference.graph->outputs().begin();
+  for (const Port& port : reference.outputs)
+    if (!port.literal)
+      sources_.push_back(*next++);
+    else if (number_of(*port.literal))
+      sources_.emplace_back();
+}
+
+void Judge::note(const std::string& text) {
+  if (std::ranges::find(notes, text) == notes.end()) notes.push_back(text);
+}
+
+Verification::Output Judge::judge_floats(const Array& actual, const Array& expected, double scale) {
+  const std::vector<double> wanted = values_of(expected);
+  if (!wanted.empty() && std::ranges::all_of(wanted, [](double x) { return std::isnan(x); }))
+    return {expected.name, -INFINITY, 0, "the model gives only NaNs for these inputs, so pass others"};
+  const auto [snr, largest] = distance(values_of(actual), wanted);
+  Verification::Output output{expected.name, snr, largest, "", snr >= threshold};
+  if (!output.passed && largest <= 0.01 * scale * std::pow(10, -threshold / 20)) {
+    note(fmt::format("{} is so near zero that its error was held against the other outputs", expected.name));
+    output.passed = true;
+  }
+  return output;
+}
+
+Verification::Output Judge::judge_with_parts(const Array& actual, const Array& expected, double scale,
+                                             const std::vector<OutputPart>& parts) {
+  Verification::Output output = judge_floats(actual, expected, scale);
+  if (parts.empty()) return output;
+  const std::vector<double> got = values_of(actual), wanted = values_of(expected);
+  for (const auto& [name, positions] : parts) {
+    const std::vector<double> its = picked(wanted, positions);
+    const auto [snr, largest] = distance(picked(got, positions), its);
+    // Zeros that pad the rest have no signal to hold an error against.
+    const bool is_blank = std::ranges::all_of(its, [](double x) { return x == 0; });
+    const bool passed = snr >= threshold || (is_blank && output.passed) || (exact_ && largest <= scale * 1e-6);
+    output.parts.push_back({name, snr, largest, "", passed});
+  }
+  output.passed &= std::ranges::all_of(output.parts, &Verification::Output::passed);
+  return output;
+}
+
+Verification::Output Judge::judge_integers(const Array& actual, const Array& expected, Value source,
+                                           const Replay& call) {
+  const Tensor got = tensor_of(actual), wanted = tensor_of(expected);
+  const int64_t differing = count_differing(got, wanted);
+  const auto [snr, largest] = distance(values_of(actual), values_of(expected));
+  const bool passed =
+      differing == 0 || (source && near_ties_explain(call, source, got, wanted, {tie_threshold_, exact_}, threads_));
+  if (passed && differing > 0)
+    note(fmt::format("{} follows from rounded floats, and differs at near ties: {} of its {} elements agree",
+                     expected.name, wanted.count() - differing, wanted.count()));
+  return {expected.name, snr, largest, "", passed, differing};
+}
+
+std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const Arrays& expected, const Replay& call) {
+  if (actual.size() != expected.size())
+    return {{"all", -INFINITY, 0,
+             fmt::format("the program gives {}, not {}", counted(std::ssize(actual), "output"), expected.size())}};
+  std::vector<Verification::Output> outputs;
+  const double scale = scale_of(expected);
+  const Bindings sizes =
+      bind_sizes(types_of(call.graph.inputs()), call.inputs, std::vector<std::string>(call.inputs.size()));
+  for (size_t k = 0; k < expected.size(); ++k) {
+    const Array &got = actual[k], &wanted = expected[k];
+    const bool floats = is_float(got.dtype) && is_float(wanted.dtype);
+    if (got.sizes != wanted.sizes || (got.dtype != wanted.dtype && !floats))
+      outputs.push_back({wanted.name, -INFINITY, 0,
+                         fmt::format("it is {}[{}], not {}[{}]", got.dtype, join(got.sizes, ","), wanted.dtype,
+                                     join(wanted.sizes, ","))});
+    else if (floats)
+      outputs.push_back(judge_with_parts(got, wanted, scale,
+                                         sources_[k] ? output_parts(sources_[k], sizes) : std::vector<OutputPart>()));
+    else
+      outputs.push_back(judge_integers(got, wanted, sources_[k], call));
+  }
+  return outputs;
+}
+
+}  // namespace ptec::inline verification

@@ -1,0 +1,287 @@
+"""Checkpoints' folders, against transformers."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from checkpoints import tiny_checkpoint
+from harness import mismatch, ptec, run_on_engine, run_on_stock_runtime
+from stock import RUNTIMES
+
+TOKENS = (torch.arange(1, 25) * 37 % 96)[None]
+# A prompt in two parts, and then single tokens.
+SPANS = [(0, 13), (13, 20), (20, 21), (21, 22), (22, 23), (23, 24)]
+CALLS = [[TOKENS[:, first:end], torch.tensor([first])] for first, end in SPANS]
+
+LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+LONGROPE = {"short_factor": [1.0, 1.1, 1.3, 1.6, 2.0, 2.5], "long_factor": [9.0] * 6, "partial_rotary_factor": 0.75}
+GEMMA = {
+    "sliding_window": 5,
+    "sliding_window_pattern": 2,
+    "query_pre_attn_scalar": 24,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+MODELS = {
+    "llama2": ("llama", {"num_key_value_heads": 4, "dtype": torch.float16, "shard_size": "60KB"}),
+    "llama3": ("llama", {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0} | LLAMA3, "head_dim": 32}),
+    "linear_biased": (
+        "llama",
+        {"rope_parameters": {"rope_type": "linear", "factor": 4.0}, "attention_bias": True, "mlp_bias": True},
+    ),
+    "smollm2": ("llama", {"tie_word_embeddings": True, "dtype": torch.bfloat16, "rms_norm_eps": 1e-2}),
+    "mistral": ("mistral", {"sliding_window": 6}),
+    "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}),
+    "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True}),
+    "phi3": ("phi3", {"sliding_window": 7}),
+    "phi3_longrope": (
+        "phi3",
+        {"rope_parameters": {"rope_type": "longrope"} | LONGROPE, "original_max_position_embeddings": 32},
+    ),
+    "gemma3_text": ("gemma3_text", GEMMA),
+    "gemma3": ("gemma3", GEMMA),
+}
+
+
+def make(folder, name):
+    architecture, config = MODELS[name]
+    return tiny_checkpoint(folder, architecture, **config)
+
+
+def compiled(folder, *flags):
+    pte = folder.with_suffix(".out")
+    done = ptec("compile", folder, "-o", pte, *flags)
+    assert done.returncode == 0, done.stderr
+    return pte
+
+
+def refusal(folder, *flags):
+    done = ptec("compile", folder, *flags)
+    assert done.returncode == 1, done.stderr
+    assert not folder.with_suffix(".pte").exists()
+    return done.stderr
+
+
+def edit_json(path, without=(), **changes):
+    kept = {key: value for key, value in json.loads(path.read_text()).items() if key not in without}
+    path.write_text(json.dumps(kept | changes))
+
+
+def edit_tensors(folder, edit):
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    edit(tensors)
+    save_file(tensors, folder / "model.safetensors")
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llama")
+    return folder, tiny_checkpoint(folder)(TOKENS).logits
+
+
+@pytest.fixture
+def llama(original, tmp_path):
+    return shutil.copytree(original[0], tmp_path / "llama")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_logits_are_those_of_transformers(tmp_path, name):
+    folder = tmp_path / name
+    logits = make(folder, name)(TOKENS).logits
+    for results in (run_on_engine(folder, CALLS), run_on_stock_runtime(compiled(folder), CALLS)):
+        for (got,), (_, end) in zip(results, SPANS, strict=True):
+            assert mismatch(got, logits[:, end - 1]) is None
+
+
+@pytest.mark.parametrize(
+    "name, older",
+    [
+        ("llama3", {"rope_theta": 500, "rope_scaling": {"rope_type": "llama3"} | LLAMA3}),
+        ("linear_biased", {"rope_scaling": {"type": "linear", "factor": 4}}),
+        ("phi3_longrope", {"rope_scaling": {"type": "su"} | LONGROPE}),
+        ("gemma3_text", GEMMA | {"rope_theta": 1e6, "rope_local_base_freq": 1e4}),
+        ("qwen2", {"rope_scaling": None, "use_mrope": False}),
+    ],
+)
+def test_older_settings_give_the_same_program(tmp_path, name, older):
+    folder = tmp_path / name
+    make(folder, name)
+    expected = compiled(folder).read_bytes()
+    edit_json(folder / "config.json", without=("rope_parameters", "layer_types"), **older)
+    assert compiled(folder).read_bytes() == expected
+
+
+def test_all_logits(llama, original):
+    for results in (run(compiled(llama, "--all-logits"), CALLS) for run in (run_on_engine, run_on_stock_runtime)):
+        assert mismatch(torch.cat([got for (got,) in results], 1), original[1]) is None
+
+
+def test_rotary_tables_are_not_quantized(llama):
+    edit_json(llama / "config.json", max_position_embeddings=8192)
+    flags = ("--context", 8192, "--quantize", "8da4w", "--keep-float", "*_proj", "--keep-float", "lm_head")
+    pte = compiled(llama, *flags, "--keep-float", "*embed_tokens")
+    assert mismatch(run_on_engine(pte, CALLS[:1])[0][0], run_on_engine(llama, CALLS[:1])[0][0]) is None
+
+
+def test_a_method_for_each_size(llama, original):
+    pte = compiled(llama, "--shape", "tokens=1,13", "--shape", "tokens=1,1", "--state", "shared", "--verify")
+    assert mismatch(run_on_stock_runtime(pte, CALLS[:1])[0][0], original[1][:, 12]) is None
+    first = [TOKENS[:, :1], torch.tensor([0])]
+    assert mismatch(run_on_stock_runtime(pte, [first], "forward_1x1")[0][0], original[1][:, 0]) is None
+    calls = [(0, "forward", CALLS[0]), (0, "forward_1x1", [TOKENS[:, 13:14], torch.tensor([13])])]
+    for runtime in RUNTIMES:
+        assert mismatch(runtime.session([pte], calls, "shared")[1][0], original[1][:, 13]) is None
+
+
+@pytest.mark.parametrize(
+    "flags, context, chunk", [((), 2048, 128), (("--context", 40), 40, 40), (("--chunk", 8), 2048, 8)]
+)
+def test_context_and_chunk(llama, flags, context, chunk):
+    edit_json(llama / "config.json", max_position_embeddings=8192)
+    text = ptec("inspect", llama, "--graph", *flags).stdout
+    assert f"f32[1,2,{context},16]" in text and f"n from 1 to {chunk}\n" in text
+    assert "model.layers.1.self_attn.q_proj" in text
+
+
+def test_stop_tokens_come_from_the_generation_config_first(llama):
+    edit_json(llama / "generation_config.json", eos_token_id=[5, 7])
+    assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [5, 7]
+    (llama / "generation_config.json").unlink()
+    assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [2]
+
+
+def test_f16(llama, original):
+    (logits,) = run_on_stock_runtime(compiled(llama, "--dtype", "f16"), CALLS[:2])[1]
+    assert mismatch(logits, original[1][:, 19].half()) is None
+
+
+def test_the_default_output_is_beside_the_folder(llama):
+    folder = llama.rename(llama.with_name("Llama-3.2-1B"))
+    assert ptec("compile", f"{folder}/").returncode == 0
+    assert ptec("verify", folder, f"{folder}.pte").returncode == 0
+    assert ptec("compile", ".", cwd=folder).returncode == 2
+
+
+def test_its_files_are_not_overwritten(llama):
+    assert "is also an input" in refusal(llama, "--report", llama / "config.json")
+
+
+def test_links_byte_order_marks_and_crlf(tmp_path):
+    blobs, folder = tmp_path / "blobs", tmp_path / "snapshot"
+    make(blobs, "llama2")
+    expected = compiled(blobs).read_bytes()
+    folder.mkdir()
+    for file in blobs.iterdir():
+        if file.suffix == ".json":
+            file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+        (folder / file.name).symlink_to(f"../blobs/{file.name}")
+    assert len(list(folder.glob("*.safetensors"))) > 2
+    assert compiled(folder).read_bytes() == expected
+
+
+def test_a_shard_is_in_the_folder(llama):
+    outside = (llama / "model.safetensors").rename(llama.parent / "outside")
+    for name in ("../outside", str(outside), "..", "..\\outside", "outside\0", "", 1):
+        (llama / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"lm_head.weight": name}}))
+        assert "not the name of a file in the folder\n  help: keep every shard" in refusal(llama)
+
+
+def test_a_folder_and_its_shards_may_have_any_name(llama):
+    expected = compiled(llama).read_bytes()
+    folder, shard = llama.rename(llama.with_name("naïve 模型")), "one öf 1.safetensors"
+    weights = (folder / "model.safetensors").rename(folder.parent / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"lm_head.weight": shard}}))
+    assert f"its shard {shard} is missing\n  help: download" in refusal(folder)
+    weights.rename(folder / shard)
+    assert compiled(folder).read_bytes() == expected
+
+
+def test_a_tied_weight_may_be_stored_twice_if_it_is_the_same(llama):
+    edit_json(llama / "config.json", tie_word_embeddings=True)
+    assert "set tie_word_embeddings to false" in refusal(llama)
+    edit_tensors(llama, lambda all: all.update({"lm_head.weight": all["model.embed_tokens.weight"].clone()}))
+    twice = compiled(llama).read_bytes()
+    edit_tensors(llama, lambda all: all.pop("lm_head.weight"))
+    assert compiled(llama).read_bytes() == twice
+
+
+def test_weights_that_differ_in_one_element_do_not_fit_the_program(llama):
+    old = shutil.copy(compiled(llama, "--weights", llama.parent / "old.ptd"), llama.parent / "old.pte")
+    edit_tensors(llama, lambda all: all["lm_head.weight"][77, 33].add_(1))
+    compiled(llama, "--weights", llama.parent / "new.ptd")
+    np.savez(call := llama.parent / "call.npz", *CALLS[0])
+    statuses = [ptec("run", old, call, "--weights", llama.parent / ptd).returncode for ptd in ("old.ptd", "new.ptd")]
+    assert statuses == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "setting, named",
+    [
+        ({"model_type": "gpt2"}, "model_type is gpt2"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"quantization_config": {"bits": 4}}, "quantization_config"),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "yarn"),
+        ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
+        ({"rope_parameters": {"mscale": 2.0}}, "rope_parameters.mscale"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ({"hidden_act": "relu"}, "relu"),
+        ({"sliding_window": 8}, "sliding_window"),
+        ({"rope_interleaved": True}, "rope_interleaved"),
+        ({"is_causal": False}, "is_causal"),
+        ({"num_hidden_layers": 3}, "no tensor called model.layers.2."),
+        ({"num_hidden_layers": 1}, "model.layers.1.input_layernorm.weight has no place"),
+        ({"intermediate_size": 64}, "gate_proj.weight is f32[128,64]"),
+    ],
+)
+def test_what_it_cannot_build_is_sent_to_the_export_route(llama, setting, named):
+    edit_json(llama / "config.json", **setting)
+    message = refusal(llama)
+    assert named in message and "torch.export" in message
+
+
+@pytest.mark.parametrize(
+    "setting, flags, words",
+    [
+        ({"num_attention_heads": 0}, (), "num_attention_heads cannot be 0"),
+        ({"num_key_value_heads": 3}, (), "cannot share"),
+        ({"num_hidden_layers": 2**31 - 1}, (), "num_hidden_layers cannot be"),
+        ({"head_dim": 15}, (), "cannot rotate"),
+        ({"hidden_size": "64"}, (), "not a whole number"),
+        ({"vocab_size": None}, (), "vocab_size is missing"),
+        ({"rms_norm_eps": float("nan")}, (), "not a number"),
+        ({}, ("--context", 65), "more than the model's 64"),
+        ({}, ("--chunk", 65), "do not fit a context of 64"),
+        ({}, ("--shape", "tokens=2,4"), "--shape tokens=1,N"),
+        ({}, ("--bound", 8), "--chunk"),
+    ],
+)
+def test_impossible_settings(llama, setting, flags, words):
+    edit_json(llama / "config.json", **setting)
+    assert words in refusal(llama, *flags)
+
+
+def test_longrope_stops_at_its_first_context(tmp_path):
+    make(tmp_path / "phi", "phi3_longrope")
+    assert "longrope" in refusal(tmp_path / "phi", "--context", 33)
+
+
+def test_damaged_and_missing_files(llama):
+    weights = llama / "model.safetensors"
+    edit_tensors(llama, lambda all: all.update({"model.norm.weight": torch.ones(64, dtype=torch.int8)}))
+    assert "model.norm.weight is i8[64]" in refusal(llama)
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "cut short" in refusal(llama)
+    weights.unlink()
+    assert "neither model.safetensors nor" in refusal(llama)
+    (llama / "config.json").write_text("{")
+    assert "config.json: it is not a JSON object" in refusal(llama)
+    (llama / "config.json").unlink()
+    assert "no config.json" in refusal(llama)
+
+
+def test_an_export_takes_no_context(llama):
+    assert "for a checkpoint's folder" in refusal(llama / "model.pt2", "--context", 8)
