@@ -6,7 +6,6 @@
 #include "compiler/lower.h"
 #include "compiler/samples.h"
 #include "ops/quantize.h"
-#include "quant/npu/model.h"
 #include "quant/npu/placing.h"
 #include "quant/schemes.h"
 #include "runtime/stand_ins.h"
@@ -26,9 +25,9 @@ Samples in_memory(const Method& method, const Calibration& calibration, const Co
 }
 
 // For a graph that ptec does not quantize, though PyTorch may have.
-Figures repair_halves(Graph& graph, const NpuPlan& plan, const NpuArithmetic& npu, bool sparing) {
+Figures repair_halves(Graph& graph, const NpuPlan& plan, const NpuArithmetic& npu, bool sparing, bool wary) {
   const auto measure = [&] {
-    return plan.reference->figures(run_samples(*as_on_npu(graph, npu), plan.samples, plan.samples.count));
+    return figures_on_npu(graph, npu, *plan.reference, plan.samples, plan.samples.count, wary);
   };
   // Its roundings fall either way at the least change, which is no fault of the NPU's.
   const bool is_quantized = std::ranges::any_of(
@@ -61,7 +60,8 @@ NpuPlan plan_for_npu(Method& method, Calibration calibration, const CompileOptio
   }
   plan.report = {.scheme = "fp16", .measured_samples = plan.reference ? plan.reference->size() : 0};
   if (plan.reference) {
-    const Figures figures = repair_halves(graph, plan, targets.chosen().encodings->npu.value(), options.require_full);
+    const Figures figures =
+        repair_halves(graph, plan, targets.chosen().encodings->npu.value(), options.require_full, calibration.wary);
     plan.report.outputs = named_figures(method, figures);
     if (std::ranges::any_of(
             figures, [](const Figure& figure) { return figure.kind == Figure::number && figure.snr < useless_snr; }))

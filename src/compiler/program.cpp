@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
@@ -127,6 +128,7 @@ struct Attempt {
   const CompileOptions& options;
   const Targets& targets;
   OutputFile* statistics;
+  bool& wary;  // As in Calibration. It lasts from one try to the next.
   Report report;
   // The graphs of these two have to last until the target has finalized the program.
   std::vector<Method> methods = load_with_state(sources, options, targets.pipeline());
@@ -135,7 +137,7 @@ struct Attempt {
   std::vector<ConstantMethod> constants = options.constants;
   ProgramBuilder builder;
 
-  // False if the target has failed on a layer, which it will refuse in the next try.
+  // False if the target has failed on a layer, which it will refuse in the next try, or if the plan has to be wary.
   bool run() {
     report.shared_state = shared_buffers(methods);
     for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
@@ -162,7 +164,8 @@ struct Attempt {
     const Calibration calibration{.model_path = source.path,
                                   .sample_paths = samples_for(source, sources, options.quantize),
                                   .statistics_file = statistics,
-                                  .one_of_several_sizes = sources.size() > 1 && is_one_export(sources)};
+                                  .one_of_several_sizes = sources.size() > 1 && is_one_export(sources),
+                                  .wary = wary};
     QuantizationReport cost;
     if (targets.capabilities().narrow_numbers) {
       cost =
@@ -209,7 +212,9 @@ struct Attempt {
   bool finalize() {
     Target& target = targets.target();
     if (!target.finalize(builder.program, report)) return false;
-    return !target.self_check() || check_methods(planned, options, *target.self_check(), report.methods);
+    if (!target.self_check()) return true;
+    const CheckResult result = check_methods(planned, options, *target.self_check(), report.methods);
+    return result == CheckResult::too_hopeful ? std::exchange(wary, true) : result == CheckResult::passed;
   }
 };
 
@@ -217,9 +222,9 @@ struct Attempt {
 
 pte::Program build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
                            OutputFile* statistics, Report& report) {
-  bool f32_filters = false;
+  bool f32_filters = false, wary = false;
   while (true) {
-    Attempt attempt{sources, options, targets, statistics, report};
+    Attempt attempt{sources, options, targets, statistics, wary, report};
     ProgramBuilder& builder = attempt.builder;
     builder.f32_filters = f32_filters;
     if (!attempt.run()) continue;

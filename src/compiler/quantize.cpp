@@ -55,7 +55,7 @@ std::vector<QuantizationReport::Output> named_figures(const Method& method, cons
 
 QuantizationReport quantize_method(Method& method, const Calibration& calibration, const CompileOptions& options,
                                    const Targets& targets) {
-  const auto& [model_path, sample_paths, statistics_file, one_of_several_sizes, measuring, made, reference] =
+  const auto& [model_path, sample_paths, statistics_file, one_of_several_sizes, measuring, made, reference, wary] =
       calibration;
   const QuantizeOptions& given = options.quantize;
   const EncodingRules* rules = targets.chosen().encodings;
@@ -67,6 +67,7 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   quantizer.reference = reference;
   quantizer.repairs = reference != nullptr;
   quantizer.sparing = options.require_full;
+  quantizer.wary = wary;
   Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
   samples.progress = options.progress;
   Graph& graph = *method.graph;

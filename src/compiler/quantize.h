@@ -23,6 +23,7 @@ struct Calibration {
   const Samples* samples = nullptr;  // If the caller has worked them out from those files.
   // For an NPU: the results from before the graph was legalized. With them, a lost output is repaired.
   const Reference* reference = nullptr;
+  bool wary = false;  // Whether the emulator has shown that one run of the NPU's model is too hopeful.
 };
 
 // Calibrates and quantizes the method's graph.

@@ -5,6 +5,7 @@
 
 #include "ops/quantize.h"
 #include "ops/shape.h"
+#include "quant/npu/placing.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -55,19 +56,30 @@ class Ports {
   bool channels_last_;
 };
 
-void take_figures(const PlannedMethod& planned, const std::vector<Tensors>& outputs, QuantizationReport& report) {
-  const Figures figures = planned.plan.reference->figures(outputs);
-  std::vector<QuantizationReport::Output> emulated = named_figures(*planned.method, figures);
-  const bool is_lower = !std::ranges::equal(emulated, report.outputs, [](const auto& its, const auto& engines) {
-    return its.snr >= engines.snr - notable_loss;
-  });
-  if (outputs.size() < report.measured_samples && !is_lower) return;
-  report.outputs = std::move(emulated);
-  report.measured_samples = outputs.size();
-  report.on_emulator = true;
+bool is_notably_lower(const QuantizationReport::Output& emulated, const QuantizationReport::Output& planned) {
+  return emulated.snr < planned.snr - notable_loss;
 }
 
-bool check_method(const PlannedMethod& planned, const CompileOptions& options, SelfCheck& check, MethodReport& report) {
+CheckResult take_figures(const PlannedMethod& planned, const std::vector<Tensors>& outputs,
+                         QuantizationReport& report) {
+  std::vector<QuantizationReport::Output> emulated =
+      named_figures(*planned.method, planned.plan.reference->figures(outputs));
+  bool is_lower = false, is_poor = false;
+  for (size_t k = 0; k < emulated.size(); ++k) {
+    if (!is_notably_lower(emulated[k], report.outputs.at(k))) continue;
+    is_lower = true;
+    is_poor |= emulated[k].snr < strict_snr(report.scheme != "fp16");
+  }
+  if (outputs.size() >= report.measured_samples || is_lower) {
+    report.outputs = std::move(emulated);
+    report.measured_samples = outputs.size();
+    report.on_emulator = true;
+  }
+  return is_poor ? CheckResult::too_hopeful : CheckResult::passed;
+}
+
+CheckResult check_method(const PlannedMethod& planned, const CompileOptions& options, SelfCheck& check,
+                         MethodReport& report) {
   const Graph& graph = *planned.method->graph;
   const Ports ports(*planned.method, options.channels_last_io);
   Samples samples = planned.plan.samples;
@@ -76,31 +88,35 @@ bool check_method(const PlannedMethod& planned, const CompileOptions& options, S
   samples.count = std::min(samples.count, 1 + static_cast<size_t>(affordable));
   samples.load = [&](size_t k) { return ports.passed(planned.plan.samples.load(k)); };
   SelfCheck::Result result = check.run(graph, report.name, samples);
-  if (result.found_fault) return false;
+  if (result.found_fault) return CheckResult::faulty_layer;
   report.check = {result.outputs.size()};
   if (!result.obstacle.empty()) report.check->skipped = "the engine cannot run the model: " + result.obstacle;
   for (Tensors& outputs : result.outputs) outputs = ports.restored(outputs);
-  if (planned.plan.reference && !result.outputs.empty()) take_figures(planned, result.outputs, report.quantization);
-  return true;
+  if (!planned.plan.reference || result.outputs.empty()) return CheckResult::passed;
+  return take_figures(planned, result.outputs, report.quantization);
 }
 
 }  // namespace
 
-bool check_methods(const std::vector<PlannedMethod>& methods, const CompileOptions& options, SelfCheck& check,
-                   std::vector<MethodReport>& reports) {
+CheckResult check_methods(const std::vector<PlannedMethod>& methods, const CompileOptions& options, SelfCheck& check,
+                          std::vector<MethodReport>& reports) {
   double seconds = 0;
   for (const PlannedMethod& planned : methods) seconds += check.seconds_for(*planned.method->graph);
   const bool runs = options.npu.check.value_or(seconds <= most_default_seconds);
+  CheckResult overall = CheckResult::passed;
   for (size_t k = 0; k < methods.size(); ++k) {
     if (reports[k].delegate_calls == 0) continue;
-    if (!runs)
+    if (!runs) {
       reports[k].check = {.skipped = options.npu.check
                                          ? "leave --no-check out to run it"
                                          : fmt::format("that would take about {:.0f} s; add --check", seconds)};
-    else if (!check_method(methods[k], options, check, reports[k]))
-      return false;
+      continue;
+    }
+    const CheckResult result = check_method(methods[k], options, check, reports[k]);
+    if (result == CheckResult::faulty_layer) return result;
+    if (result == CheckResult::too_hopeful) overall = result;
   }
-  return true;
+  return overall;
 }
 
 }  // namespace ptec::inline compiler

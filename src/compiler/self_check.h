@@ -10,9 +10,14 @@ struct PlannedMethod {
   NpuPlan plan;
 };
 
+enum class CheckResult : uint8_t {
+  passed,
+  faulty_layer,  // The emulator has got one wrong, which the target will refuse in the next try.
+  too_hopeful,   // No layer is wrong, but an output is poor, and poorer than the plan took it to be.
+};
+
 // Runs the methods on the emulator, if the options and the time allow, and writes what it finds into their reports.
-// False if the emulator has got a layer wrong, which the target will refuse in the next try.
-bool check_methods(const std::vector<PlannedMethod>& methods, const CompileOptions& options, SelfCheck& check,
-                   std::vector<MethodReport>& reports);
+CheckResult check_methods(const std::vector<PlannedMethod>& methods, const CompileOptions& options, SelfCheck& check,
+                          std::vector<MethodReport>& reports);
 
 }  // namespace ptec::inline compiler

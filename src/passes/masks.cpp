@@ -58,7 +58,7 @@ bool bound_masks(Graph& graph, double lowest) {
     for (int k = 0; k < std::ssize(node->inputs()); ++k) {
       const Value x = node->input(k);
       // The product is for (1 - visible) * lowest.
-      if (!x.constant() || x.dtype() != DType::f32 ||
+      if (!x.constant() || x.dtype() != DType::f32 || node->placement() >= Placement::on_cpu ||
           !(takes_scores({node, k}, scores) || (is_binary(*node, Binary::mul) && scores[node->output().id()])))
         continue;
       std::vector<float> values = x.constant()->load().values<float>();

@@ -17,8 +17,17 @@ constexpr float mask_anywhere = -1e8;
 constexpr float mask_margin = 10;
 // With 16 bits, room for inputs a quarter larger than any sample costs 2 dB of some 80.
 constexpr float headroom = 1.25;
+// GELU is within 2e-5 of zero from here down, while the NPU's is off by a 4,096th of its input, however large.
+constexpr float gelu_floor = -4.5;
 
 bool is_real(Value x) { return x.dtype() == DType::f32; }
+
+bool feeds_only_gelu(Value x) {
+  return std::ranges::all_of(x.uses(), [](const Use& use) {
+    const auto* op = use.node->as<Unary>();
+    return op && (op->fn == Unary::gelu || op->fn == Unary::gelu_tanh);
+  });
+}
 
 bool makes_integers(const Node& node) { return node.as<Cast>() && is_integer(node.output().dtype()); }
 bool rounds(const Node& node) { return node.as<Unary>() && node.as<Unary>()->rounds(); }
@@ -297,9 +306,14 @@ Range Activations::range(const Values& members, int bits) const {
     limits =
         limits | (x.constant() ? seen.extremes : Range{static_cast<float>(clamp.min), static_cast<float>(clamp.max)});
   }
-  if (bits == 8 || method_ == RangeMethod::percentile) return kept | all.choose(method_, 1 << bits);
-  return kept |
-         Range{std::max(all.extremes.low * headroom, limits.low), std::min(all.extremes.high * headroom, limits.high)};
+  Range chosen = bits == 8 || method_ == RangeMethod::percentile
+                     ? all.choose(method_, 1 << bits)
+                     : Range{.low = std::max(all.extremes.low * headroom, limits.low),
+                             .high = std::min(all.extremes.high * headroom, limits.high)};
+  // If nothing is positive, the far tail may be all there is.
+  if (rules_.throughout && all.extremes.high > 0 && std::ranges::all_of(members, feeds_only_gelu))
+    chosen.low = std::max(chosen.low, gelu_floor);
+  return kept | chosen;
 }
 
 Type Activations::encoding(Value x, EncodingRules::Levels levels) {

@@ -9,7 +9,6 @@
 #include "engine/executor.h"
 #include "ops/conv.h"
 #include "ops/index.h"
-#include "quant/npu/model.h"
 #include "quant/npu/placing.h"
 #include "quant/schemes.h"
 
@@ -111,8 +110,8 @@ class Quantizer {
   Figures measure(const Assignment& assignment, size_t count) { return measure(*applier_.apply(assignment), count); }
   Figures measure(const Graph& quantized, size_t count) {
     if (!reference_) return {};
-    return reference_->figures(
-        run_samples(rules_.npu ? *as_on_npu(quantized, *rules_.npu) : quantized, samples_, count));
+    if (rules_.npu) return figures_on_npu(quantized, *rules_.npu, *reference_, samples_, count, options_.wary);
+    return reference_->figures(run_samples(quantized, samples_, count));
   }
 
   // The ops around it have 16 bits, if they are quantized at all, and so add next to nothing.

@@ -26,6 +26,7 @@ struct QuantizerOptions {
   const Reference* reference = nullptr;  // What to measure against, if not the graph itself.
   bool repairs = false;                  // Whether to place nodes in float or on the CPU, where an NPU loses an output.
   bool sparing = false;                  // As in ErrorGoal.
+  bool wary = false;                     // As in figures_on_npu().
 };
 
 struct QuantizerResult {

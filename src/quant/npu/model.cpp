@@ -7,6 +7,7 @@
 #include "ir/define_op.h"
 #include "ir/pass.h"
 #include "ops/control.h"
+#include "ops/elementwise.h"
 #include "ops/quantize.h"
 #include "quant/activations.h"
 #include "quant/npu/epsilons.h"
@@ -130,6 +131,7 @@ class Modeller {
     const Inexact noise{
         .to_half = false, .relative = relative, .absolute = absolute, .dither = dither, .seed = seed_for(node)};
     if (relative + absolute + dither > 0) y = add_op(noise, {y});
+    if (perturbation_.lean != 0) y = y + perturbation_.lean * quantize.to.encoding->scales[0];
   }
 
   void add_in_halves(const Node& node) {

@@ -15,6 +15,8 @@ struct Perturbation {
   // Whether quantized ops may also be off by up to a step, as an integer kernel may be. For judging by how much two
   // correct runs can differ.
   bool dither = false;
+  // By how many steps each of their results is then off the same way, as where a kernel breaks ties upwards.
+  double lean = 0;
 };
 
 // Floats on the NPU are rounded to fp16, overflow included, with the errors of its functions as seeded noise. Integers

@@ -4,6 +4,7 @@
 
 #include "ops/quantize.h"
 #include "passes/work.h"
+#include "quant/npu/model.h"
 #include "quant/npu/placing.h"
 
 namespace ptec::inline quant {
@@ -23,6 +24,7 @@ constexpr double margin = 10, least_gain = 6;
 // Near ties flip whatever the precision. Flags are lost if a tenth do, and choices if half do, of at least this many.
 constexpr double flag_threshold = 10, choice_threshold = 3;
 constexpr int64_t least_choices = 8;
+constexpr double wary_leans[] = {0, 0, 0.5, -0.5};
 
 double cost_of(const Node& node) { return work(node) * (is_product(node) ? 1 : element_cost); }
 
@@ -62,9 +64,9 @@ class Search {
   // In dB. Each is well under what the precision gives when nothing goes wrong.
   double snr_threshold() const {
     const bool strict = is_small() && !goal_.sparing;
-    if (!goal_.quantized) return strict ? 40 : 25;
+    if (!goal_.quantized) return strict ? strict_snr(false) : 25;
     if (goal_.weight_bits < 8) return 6;
-    return strict ? 24 : 12;
+    return strict ? strict_snr(true) : 12;
   }
   double threshold_of(const Figure& figure) const {
     if (figure.kind == Figure::number) return snr_threshold();
@@ -156,6 +158,22 @@ class Search {
 };
 
 }  // namespace
+
+Figures figures_on_npu(const Graph& graph, const NpuArithmetic& npu, const Reference& reference, const Samples& samples,
+                       size_t count, bool wary) {
+  const auto run = [&](Perturbation perturbation) {
+    return reference.figures(run_samples(*as_on_npu(graph, npu, perturbation), samples, count));
+  };
+  Figures worst = run({});
+  for (uint64_t seed = 1; wary && seed <= std::size(wary_leans); ++seed) {
+    const Figures other = run({.seed = seed, .dither = true, .lean = wary_leans[seed - 1]});
+    for (size_t k = 0; k < std::min(worst.size(), other.size()); ++k)
+      worst[k].snr = std::min(worst[k].snr, other[k].snr);
+  }
+  return worst;
+}
+
+double strict_snr(bool quantized) { return quantized ? 24 : 40; }
 
 Figures place_by_error(Graph& graph, Figures figures, const ErrorGoal& goal, const std::function<Figures()>& measure) {
   return Search(graph, goal, measure).run(std::move(figures));

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/process.h"
 #include "engine/executor.h"
+#include "ops/attention.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -56,6 +58,46 @@ std::optional<std::string> overflow(Value x, const Extent& seen) {
   if (seen.has_nan) return "it meets NaNs, which the NPU does not keep";
   if (seen.has_infinity) return "it meets infinities, which the NPU does not keep";
   return std::nullopt;
+}
+
+// Whether it is a layer's result, scaled or not, and so no mask.
+bool is_scaled_product(Value x) {
+  while (x.from<Binary>() && !passes_masks(x.producer()) && x.producer().input(1).uniform()) x = x.producer().input(0);
+  return is_product(x.producer());
+}
+
+// With all that meet on their way to the softmax, so that no mask among them is brought into fp16's range.
+void place_scores(Value x, const std::vector<bool>& scores, const Placement& placement) {
+  std::set<int> placed{x.id()};
+  for (Values pending{x}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    Values neighbours = passes_masks(next.producer()) ? next.producer().inputs() : Values();
+    raise_placement(next.producer(), placement);
+    for (const Use& use : next.uses()) {
+      raise_placement(*use.node, placement);
+      if (passes_masks(*use.node)) neighbours.push_back(use.node->output());
+    }
+    for (const Value other : neighbours)
+      if (scores[other.id()] && placed.insert(other.id()).second) pending.push_back(other);
+  }
+}
+
+// A mask on the NPU lowers a score by a finite amount, which hides nothing among scores as large.
+void place_large_scores(Graph& graph, const Extents& extents, const std::vector<bool>& scores) {
+  const Placement placement{Placement::on_cpu, "its attention scores are too large for a mask in fp16"};
+  const auto too_large = [](double score) { return score * square_headroom > -hidden_score; };
+  for (Node* node : graph.nodes()) {
+    if (const auto* op = node->as<Attention>()) {
+      if (!too_large(extents[node->input(0).id()].largest * extents[node->input(1).id()].largest * op->scale)) continue;
+      raise_placement(*node, placement);
+      if (node->inputs().size() == 4 && scores[node->input(3).id()]) place_scores(node->input(3), scores, placement);
+    } else if (node->outputs().size() == 1) {
+      const Value x = node->output();
+      if (scores[x.id()] && too_large(extents[x.id()].largest) && is_scaled_product(x))
+        place_scores(x, scores, placement);
+    }
+  }
 }
 
 // The moves and elementwise ops after `x`, if they lead to the outputs or to rankings alone. A layer's weights would
@@ -117,6 +159,7 @@ void place_by_range(Graph& graph, const Extents& extents, int activation_bits) {
     raise_placement(x.producer(), {Placement::on_cpu, *reason});
     for (const Use& use : x.uses()) raise_placement(*use.node, {Placement::on_cpu, *reason});
   }
+  place_large_scores(graph, extents, scores);
   if (activation_bits == 0) return;
   for (Node* node : graph.nodes())
     if (node->as<Concat>() && is_float(node->output().dtype()))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "quant/figures.h"
+#include "quant/rules.h"
 
 namespace ptec::inline quant {
 
@@ -24,6 +25,13 @@ void place_by_form(Graph& graph, const Extents& extents);
 // For values that leave the range of fp16 or of 32-bit integers, or nearly do, and for results that are joined from
 // parts of very different ranges. `activation_bits` is 0 for fp16.
 void place_by_range(Graph& graph, const Extents& extents, int activation_bits);
+
+// The graph's figures on the model of the NPU. If `wary`, each is the worst of several runs that round differently.
+Figures figures_on_npu(const Graph& graph, const NpuArithmetic& npu, const Reference& reference, const Samples& samples,
+                       size_t count, bool wary);
+
+// The SNR under which an output of a small model is repaired.
+double strict_snr(bool quantized);
 
 struct ErrorGoal {
   bool quantized = false;

@@ -90,3 +90,8 @@ def test_a_lack_of_memory_never_sends_a_model_to_the_cpu(tmp_path, megabytes):
         assert done.returncode == 1, done.stderr
         assert "memory" in done.stderr
         assert list(tmp_path.iterdir()) == [pt2]
+
+
+@pytest.mark.parametrize("seed", [10909, 13598, 14513])
+def test_an_output_that_is_poor_only_on_the_emulator_is_planned_again(seed):
+    assert judge([seed], ["8a8w"]).faults == []

@@ -218,3 +218,19 @@ def test_the_engine_rounds_as_the_npu_does(tmp_path):
     assert done.returncode == 0, done.stderr
     (y,) = np.load(tmp_path / "0.npz").values()
     assert np.array_equal(y, (x.half() * 3).float().numpy())
+
+
+@pytest.mark.parametrize("written_out", [False, True])
+def test_a_mask_still_hides_very_large_scores(written_out):
+    def attend(x):
+        if not written_out:
+            return F.scaled_dot_product_attention(x, x.flip(-2), x.tanh(), is_causal=True)
+        return (x @ x.flip(-2).mT / 8 + torch.full((8, 8), -1e9).triu(1)).softmax(-1) @ x.tanh()
+
+    check_npu(attend, torch.randn(2, 8, 64) * 150, flags=UNCHECKED, floor_db=40)
+
+
+def test_gelu_stays_accurate_beside_very_negative_inputs():
+    x = torch.randn(64, 64)
+    x[:, ::2] = -200 * torch.rand(64, 32)
+    check_npu(F.gelu, x, scheme="16a8w", flags=(*UNCHECKED, "--require-full"), floor_db=50)
