@@ -61,7 +61,13 @@ class CompileOptions(ModelOptions, QuantizeOptions, total=False):
     state: str | None
     uint8_io: bool
     channels_last_io: bool
+    rgb_io: bool
     bicubic_as_bilinear: bool
+    evaluate: StrPath | Iterable[Any] | None
+    task: str | None
+    score_threshold: float | None
+    targets: Mapping[str, float] | None
+    compare: str | Iterable[str]
     save_statistics: StrPath | None
     soc: str | None
     keep_cpu: str | Iterable[str]
@@ -97,7 +103,7 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
 def with_lists(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options may be read more than once, and an iterator would then be empty."""
     return {
-        name: list(value) if isinstance(value, Iterator) and name != "calibrate" else value
+        name: list(value) if isinstance(value, Iterator) and name not in ("calibrate", "evaluate") else value
         for name, value in given.items()
     }
 

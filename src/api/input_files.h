@@ -10,6 +10,7 @@ namespace ptec::inline api {
 inline void add_inputs(InputFiles& files, const QuantizeOptions& options) {
   files.add(options.statistics);
   for (const Source& samples : options.samples) add_inputs(files, samples.path);
+  for (const Source& samples : options.evaluation) add_inputs(files, samples.path);
 }
 
 }  // namespace ptec::inline api

@@ -34,9 +34,9 @@ OptionGroup export_group(LoadOptions& options) {
               {.keyword = "dtype",
                .flag = "--dtype",
                .value = "DTYPE",
-               .about = "Convert the model's floats, inputs and outputs too",
+               .about = "Convert the model's floats; f16-inside leaves its inputs and outputs as f32",
                .field = &options.dtype,
-               .choices = {"f16", "f32"}},
+               .choices = {"f16", "f32", "f16-inside"}},
               {.keyword = "custom_ops",
                .flag = "--custom-op",
                .value = "SPACE::NAME|SCHEMA",
@@ -145,6 +145,11 @@ OptionGroup program_group(CompileOptions& options) {
                .value = "channels-last",
                .about = "Pass those of rank 4 with their channels last",
                .field = &options.channels_last_io},
+              {.keyword = "rgb_io",
+               .flag = "--io",
+               .value = "rgb",
+               .about = "Pass a picture as RGB bytes, channels last, with its mean and deviation folded in",
+               .field = &options.rgb_io},
               {.keyword = "bicubic_as_bilinear",
                .flag = "--bicubic-as-bilinear",
                .about = "Resize more quickly, with other results",
@@ -292,6 +297,45 @@ OptionGroup quantize_group(QuantizeOptions& options) {
       }};
 }
 
+OptionGroup evaluation_group(QuantizeOptions& options) {
+  const QuantizeChoices choices = quantize_choices();
+  return {"Judging a quantized model",
+          {
+              {.keyword = "evaluate",
+               .flag = "--evaluate",
+               .value = "[METHOD=]SAMPLES",
+               .about = "Inputs to measure the cost on; the default is to hold back a quarter of the samples",
+               .field = &options.evaluation,
+               .needs = Needs::scheme},
+              {.keyword = "task",
+               .flag = "--task",
+               .value = "KIND",
+               .about = "What the outputs mean, for the task figures; the default goes by their names and sizes",
+               .field = &options.task,
+               .choices = choices.tasks,
+               .needs = Needs::scheme},
+              {.keyword = "score_threshold",
+               .flag = "--score-threshold",
+               .value = "SCORE",
+               .about = "The least score of a detection that counts; the default is 0.5",
+               .field = &options.score_threshold,
+               .needs = Needs::scheme},
+              {.keyword = "targets",
+               .flag = "--target",
+               .value = "FIGURE=LEAST",
+               .about = "Raise layers in precision until a task figure reaches this, as in top1=0.98",
+               .field = &options.targets,
+               .needs = Needs::scheme},
+              {.keyword = "compare",
+               .flag = "--compare",
+               .value = "SCHEME",
+               .about = "Set another scheme beside this one, by size and accuracy",
+               .field = &options.compare,
+               .choices = choices.schemes,
+               .needs = Needs::scheme},
+          }};
+}
+
 }  // namespace
 
 OptionTable load_options(LoadOptions& options) {
@@ -320,8 +364,13 @@ OptionTable compile_options(CompileOptions& options) {
                                 .about = "Keep what calibration learned",
                                 .field = &options.quantize.save_statistics,
                                 .needs = Needs::scheme});
-  return {program_group(options), checkpoint_group(options.load), export_group(options.load), quantizing,
-          npu_group(options.npu), debug_group(options.debug)};
+  return {program_group(options),
+          checkpoint_group(options.load),
+          export_group(options.load),
+          quantizing,
+          evaluation_group(options.quantize),
+          npu_group(options.npu),
+          debug_group(options.debug)};
 }
 
 void complete(CompileOptions& options, const std::vector<std::string_view>& given) {

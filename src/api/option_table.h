@@ -11,6 +11,7 @@ namespace ptec::inline api {
 struct Option {
   using Bounds = std::map<std::string, int64_t>;
   using Shapes = std::map<std::string, std::vector<int64_t>>;
+  using Targets = std::map<std::string, double>;
   using LayerSchemes = std::vector<std::pair<std::string, std::string>>;
   // Patterns that are added to the layers' schemes, as "float".
   struct FloatLayers {
@@ -22,7 +23,7 @@ struct Option {
   };
   // A bool's flag gives it the opposite of its default. An optional one has a second flag, with no-.
   using Field = std::variant<bool*, std::optional<bool>*, Integer, std::optional<double>*, std::string*,
-                             std::vector<std::string>*, Bounds*, Shapes*, LayerSchemes*, FloatLayers,
+                             std::vector<std::string>*, Bounds*, Shapes*, Targets*, LayerSchemes*, FloatLayers,
                              std::vector<Source>*, std::vector<ConstantMethod>*>;
   enum class Needs : uint8_t { nothing, scheme, npu };
 

@@ -72,6 +72,14 @@ class FlagMaker {
     };
     add(take, Flag::repeated);
   }
+  void operator()(Option::Targets* targets) const {
+    const auto take = [targets](const std::string& text) {
+      const size_t equals = text.find('=');
+      if (equals == std::string::npos || !parse_number(text.substr(equals + 1), (*targets)[text.substr(0, equals)]))
+        throw UsageError{text + " is not of the form top1=0.98"};
+    };
+    add(take, Flag::repeated);
+  }
   void operator()(Option::LayerSchemes* schemes) const {
     const auto take = [schemes](const std::string& text) {
       const size_t equals = text.rfind('=');

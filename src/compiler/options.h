@@ -5,6 +5,7 @@
 
 #include "backends/options.h"
 #include "passes/debug_options.h"
+#include "runtime/array.h"
 #include "runtime/options.h"
 
 namespace ptec::inline compiler {
@@ -14,6 +15,9 @@ struct ConstantMethod {
   std::string name;
   std::vector<std::variant<bool, int64_t, double, std::string>> values;
 };
+
+// A score for one sample, from the float model's outputs and the quantized one's. Higher is better.
+using Metric = std::function<double(const Arrays& exact, const Arrays& quantized)>;
 
 struct QuantizeOptions {
   std::string scheme;  // One of quantize_choices().schemes. Empty leaves the model as it is.
@@ -26,9 +30,16 @@ struct QuantizeOptions {
   std::string ranges = "least-error";
   std::vector<std::string> without;         // Techniques to leave out.
   std::string statistics, save_statistics;  // A file to read in place of calibrating, and one to write.
+  // What the cost is measured on. Without any, some of `samples` are held back for it.
+  std::vector<Source> evaluation;
+  std::string task;                       // One of quantize_choices().tasks. Empty goes by the outputs.
+  std::optional<double> score_threshold;  // Under which a detection does not count. The default is 0.5.
+  std::map<std::string, Metric> metrics;  // Further task figures, by name. Each is a mean over the samples.
+  std::map<std::string, double> targets;  // Raises layers in precision until each of these task figures reaches this.
+  std::vector<std::string> compare;       // Other schemes, to be set beside this one in the report.
 };
 struct QuantizeChoices {
-  std::vector<std::string> schemes, ranges, techniques;
+  std::vector<std::string> schemes, ranges, techniques, tasks;
 };
 QuantizeChoices quantize_choices();
 
@@ -48,6 +59,7 @@ struct CompileOptions {
   NpuOptions npu;
   bool uint8_io = false;          // Quantized inputs and outputs are passed as bytes. The report has their encodings.
   bool channels_last_io = false;  // Those of rank 4 are passed as [batch, height, width, channels].
+  bool rgb_io = false;            // A picture is passed as RGB bytes, channels last, and the program normalizes it.
   bool bicubic_as_bilinear = false;  // It changes results.
   DebugOptions debug;
   std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};

@@ -39,7 +39,10 @@ int64_t count_weights(const Graph& graph) {
 }  // namespace
 
 QuantizeChoices quantize_choices() {
-  return {scheme_names(), {std::begin(range_names), std::end(range_names)}, technique_names()};
+  return {scheme_names(),
+          {std::begin(range_names), std::end(range_names)},
+          technique_names(),
+          {"classification", "embedding", "detection", "segmentation", "none"}};
 }
 
 std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures) {

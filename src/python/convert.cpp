@@ -42,6 +42,10 @@ struct FieldReader {
   }
   void operator()(Option::Bounds* target) const { read_by_input(*target); }
   void operator()(Option::Shapes* target) const { read_by_input(*target); }
+  void operator()(Option::Targets* target) const {
+    for (const nb::handle entry : items())
+      convert(nb::object(entry[1]), name, (*target)[nb::cast<std::string>(entry[0])]);
+  }
   void operator()(Option::LayerSchemes* target) const { convert(items(), name, *target); }
   void operator()(Option::FloatLayers layers) const {
     std::vector<std::string> patterns;
@@ -166,6 +170,13 @@ CompileOptions read_compile_options(const nb::dict& given) {
       const nb::gil_scoped_acquire gil;
       progress(text(task), done, total);
     };
+  if (const nb::handle metrics = keywords.find("metrics"))
+    for (const auto [name, metric] : nb::borrow<nb::dict>(metrics))
+      options.quantize.metrics[nb::cast<std::string>(name)] = [metric = metric](const Arrays& exact,
+                                                                                const Arrays& quantized) {
+        const nb::gil_scoped_acquire gil;
+        return nb::cast<double>(metric(list_of(exact), list_of(quantized)));
+      };
   keywords.finish(options);
   return options;
 }

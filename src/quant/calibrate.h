@@ -14,6 +14,7 @@ struct Samples {
   std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
   std::function<bool(size_t)> starts_afresh = [](size_t) { return false; };  // Whether it gets the initial state.
   size_t measured = most_measured;  // The cost is measured on the first few, or on none.
+  std::function<std::string(size_t)> name = [](size_t k) { return fmt::format("sample {}", k + 1); };
 };
 
 // Whether the node is a convolution, linear layer or table lookup with constant f32 weights; and those weights.
