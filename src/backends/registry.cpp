@@ -52,7 +52,9 @@ std::string backend_for(const std::string& scheme) {
 }
 
 std::string npu_backend() {
-  return std::string(std::ranges::find_if(entries(), &BackendEntry::takes_npu_options)->name);
+  const auto found = std::ranges::find_if(entries(), &BackendEntry::takes_npu_options);
+  if (found == entries().end()) throw Bug("no backend takes the NPU's options");
+  return std::string(found->name);
 }
 
 std::vector<std::string> runtime_names() {

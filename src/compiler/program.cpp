@@ -23,6 +23,9 @@
 namespace ptec::inline compiler {
 namespace {
 
+// Each try after the first goes without one more kind of layer that the target has failed on.
+constexpr int most_tries = 200;
+
 // Perhaps at several sizes.
 bool is_one_export(const std::vector<Source>& sources) {
   return sources.size() == 1 || std::ranges::all_of(sources, [&](const Source& source) {
@@ -223,7 +226,7 @@ struct Attempt {
 pte::Program build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
                            OutputFile* statistics, Report& report) {
   bool f32_filters = false, wary = false;
-  while (true) {
+  for (int tries = 0; tries < most_tries; ++tries) {
     Attempt attempt{sources, options, targets, statistics, wary, report};
     ProgramBuilder& builder = attempt.builder;
     builder.f32_filters = f32_filters;
@@ -242,6 +245,8 @@ pte::Program build_program(const std::vector<Source>& sources, const CompileOpti
     for (const Origin& layer : builder.layers) report.debug_handles.push_back(layer_of(layer));
     return std::move(builder.program);
   }
+  throw Error("{}: the {} backend has failed on {} layers in turn", sources[0].path, options.backend, most_tries)
+      .help("choose another backend, and please report this");
 }
 
 }  // namespace ptec::inline compiler

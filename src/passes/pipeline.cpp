@@ -37,14 +37,25 @@ void Pipeline::check() const {
     for (const std::string& name : names(place.first, place.second))
       if (!is_among(known, name)) known.push_back(name);
   for (const auto& [place, passes] : passes_)
-    for (const Pass& pass : passes)
-      for (const std::vector<Pass::Order>* others : {&pass.after, &pass.before})
-        for (const Pass::Order& other : *others)
-          if (!is_among(known, other.pass))
-            throw Bug("the pass {} names {}, and there is no such pass", pass.name, other.pass);
+    for (const Pass& pass : passes) {
+      for (const Pass::Order& earlier : pass.after)
+        if (stages_of(earlier.pass, pass).front() > place.first)
+          throw Bug("the pass {} cannot run after {}, which is of a later stage", pass.name, earlier.pass);
+      for (const Pass::Order& later : pass.before)
+        if (stages_of(later.pass, pass).back() < place.first)
+          throw Bug("the pass {} cannot run before {}, which is of an earlier stage", pass.name, later.pass);
+    }
   require_among(names(Stage::simplify), options_.skip, "skip");
   known.emplace_back("all");
   require_among(known, options_.dump, "dump after");
+}
+
+std::vector<Stage> Pipeline::stages_of(std::string_view name, const Pass& named_by) const {
+  std::vector<Stage> stages;
+  for (const auto& [place, passes] : passes_)
+    if (std::ranges::count(passes, name, &Pass::name) > 0) stages.push_back(place.first);
+  if (stages.empty()) throw Bug("the pass {} names {}, and there is no such pass", named_by.name, name);
+  return stages;
 }
 
 // Ties keep the order in which the passes were added.

@@ -26,7 +26,7 @@ class Pipeline {
   explicit Pipeline(DebugOptions options = {});
 
   void add(Stage stage, Pass pass, int step = 0);
-  // Refuses options that name no pass. A pass that names none, or a cycle among them, is a Bug.
+  // Refuses options that name no pass. A pass that names none, or an order that cannot be kept, is a Bug.
   void check() const;
   // On the graph and those nested in it, which it leaves simplified if it found them so.
   void run(Stage stage, Graph& graph, int step = 0) const;
@@ -34,6 +34,7 @@ class Pipeline {
   std::vector<std::string> names(Stage stage, int step = 0) const;
 
  private:
+  std::vector<Stage> stages_of(std::string_view name, const Pass& named_by) const;
   std::vector<Pass> scheduled(Stage stage, int step) const;
   bool run_pass(const Pass& pass, Graph& graph) const;
 

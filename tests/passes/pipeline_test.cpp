@@ -30,6 +30,14 @@ TEST(Pipeline, ReportsAMisspelledDependency) {
   EXPECT_THROW(pipeline.check(), Bug);
 }
 
+TEST(Pipeline, ReportsAnOrderThatTheStagesContradict) {
+  Pipeline pipeline;
+  pipeline.add(Stage::lower, {.name = "a", .after = {{"simplify", "why"}}});
+  pipeline.check();
+  pipeline.add(Stage::protect, {.name = "b", .after = {{"a", "why"}}});
+  EXPECT_THROW(pipeline.check(), Bug);
+}
+
 TEST(Pipeline, TimesAndSkipsTheSimplifyingThatAnotherPassCausesToo) {
   std::string log;
   Pipeline pipeline({.skip = {"make-linear"}, .time = true, .log = [&](const std::string& line) { log += line; }});
