@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import _arrays, _native
 from ._exports import export, is_module, is_path, sample_paths, saved, scratch_folder
 from ._options import CompileOptions, ModelOptions, StrPath, by_input, qnn_libraries, with_lists
 from ._results import Report
@@ -40,6 +40,13 @@ def options_help() -> str:
     )
 
 
+def on_numpy_arrays(metric: Callable[[list[Any], list[Any]], float]) -> Callable[..., float]:
+    def call(*sides: list[_arrays.Raw]) -> float:
+        return float(metric(*([_arrays.received(raw, False) for raw in side] for side in sides)))
+
+    return call
+
+
 def default_output(model: StrPath) -> StrPath:
     """A checkpoint's name has no extension, though it may have a dot, as Llama-3.2-1B does."""
     if is_hub_name(model):
@@ -59,14 +66,16 @@ def compile(
     example_kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
     tokenizer: StrPath | None = None,
+    metrics: Mapping[str, Callable[[list[Any], list[Any]], float]] | None = None,
     progress: Callable[[str, int, int], object] | None = None,
     **options: Unpack[CompileOptions],
 ) -> Report:
     """Writes an ExecuTorch program. After an exception, Ctrl-C included, no file has changed.
 
-    `calibrate` takes batches too, such as a DataLoader's: tensors, tuples or dicts, with or without labels. They are
-    cut or joined to the model's batch size. With several methods it is a dict, and for a language model it may be a
-    text or tokens. `bounds`, `shapes`, `layers` and `constants` are dicts, and `shapes` may be a list of them.
+    `calibrate` and `evaluate` take batches too, such as a DataLoader's: tensors, tuples or dicts, with or without
+    labels. They are cut or joined to the model's batch size. With several methods each is a dict, and for a language
+    model it may be a text or tokens. `bounds`, `shapes`, `layers`, `targets` and `constants` are dicts, and `shapes`
+    may be a list of them.
 
     Raises:
         Error: The model, a file or an option was refused.
@@ -79,14 +88,19 @@ def compile(
         example_kwargs: Keyword arguments besides a tuple of them.
         dynamic_shapes: For a module, as torch.export.export takes it.
         tokenizer: The folder or hub name whose tokenizer reads a text. The default is the checkpoint's own.
+        metrics: Further task figures, by name. Each function takes one sample's outputs from the float model and
+            from the quantized one, as two lists of NumPy arrays, and returns a score, of which higher is better.
         progress: Called with a task's name, the steps done and their total.
     """
     if output is None and not is_path(model):
         raise TypeError('a model that is not a file needs an output, such as "model.pte"')
     output = default_output(model) if output is None else output  # type: ignore[arg-type]
-    calibrate: Any = options.get("calibrate")
-    if tokenizer is not None and calibrate is None:
+    data: dict[str, Any] = {name: options.get(name) for name in ("calibrate", "evaluate")}
+    data = {name: samples for name, samples in data.items() if samples is not None}
+    if tokenizer is not None and not data:
         raise TypeError("tokenizer needs calibrate")
+    if metrics and not options.get("quantize"):
+        raise TypeError("metrics needs quantize")
     exporting = {"example_inputs": example_inputs, "example_kwargs": example_kwargs, "dynamic_shapes": dynamic_shapes}
     for name, value in exporting.items():
         if value is not None and not is_module(model):
@@ -95,7 +109,8 @@ def compile(
     sets = shape_sets(options.get("shapes"))
     given: dict[str, Any] = with_lists(options) | {
         "shapes": sets[0] if len(sets) == 1 else {},
-        "calibrate": None if calibrate is None else [],
+        **{name: [] for name in data},
+        "metrics": {name: on_numpy_arrays(metric) for name, metric in (metrics or {}).items()},
         "qnn_libs": qnn_libraries(options.get("qnn_libs")),
         "log": lambda text: sys.stderr.write(text),
         "progress": progress,
@@ -106,9 +121,10 @@ def compile(
     if is_module(model):
         model = export(model, example_inputs, example_kwargs, dynamic_shapes)
     if not isinstance(model, Mapping):
-        model, calibrate = {"forward": model}, None if calibrate is None else {"forward": calibrate}
-    if calibrate is not None and not (isinstance(calibrate, Mapping) and set(calibrate) <= set(model)):
-        raise TypeError(f"calibrate must be a dict with the data for each of {', '.join(model)}")
+        model, data = {"forward": model}, {name: {"forward": samples} for name, samples in data.items()}
+    for name, by_method in data.items():
+        if not (isinstance(by_method, Mapping) and set(by_method) <= set(model)):
+            raise TypeError(f"{name} must be a dict with the data for each of {', '.join(model)}")
     if len(sets) > 1 and len(model) > 1:
         raise TypeError("a list of shapes is for one model")
 
@@ -120,11 +136,11 @@ def compile(
             *(("bounds", "shapes") if len(paths) > 1 else ()),
         }
         reading = {name: value for name, value in given.items() if name in names}
-        if calibrate is not None:
-            given["calibrate"] = [
+        for name, by_method in data.items():
+            given[name] = [
                 (path, method, {})
-                for k, (method, data) in enumerate(calibrate.items())
-                for path in sample_paths(data, paths[method], reading, folder / f"samples{k or ''}", tokenizer)
+                for k, (method, samples) in enumerate(by_method.items())
+                for path in sample_paths(samples, paths[method], reading, folder / f"{name}{k or ''}", tokenizer)
             ]
         sizes = sets if len(sets) > 1 else [{}]
         sources = [source for method, path in paths.items() for source in at_each_size(path, method, sizes)]

@@ -51,12 +51,41 @@ class QuantizedLayer(Layer):
     precision: str
     reason: str
     snr_db: float | None  # None where nothing was quantized.
+    output_snr_db: float | None  # Of the outputs, with this layer alone quantized. None if layers were not ranked.
 
 
 class QuantizedOutput(Record):
     name: str
     snr_db: float | None
     parts: list["QuantizedOutput"]  # Of an output that joins several things.
+
+
+class TaskFigure(Record):
+    """How far the quantized model's answers agree with the float model's."""
+
+    name: str
+    output: str | None
+    value: float
+    answers: int
+
+
+class Detections(Record):
+    kept: int
+    lost: int
+    invented: int
+
+
+class SampleFigures(Record):
+    name: str
+    snr_db: float | None
+    task_figures: list[float]
+
+
+class SchemeComparison(Record):
+    scheme: str
+    file_bytes: int
+    snr_db: float | None
+    task_figures: list[TaskFigure]
 
 
 class Quantization(Record):
@@ -68,6 +97,10 @@ class Quantization(Record):
     layers: list[QuantizedLayer]
     float_ops: list[QuantizedLayer]
     on_emulator: bool  # Whether the outputs' figures are from Qualcomm's emulator.
+    basis: str  # What they were measured on: "unseen", "held_back", "trial" or "one_sample".
+    task_figures: list[TaskFigure]
+    detections: Detections | None
+    worst_samples: list[SampleFigures]
     warnings: list[str]
 
 
@@ -127,6 +160,7 @@ class Report(Result):
     seconds: float
     npu: Record | None
     methods: list[MethodReport]
+    comparison: list[SchemeComparison]
     kernels: list[str]
     shared_state: list[str]
     debug_handles: list[Layer]

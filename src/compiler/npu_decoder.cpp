@@ -7,7 +7,6 @@
 #include "base/process.h"
 #include "compiler/lower.h"
 #include "compiler/npu_decoder_graph.h"
-#include "compiler/quantize.h"
 #include "compiler/samples.h"
 #include "engine/executor.h"
 #include "formats/checkpoint/checkpoint.h"
@@ -135,16 +134,26 @@ class Calls {
   std::vector<Call> calls_;
 };
 
-QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, const std::string& model_path,
-                                  const std::vector<std::string>& paths, const CompileOptions& options,
-                                  const Targets& targets, OutputFile* statistics) {
-  Calls calls(split, decoder, sample_files(paths));
+QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, Calibration calibration,
+                                  const CompileOptions& options, const Targets& targets) {
+  Calls calls(split, decoder, sample_files(calibration.sample_paths));
+  std::optional<Calls> unseen_calls;
+  if (!calibration.evaluation_paths.empty())
+    unseen_calls.emplace(split, decoder, sample_files(calibration.evaluation_paths));
   legalize_stack(*split.stack.graph, targets, {{split.length, decoder.chunk}});
-  calls.fill(options);
-  const Samples samples{
-      .count = calls.size(), .load = [&](size_t k) { return calls.inputs(k); }, .measured = measured_calls};
-  QuantizationReport cost = quantize_method(
-      split.stack, {model_path, paths, statistics, false, Measuring::where_cheap, &samples}, options, targets);
+  const auto samples_of_calls = [&](Calls& each) {
+    each.fill(options);
+    return Samples{
+        .count = each.size(), .load = [&each](size_t k) { return each.inputs(k); }, .measured = measured_calls};
+  };
+  const Samples samples = samples_of_calls(calls),
+                evaluation = unseen_calls ? samples_of_calls(*unseen_calls) : Samples();
+  calibration.samples = &samples;
+  calibration.evaluation = &evaluation;
+  // The other outputs are the caches.
+  CompileOptions on_logits = options;
+  if (on_logits.quantize.task.empty()) on_logits.quantize.task = "classification";
+  QuantizationReport cost = quantize_method(split.stack, calibration, on_logits, targets);
   // One line for the worst of the caches says enough.
   const double worst = std::ranges::min(std::span(cost.outputs).subspan(1), {}, &QuantizationReport::Output::snr).snr;
   cost.outputs = {cost.outputs[0], {"caches", worst}};
@@ -193,9 +202,9 @@ Tensors first_call(const Method& method) {
   return inputs;
 }
 
-NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vector<std::string>& sample_paths,
-                            const CompileOptions& options, const Targets& targets, OutputFile* statistics) {
-  check_options(source, sample_paths, options);
+NpuDecoder make_npu_decoder(Method method, const Source& source, const Calibration& calibration,
+                            const CompileOptions& options, const Targets& targets) {
+  check_options(source, calibration.sample_paths, options);
   if (method.graph->inputs()[0].size(1).upper() == Size::unbounded)
     throw Error("there is no upper bound for the number of its tokens")
         .help("add --bound {}:1=N, where N is how many prefill is to take", method.inputs[0].name);
@@ -212,8 +221,7 @@ NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vect
   targets.pipeline().run(Stage::simplify, *method.graph);
   SplitDecoder split = split_decoder(method, decoder);
   NpuDecoder made;
-  if (quantizes(options.quantize))
-    made.cost = quantize_stack(split, decoder, source.path, sample_paths, options, targets, statistics);
+  if (quantizes(options.quantize)) made.cost = quantize_stack(split, decoder, calibration, options, targets);
   for (const int64_t length : {decoder.chunk, int64_t{1}}) {
     Method& joined = made.methods.emplace_back(join_decoder(split, length, options.load.all_logits));
     prepare(joined, targets);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "compiler/targets.h"
+#include "compiler/quantize.h"
 #include "ir/method.h"
 
 namespace ptec::inline compiler {
@@ -18,8 +18,8 @@ struct NpuDecoder {
 bool suits_npu_decoder(const Method& method);
 
 // `method` was loaded from `source`. The samples are files of tokens.
-NpuDecoder make_npu_decoder(Method method, const Source& source, const std::vector<std::string>& sample_paths,
-                            const CompileOptions& options, const Targets& targets, OutputFile* statistics);
+NpuDecoder make_npu_decoder(Method method, const Source& source, const Calibration& calibration,
+                            const CompileOptions& options, const Targets& targets);
 
 // The inputs of a call that starts a text, for one of those methods.
 Tensors first_call(const Method& method);

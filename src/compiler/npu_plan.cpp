@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/stopwatch.h"
+#include "compiler/judging.h"
 #include "compiler/lower.h"
 #include "compiler/samples.h"
 #include "ops/quantize.h"
@@ -13,15 +14,21 @@
 namespace ptec::inline compiler {
 namespace {
 
-// Those that are measured, or else the example.
+constexpr size_t most_planned_samples = 16;
+
+// The first few, or else the example.
 Samples in_memory(const Method& method, const Calibration& calibration, const CompileOptions& options) {
   const Samples all = calibration.sample_paths.empty()
                           ? Samples{1, [&](size_t) { return stand_in_inputs(method); }}
                           : samples_of(method, calibration.sample_paths, calibration.one_of_several_sizes,
                                        quantizes(options.quantize) ? Nans::refused : Nans::allowed);
   std::vector<Tensors> calls;
-  for (size_t k = 0; k < std::min(all.count, all.measured); ++k) calls.push_back(all.load(k));
-  return {calls.size(), [calls](size_t k) { return calls[k]; }, options.progress, all.starts_afresh};
+  for (size_t k = 0; k < std::min({all.count, all.measured, most_planned_samples}); ++k) calls.push_back(all.load(k));
+  Samples kept = all;
+  kept.count = calls.size();
+  kept.load = [calls](size_t k) { return calls[k]; };
+  kept.progress = options.progress;
+  return kept;
 }
 
 // For a graph that ptec does not quantize, though PyTorch may have.
@@ -35,9 +42,60 @@ Figures repair_halves(Graph& graph, const NpuPlan& plan, const NpuArithmetic& np
   return is_quantized ? measure() : place_by_error(graph, measure(), {.sparing = sparing}, measure);
 }
 
+QuantizationReport quantize_and_repair(Method& method, const Graph& exact, NpuPlan& plan, Calibration calibration,
+                                       const CompileOptions& options, const Targets& targets) {
+  Graph& graph = *method.graph;
+  const auto repair = [&](const std::function<Body()>& quantized, int weight_bits) {
+    if (!plan.reference) return;
+    const auto measure = [&] {
+      return figures_on_npu(*quantized(), targets.chosen().encodings->npu.value(), *plan.reference, plan.samples,
+                            plan.samples.count, calibration.wary);
+    };
+    const ErrorGoal goal{.quantized = true, .weight_bits = weight_bits, .sparing = options.require_full};
+    plan.expected = place_by_error(graph, measure(), goal, measure);
+  };
+  const NpuQuantizing npu{exact, repair};
+  calibration.npu = &npu;
+  return quantize_method(method, calibration, options, targets);
+}
+
+// Nothing is fitted to the samples in fp16, so any will do. The example alone gets no task figures, unless asked.
+QuantizationReport judge_halves(const Method& method, const Graph& exact, const NpuPlan& plan,
+                                const Calibration& calibration, const CompileOptions& options,
+                                const NpuArithmetic& npu) {
+  QuantizationReport report{.scheme = "fp16"};
+  const QuantizeOptions& given = options.quantize;
+  if (!given.targets.empty())
+    throw Error("--target chooses among integer precisions, and fp16 has none")
+        .help("add --quantize 16a8w, or leave it out");
+  HeldOut samples{plan.samples};
+  if (!calibration.evaluation_paths.empty()) {
+    const Samples all =
+        samples_of(method, calibration.evaluation_paths, calibration.one_of_several_sizes, Nans::allowed);
+    samples = all_for_evaluation(exact, all, report.warnings);
+  } else if (!plan.reference) {
+    return report;
+  } else if (calibration.sample_paths.empty() && given.task.empty() && given.metrics.empty()) {
+    report.measured_samples = plan.reference->size();
+    report.outputs = named_figures(method, plan.expected);
+    return report;
+  }
+  add_evaluation(report, method, Evaluator(exact, samples, task_options(method, given), npu).evaluate(*method.graph));
+  return report;
+}
+
+Body copy_of(const Graph& graph) {
+  auto copy = std::make_shared<Graph>();
+  Values inputs;
+  for (const Value x : graph.inputs()) inputs.push_back(copy->add_input(x.type()));
+  copy->set_outputs(copy->splice(graph, inputs));
+  return copy;
+}
+
 }  // namespace
 
-NpuPlan plan_for_npu(Method& method, Calibration calibration, const CompileOptions& options, const Targets& targets) {
+NpuPlan plan_for_npu(Method& method, const Calibration& calibration, const CompileOptions& options,
+                     const Targets& targets) {
   const Stopwatch watch;
   prepare(method, targets);
   Graph& graph = *method.graph;
@@ -49,26 +107,21 @@ NpuPlan plan_for_npu(Method& method, Calibration calibration, const CompileOptio
       // It may call an op of the app's, or refuse an example that was cut to another size.
       if (!calibration.sample_paths.empty()) throw;
     }
+  const Body exact = copy_of(graph);
   const bool quantized = quantizes(options.quantize);
   place_by_form(graph, extents);
   place_by_range(graph, extents, quantized ? scheme_precision(options.quantize.scheme).activation_bits : 0);
   targets.pipeline().run(Stage::prepare, *method.graph);
   if (quantized) {
-    calibration.reference = plan.reference ? &*plan.reference : nullptr;
-    plan.report = quantize_method(method, calibration, options, targets);
+    plan.report = quantize_and_repair(method, *exact, plan, calibration, options, targets);
     return plan;
   }
-  plan.report = {.scheme = "fp16", .measured_samples = plan.reference ? plan.reference->size() : 0};
-  if (plan.reference) {
-    const Figures figures =
-        repair_halves(graph, plan, targets.chosen().encodings->npu.value(), options.require_full, calibration.wary);
-    plan.report.outputs = named_figures(method, figures);
-    if (std::ranges::any_of(
-            figures, [](const Figure& figure) { return figure.kind == Figure::number && figure.snr < useless_snr; }))
-      plan.report.warnings.push_back(
-          fmt::format("under {} dB the result is likely useless, and no layer was found to blame; try another backend",
-                      useless_snr));
-  }
+  const NpuArithmetic& npu = targets.chosen().encodings->npu.value();
+  if (plan.reference) plan.expected = repair_halves(graph, plan, npu, options.require_full, calibration.wary);
+  plan.report = judge_halves(method, *exact, plan, calibration, options, npu);
+  if (worst_snr(plan.expected, Figure::number) < useless_snr)
+    plan.report.warnings.push_back(fmt::format(
+        "under {} dB the result is likely useless, and no layer was found to blame; try another backend", useless_snr));
   plan.report.seconds = watch.seconds();
   return plan;
 }

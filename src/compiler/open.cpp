@@ -20,7 +20,7 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
               backend_for(options.quantize.scheme));
   const Targets targets(options);
   within(path, [&] {
-    const Calibration calibration{.model_path = path, .sample_paths = samples, .measuring = Measuring::never};
+    const Calibration calibration{.model_path = path, .sample_paths = samples, .measuring = Measuring::to_decide};
     if (targets.capabilities().narrow_numbers) {
       plan_for_npu(method, calibration, options, targets);
       method.graph = as_on_npu(*method.graph, targets.chosen().encodings->npu.value());

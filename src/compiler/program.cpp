@@ -33,16 +33,13 @@ bool is_one_export(const std::vector<Source>& sources) {
          });
 }
 
-std::vector<std::string> samples_for(const Source& source, const std::vector<Source>& sources,
-                                     const QuantizeOptions& options) {
-  if (sources.size() > 1 && !(options.statistics + options.save_statistics).empty())
-    throw Error("a file of statistics is for one method, and there are {}", sources.size())
-        .help("use --calibrate METHOD=SAMPLES for each");
+std::vector<std::string> paths_for(const Source& source, const std::vector<Source>& sources,
+                                   const std::vector<Source>& given, std::string_view flag) {
   std::vector<std::string> paths;
-  for (const Source& samples : options.samples) {
+  for (const Source& samples : given) {
     if (!is_one_export(sources) && std::ranges::find(sources, samples.method, &Source::method) == sources.end())
       throw Error("the samples {} are for no method", samples.path)
-          .help("write --calibrate {}={}", source.method, samples.path);
+          .help("write {} {}={}", flag, source.method, samples.path);
     if (is_one_export(sources) || samples.method == source.method) paths.push_back(samples.path);
   }
   return paths;
@@ -62,7 +59,8 @@ std::optional<double> worst_float_snr(const Method& method, const QuantizationRe
   const Values& outputs = method.graph->outputs();
   std::optional<double> worst;
   for (size_t k = 0; k < std::min(outputs.size(), cost.outputs.size()); ++k)
-    if (is_float(outputs[k].dtype())) worst = std::min(worst.value_or(INFINITY), cost.outputs[k].snr);
+    if (is_float(outputs[k].dtype()) && !cost.outputs[k].is_selection)
+      worst = std::min(worst.value_or(INFINITY), cost.outputs[k].snr);
   return worst;
 }
 
@@ -161,20 +159,30 @@ struct Attempt {
       };
   }
 
+  Calibration calibration_of(const Source& source) const {
+    const QuantizeOptions& given = options.quantize;
+    if (sources.size() > 1 && !(given.statistics + given.save_statistics).empty())
+      throw Error("a file of statistics is for one method, and there are {}", sources.size())
+          .help("use --calibrate METHOD=SAMPLES for each");
+    return {.model_path = source.path,
+            .sample_paths = paths_for(source, sources, given.samples, "--calibrate"),
+            .evaluation_paths = paths_for(source, sources, given.evaluation, "--evaluate"),
+            .statistics_file = statistics,
+            .one_of_several_sizes = sources.size() > 1 && is_one_export(sources),
+            .wary = wary};
+  }
+
   void add_method(Method& method, const Source& source) {
     if (source.method == "forward" && !targets.capabilities().host_keeps_kv_cache)
       add_defaults(runner_metadata(method));
-    const Calibration calibration{.model_path = source.path,
-                                  .sample_paths = samples_for(source, sources, options.quantize),
-                                  .statistics_file = statistics,
-                                  .one_of_several_sizes = sources.size() > 1 && is_one_export(sources),
-                                  .wary = wary};
+    const Calibration calibration = calibration_of(source);
     QuantizationReport cost;
     if (targets.capabilities().narrow_numbers) {
       cost =
           planned.emplace_back(PlannedMethod{&method, plan_for_npu(method, calibration, options, targets)}).plan.report;
     } else {
       prepare(method, targets);
+      targets.pipeline().run(Stage::prepare, *method.graph);
       allow_interrupt();
       if (quantizes(options.quantize)) cost = quantize_method(method, calibration, options, targets);
     }
@@ -185,8 +193,7 @@ struct Attempt {
   void add_npu_decoder(const Method& method, const Source& source) {
     require_npu_lengths(method);
     const bool had_checks = erase_checks(*method.graph);
-    decoder =
-        make_npu_decoder(method, source, samples_for(source, sources, options.quantize), options, targets, statistics);
+    decoder = make_npu_decoder(method, source, calibration_of(source), options, targets);
     if (had_checks)
       decoder.cost.warnings.emplace_back(
           "the model's assertions on data are left out, as a chunk's padding could fail them");

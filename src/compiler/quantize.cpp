@@ -5,9 +5,10 @@
 
 #include "base/stopwatch.h"
 #include "compiler/calibration_policy.h"
+#include "compiler/fitting.h"
+#include "compiler/judging.h"
 #include "compiler/samples.h"
 #include "compiler/saved_statistics.h"
-#include "quant/quantizer.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
 
@@ -26,6 +27,10 @@ QuantizerOptions quantizer_options(const QuantizeOptions& given) {
     if (std::ranges::count(technique_names(), name) == 0)
       throw Error("there is no technique called {}", name).help("choose from {}", join(technique_names()));
   options.without = given.without;
+  for (const auto& [name, least] : given.targets)
+    if (!std::isfinite(least) || (least > 1 && !given.metrics.contains(name)))
+      throw Error("no model can reach {}={}", name, least).help("a task figure is at most 1, as in top1=0.98");
+  options.targets = given.targets;
   return options;
 }
 
@@ -36,105 +41,132 @@ int64_t count_weights(const Graph& graph) {
   return count;
 }
 
-}  // namespace
-
-QuantizeChoices quantize_choices() {
-  return {scheme_names(),
-          {std::begin(range_names), std::end(range_names)},
-          technique_names(),
-          {"classification", "embedding", "detection", "segmentation", "none"}};
-}
-
-std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures) {
-  const std::vector<const Port*> ports = tensor_ports(method.outputs);
-  std::vector<QuantizationReport::Output> outputs;
-  for (const Figure& figure : figures)
-    if (figure.part.empty())
-      outputs.push_back({ports[figure.output]->name, figure.snr});
-    else
-      outputs.back().parts.push_back({figure.part, figure.snr});
-  return outputs;
-}
-
-QuantizationReport quantize_method(Method& method, const Calibration& calibration, const CompileOptions& options,
-                                   const Targets& targets) {
-  const auto& [model_path, sample_paths, statistics_file, one_of_several_sizes, measuring, made, reference, wary] =
-      calibration;
-  const QuantizeOptions& given = options.quantize;
-  const EncodingRules* rules = targets.chosen().encodings;
-  if (!rules)
-    throw Error("the {} backend has no integer layers, so quantizing would only lose accuracy", options.backend)
-        .help("use --backend {}", backend_for(given.scheme));
-  QuantizerOptions quantizer = quantizer_options(given);
-  quantizer.same_weights_for_any_samples = one_of_several_sizes;
-  quantizer.reference = reference;
-  quantizer.repairs = reference != nullptr;
-  quantizer.sparing = options.require_full;
-  quantizer.wary = wary;
-  Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
-  samples.progress = options.progress;
-  Graph& graph = *method.graph;
-  targets.pipeline().run(Stage::simplify, graph);
-  targets.pipeline().run(Stage::calibrate, graph);
+void require_f32_weights(const Graph& graph) {
   const auto is_half_weight = [](const Node* node) {
     return node->as<Constant>() && node->output().rank() > 1 && is_half(node->output().dtype());
   };
   if (std::ranges::any_of(graph.nodes(), is_half_weight) &&
       std::ranges::none_of(graph.nodes(), [](const Node* node) { return is_layer(*node); }))
     throw Error("its weights are 16-bit floats, and only f32 layers can be quantized").help("use --dtype f32");
+}
 
-  Wanted wanted = statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
-  const std::optional<Decoder> decoder = decoder_of(method);
-  wanted.every_position = decoder && !decoder->all_logits;
-  const auto [possible, calibrates, measures] = calibration_policy({
-      .has_samples = !sample_paths.empty(),
-      .has_example = method.example_inputs.size() == graph.inputs().size(),
+CalibrationPolicy policy_for(const Method& method, const Calibration& calibration, const QuantizeOptions& given,
+                             Wanted wanted) {
+  const bool is_decoder = decoder_of(method).has_value();
+  const CalibrationPolicy policy = calibration_policy({
+      .has_samples = !calibration.sample_paths.empty(),
+      .has_example = method.example_inputs.size() == method.graph->inputs().size(),
       .example_is_real = !method.torch_version.empty(),
-      .is_decoder = decoder.has_value(),
-      .weights = count_weights(graph),
+      .is_decoder = is_decoder,
+      .weights = count_weights(*method.graph),
       .needs_ranges = wanted.histograms && given.statistics.empty(),
-      .has_target = given.min_snr.has_value(),
-      .saves_statistics = statistics_file != nullptr,
+      .has_target = (given.min_snr || !given.targets.empty()) && calibration.evaluation_paths.empty(),
+      .saves_statistics = calibration.statistics_file != nullptr,
       .is_4_bit_dynamic = given.scheme == "8da4w",
-      .wants_figures = measuring != Measuring::never,
+      // A decoder is slow to measure, and only fixed ranges make one collapse.
+      .wants_figures = calibration.measuring == Measuring::for_report || !is_decoder || wanted.histograms,
   });
-  if (!possible)
+  if (!policy.possible && (given.statistics.empty() || calibration.evaluation_paths.empty()))
     throw Error("it holds no example inputs to calibrate and measure on")
-        .help("add --calibrate with {}", decoder ? "a .npy file of tokens" : "some .npz files of inputs");
-  if (!measures) samples.measured = 0;
-  const Stopwatch watch;
-  Statistics statistics;
-  StatisticsUse saved{model_path, {graph, method.example_inputs, wanted.every_position}, samples};
-  if (!given.statistics.empty())
-    statistics = saved.load(given.statistics, !sample_paths.empty());
-  else if (calibrates)
-    statistics = calibrate(graph, samples, wanted);
-  if (statistics_file) saved.save(statistics, *statistics_file);
-  const double calibrating = watch.seconds();
-  const QuantizerResult result = quantize(graph, statistics, samples, *rules, quantizer);
+        .help("add --calibrate with {}", is_decoder ? "a .npy file of tokens" : "some samples of its inputs");
+  return policy;
+}
 
-  QuantizationReport report{given.scheme, statistics.samples, result.measured_samples,
-                            calibrating + result.measuring_seconds};
-  report.warnings = saved.warnings;
-  report.outputs = named_figures(method, result.figures);
+void add_layers(QuantizationReport& report, const Graph& graph, const QuantizerResult& result) {
   for (const Node* node : graph.nodes())
     if (node->placement() == Placement::in_float && !node->as<Constant>())
       report.raised.push_back({layer_of(node->origin()), "float", node->origin().placement.reason, INFINITY});
-  for (const auto& [origin, precision, reason, snr] : result.layers)
-    report.layers.push_back({layer_of(origin), to_string(precision), reason, snr});
+  for (const auto& [origin, precision, reason, snr, output_snr] : result.layers)
+    report.layers.push_back({layer_of(origin), to_string(precision), reason, snr, output_snr});
   for (const auto& [origin, reason] : result.float_ops)
     report.float_ops.push_back({layer_of(origin), "float", reason, INFINITY});
-  if (sample_paths.empty() && given.statistics.empty() && calibrates)
-    report.warnings.push_back(
-        fmt::format("it was calibrated{} on the export's one example input; add --calibrate with real samples",
-                    samples.measured ? " and measured" : ""));
-  if ((!rules->throughout || !result.layers.empty()) &&
-      std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }))
+  report.raised_layers = result.raised_layers;
+  report.raised_for = result.raised_for;
+}
+
+void add_warnings(QuantizationReport& report, const QuantizerResult& result, const EncodingRules& rules) {
+  if ((!rules.throughout || !result.layers.empty()) &&
+      std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }) &&
+      report.scheme != "float")
     report.warnings.emplace_back("no layer was quantized; --report says why for each");
-  if (!(worst_snr(result.figures) >= useless_snr))
+  if (result.misses_goal)
+    report.warnings.push_back(fmt::format("no mix of precisions was enough {}", printable(result.raised_for)));
+  if (!(worst_snr(result.evaluation.figures, Figure::number) >= useless_snr))
     report.warnings.push_back(
         fmt::format("under {} dB the result is likely useless; try --min-snr 20, or --keep-float on the worst layers",
                     useless_snr));
+}
+
+}  // namespace
+
+QuantizeChoices quantize_choices() {
+  return {scheme_names(), {std::begin(range_names), std::end(range_names)}, technique_names(), task_names()};
+}
+
+QuantizationReport quantize_method(Method& method, const Calibration& calibration, const CompileOptions& options,
+                                   const Targets& targets) {
+  const QuantizeOptions& given = options.quantize;
+  const EncodingRules* rules = targets.chosen().encodings;
+  if (!rules)
+    throw Error("the {} backend has no integer layers, so quantizing would only lose accuracy", options.backend)
+        .help("use --backend {}", backend_for(given.scheme));
+  QuantizerOptions quantizer = quantizer_options(given);
+  quantizer.same_weights_for_any_samples = calibration.one_of_several_sizes;
+  quantizer.describes_layers = calibration.measuring == Measuring::for_report;
+  // An NPU's repairs have seen to those.
+  quantizer.recovers_small_models = !rules->npu;
+  if (calibration.npu) quantizer.repair = calibration.npu->repair;
+  const auto samples_from = [&](const Samples* made, const std::vector<std::string>& paths) {
+    Samples found = made ? *made : samples_of(method, paths, calibration.one_of_several_sizes);
+    found.progress = options.progress;
+    return found;
+  };
+  const Samples samples = samples_from(calibration.samples, calibration.sample_paths);
+  const bool has_samples = !calibration.sample_paths.empty(), evaluates = !calibration.evaluation_paths.empty();
+  const Samples evaluation = evaluates ? samples_from(calibration.evaluation, calibration.evaluation_paths) : Samples();
+
+  Graph& graph = *method.graph;
+  targets.pipeline().run(Stage::simplify, graph);
+  targets.pipeline().run(Stage::calibrate, graph);
+  require_f32_weights(graph);
+  Wanted wanted = calibration.statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
+  const std::optional<Decoder> decoder = decoder_of(method);
+  wanted.every_position = decoder && !decoder->all_logits;
+  const CalibrationPolicy policy = policy_for(method, calibration, given, wanted);
+
+  const Stopwatch watch;
+  QuantizationReport report{given.scheme};
+  StatisticsUse saved{calibration.model_path, {graph, method.example_inputs, wanted.every_position}, samples};
+  FittingPlan plan{.held_out = {samples}};
+  if (!given.statistics.empty()) {
+    plan.fitting.statistics = saved.load(given.statistics, has_samples);
+    if (!evaluates && policy.measures)
+      plan = hold_back_for_saved(graph, samples, wanted, std::move(plan.fitting.statistics));
+  } else if (policy.calibrates && evaluates) {
+    plan.fitting.statistics = calibrate(graph, samples, wanted);
+  } else if (policy.calibrates) {
+    plan = fit_and_hold_back(graph, samples, wanted);
+  }
+  if (evaluates) plan.held_out = all_for_evaluation(graph, evaluation, report.warnings);
+  if (calibration.statistics_file) saved.save(plan.fitting.statistics, *calibration.statistics_file);
+  std::optional<Evaluator> evaluator;
+  if (policy.measures || evaluates)
+    evaluator.emplace(calibration.npu ? calibration.npu->exact : graph, plan.held_out, task_options(method, given),
+                      rules->npu);
+  report.seconds = watch.seconds();
+
+  const QuantizerResult result = quantize(graph, plan.fitting, evaluator ? &*evaluator : nullptr, *rules, quantizer);
+  report.seconds += result.measuring_seconds;
+  report.calibration_samples = plan.fitting.statistics.samples;
+  report.basis = plan.basis;
+  add_evaluation(report, method, result.evaluation);
+  add_layers(report, graph, result);
+  report.warnings.insert(report.warnings.end(), saved.warnings.begin(), saved.warnings.end());
+  if (!has_samples && given.statistics.empty() && policy.calibrates)
+    report.warnings.push_back(
+        fmt::format("it was calibrated{} on the export's one example input; add --calibrate with real samples",
+                    evaluator && !evaluates ? " and measured" : ""));
+  add_warnings(report, result, *rules);
   method.graph = result.graph;
   return report;
 }

@@ -65,7 +65,6 @@ Statistics StatisticsUse::load(const std::string& path, bool fills_gaps) {
     Statistics fresh = calibrate(model.graph, samples, {true, true, model.every_position});
     statistics.histograms.merge(fresh.histograms);
     statistics.channels.merge(fresh.channels);
-    statistics.outputs = std::move(fresh.outputs);
     warnings.push_back(fmt::format("{} has no entry for {}, so those were calibrated on the samples", printable(path),
                                    counted(std::ssize(statistics.missing) + std::ssize(unknown), "value")));
     statistics.missing.clear();

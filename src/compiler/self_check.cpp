@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/judging.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
 #include "quant/npu/placing.h"
@@ -56,23 +57,22 @@ class Ports {
   bool channels_last_;
 };
 
-bool is_notably_lower(const QuantizationReport::Output& emulated, const QuantizationReport::Output& planned) {
-  return emulated.snr < planned.snr - notable_loss;
-}
-
 CheckResult take_figures(const PlannedMethod& planned, const std::vector<Tensors>& outputs,
-                         QuantizationReport& report) {
-  std::vector<QuantizationReport::Output> emulated =
-      named_figures(*planned.method, planned.plan.reference->figures(outputs));
+                         const CompileOptions& options, QuantizationReport& report) {
+  const auto emulated = named_figures(*planned.method, planned.plan.reference->figures(outputs));
+  const auto expected = named_figures(*planned.method, planned.plan.expected);
+  const bool quantized = report.scheme != "fp16";
   bool is_lower = false, is_poor = false;
   for (size_t k = 0; k < emulated.size(); ++k) {
-    if (!is_notably_lower(emulated[k], report.outputs.at(k))) continue;
-    is_lower = true;
-    is_poor |= emulated[k].snr < strict_snr(report.scheme != "fp16");
+    is_lower |= emulated[k].snr < report.outputs.at(k).snr - notable_loss;
+    is_poor |= emulated[k].snr < std::min(expected.at(k).snr - notable_loss, strict_snr(quantized));
   }
-  if (outputs.size() >= report.measured_samples || is_lower) {
-    report.outputs = std::move(emulated);
-    report.measured_samples = outputs.size();
+  // A quantized program has been fitted to the emulator's samples, so those can only bring its figures down.
+  const bool has_same_samples =
+      !quantized && options.quantize.evaluation.empty() && outputs.size() >= report.measured_samples;
+  if (is_lower || has_same_samples) {
+    for (size_t k = 0; k < emulated.size(); ++k)
+      if (has_same_samples || emulated[k].snr < report.outputs[k].snr) report.outputs[k] = emulated[k];
     report.on_emulator = true;
   }
   return is_poor ? CheckResult::too_hopeful : CheckResult::passed;
@@ -93,7 +93,7 @@ CheckResult check_method(const PlannedMethod& planned, const CompileOptions& opt
   if (!result.obstacle.empty()) report.check->skipped = "the engine cannot run the model: " + result.obstacle;
   for (Tensors& outputs : result.outputs) outputs = ports.restored(outputs);
   if (!planned.plan.reference || result.outputs.empty()) return CheckResult::passed;
-  return take_figures(planned, result.outputs, report.quantization);
+  return take_figures(planned, result.outputs, options, report.quantization);
 }
 
 }  // namespace

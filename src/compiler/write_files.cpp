@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/stopwatch.h"
+#include "compiler/compare_schemes.h"
 #include "compiler/profile.h"
 #include "compiler/program.h"
 #include "runtime/load.h"
@@ -73,6 +74,7 @@ Report write_files(const std::vector<Source>& sources, const InputFiles& inputs,
   report.file_bytes = written.program_bytes;
   report.weights_bytes = written.weights_bytes;
   if (options.verify) verify_written(sources, options, file, weights_file ? &*weights_file : nullptr, report);
+  report.comparison = compare_schemes(sources, options, report);
   report.seconds = watch.seconds();
   const auto write_report = [&] {
     if (report_file)

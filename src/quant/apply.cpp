@@ -84,7 +84,7 @@ Value Applier::add_layer(const LayerToQuantize& layer, Value x) {
   return add_op(node.op(), bias ? Values{x, graph.add(weight), graph.add(*bias)} : Values{x, graph.add(weight)});
 }
 
-Body Applier::apply(const Assignment& assignment) {
+Body Applier::apply(const Assignment& assignment, Values outputs) {
   Activations activations = plan_activations(assignment);
   auto result = std::make_shared<Graph>();
   Values copies(graph_.value_limit());
@@ -98,21 +98,20 @@ Body Applier::apply(const Assignment& assignment) {
   };
   for (const Node* node : graph_.nodes()) {
     result->set_origin(*node);
-    Values inputs = node->inputs(), outputs;
+    Values inputs = node->inputs(), results;
     for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = in_encoding(inputs[k], activations.operand(*node, k));
     if (const auto precision = assignment.layers.find(node->id()); precision != assignment.layers.end()) {
       const LayerToQuantize layer{.node = *node, .precision = precision->second, .assignment = assignment};
-      outputs = {add_layer(layer, inputs[node->as<Take>() ? 1 : 0])};
+      results = {add_layer(layer, inputs[node->as<Take>() ? 1 : 0])};
     } else {
-      outputs = result->add_node(node->op(), inputs).outputs();
+      results = result->add_node(node->op(), inputs).outputs();
     }
-    for (size_t k = 0; k < outputs.size(); ++k) {
+    for (size_t k = 0; k < results.size(); ++k) {
       const Value y = node->output(k);
-      copies[y.id()] = outputs[k];
+      copies[y.id()] = results[k];
       copies[y.id()] = in_encoding(y, activations.result(y));
     }
   }
-  Values outputs = graph_.outputs();
   for (Value& y : outputs) y = copies[y.id()];
   result->set_outputs(outputs);
   for (Node* node : result->nodes()) result->erase_if_dead(*node);

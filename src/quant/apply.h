@@ -12,7 +12,9 @@ class Applier {
   Applier(const Graph& graph, const Statistics& statistics, const EncodingRules& rules, RangeMethod ranges,
           const std::vector<const TechniqueInfo*>& chosen);
 
-  Body apply(const Assignment& assignment);
+  Body apply(const Assignment& assignment) { return apply(assignment, graph_.outputs()); }
+  // With these values of the float graph as its outputs.
+  Body apply(const Assignment& assignment, Values outputs);
   // The ops other than layers that stay in float, and why.
   std::vector<std::pair<Origin, std::string>> float_ops(const Assignment& assignment);
   // A graph of that one layer, from its float input to its float result.

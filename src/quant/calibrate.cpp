@@ -12,6 +12,7 @@
 #include "ops/norm.h"
 #include "ops/rotary.h"
 #include "ops/shape.h"
+#include "ops/state.h"
 
 namespace ptec::inline quant {
 namespace {
@@ -85,6 +86,19 @@ Head last_position_head(const Graph& graph) {
 
 }  // namespace
 
+Samples subset(const Samples& samples, const Ints& indices) {
+  Samples part = samples;
+  part.count = indices.size();
+  part.load = [indices, load = samples.load](size_t k) { return load(indices[k]); };
+  part.name = [indices, name = samples.name](size_t k) { return name(indices[k]); };
+  part.starts_afresh = [indices, starts_afresh = samples.starts_afresh](size_t k) { return starts_afresh(indices[k]); };
+  return part;
+}
+
+bool has_state(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->as<ReadState>(); });
+}
+
 Value weight_of(const Node& layer) { return layer.input(layer.as<Take>() ? 0 : 1); }
 
 bool is_layer(const Node& node) {
@@ -142,8 +156,7 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
     const Tensors inputs = samples.load(k);
     if (samples.starts_afresh(k)) session = {};
     bind(session, graph, inputs);
-    Tensors outputs = executor.run(inputs, session);
-    if (k < samples.measured) all.outputs.push_back(std::move(outputs));
+    executor.run(inputs, session);
     samples.progress("calibrating", k + 1, samples.count);
   }
   return all;

@@ -4,8 +4,8 @@
 
 namespace ptec::inline quant {
 
-// The float outputs of this many samples are held in memory.
-constexpr size_t most_measured = 16;
+// Of the calibration samples. It is enough to tell an agreement of 98% from one of 90%.
+constexpr size_t most_measured = 100;
 
 // The inputs of successive calls, read one at a time.
 struct Samples {
@@ -13,9 +13,14 @@ struct Samples {
   std::function<Tensors(size_t)> load;  // They have been checked against the graph's inputs.
   std::function<void(std::string_view task, size_t done, size_t total)> progress = [](auto...) {};
   std::function<bool(size_t)> starts_afresh = [](size_t) { return false; };  // Whether it gets the initial state.
-  size_t measured = most_measured;  // The cost is measured on the first few, or on none.
+  size_t measured = most_measured;  // The cost is measured on no more than this many.
   std::function<std::string(size_t)> name = [](size_t k) { return fmt::format("sample {}", k + 1); };
 };
+
+// Those at these indices.
+Samples subset(const Samples& samples, const Ints& indices);
+// Whether a call depends on those before it.
+bool has_state(const Graph& graph);
 
 // Whether the node is a convolution, linear layer or table lookup with constant f32 weights; and those weights.
 bool is_layer(const Node& node);

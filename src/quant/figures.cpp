@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/index.h"
 #include "ops/reduce.h"
 
 namespace ptec::inline quant {
@@ -12,17 +13,23 @@ Tensor elements_at(const Tensor& x, const Ints& positions) {
   return Tensor::of(DType::f64, {std::ssize(positions)}, picked(x.values<double>(), positions));
 }
 
-std::vector<Figure::Kind> kinds_of_outputs(const Graph& graph) {
-  std::vector<Figure::Kind> kinds(graph.value_limit()), result;
+// Whether the size of its result depends on the data.
+bool selects(const Node& node) {
+  const auto is_static = [](Value x) { return x.type().is_static(); };
+  return node.as<Nonzero>() || (!node.inputs().empty() && std::ranges::all_of(node.inputs(), is_static) &&
+                                !std::ranges::all_of(node.outputs(), is_static));
+}
+
+// By value.
+std::vector<Figure::Kind> find_kinds(const Graph& graph) {
+  std::vector<Figure::Kind> kinds(graph.value_limit());
   for (const Node* node : graph.nodes()) {
-    Figure::Kind kind = node->as<ArgReduce>() ? Figure::chosen : Figure::number;
+    Figure::Kind kind = selects(*node) ? Figure::ordered : node->as<ArgReduce>() ? Figure::chosen : Figure::number;
     for (const Value x : node->inputs()) kind = std::max(kind, kinds[x.id()]);
     for (const Value y : node->outputs()) kinds[y.id()] = kind;
     if (node->as<TopK>()) kinds[node->output(1).id()] = Figure::ordered;
   }
-  for (const Value y : graph.outputs())
-    result.push_back(std::max(kinds[y.id()], y.dtype() == DType::boolean ? Figure::flag : Figure::number));
-  return result;
+  return kinds;
 }
 
 }  // namespace
@@ -31,18 +38,45 @@ double worst_snr(const Figures& figures) {
   return figures.empty() ? INFINITY : std::ranges::min(figures, {}, &Figure::snr).snr;
 }
 
-Reference::Reference(const Graph& graph, const Samples& samples, std::vector<Tensors> outputs)
-    : outputs_(std::move(outputs)), kinds_(kinds_of_outputs(graph)) {
+double worst_snr(const Figures& figures, Figure::Kind kind) {
+  double worst = INFINITY;
+  for (const Figure& figure : figures)
+    if (figure.kind == kind) worst = std::min(worst, figure.snr);
+  return worst;
+}
+
+Values smooth_results(const Graph& graph) {
+  const std::vector<Figure::Kind> kinds = find_kinds(graph);
+  std::vector<bool> seen(graph.value_limit());
+  Values smooth;
+  for (Values pending = graph.outputs(); !pending.empty();) {
+    const Value x = pending.back();
+    pending.pop_back();
+    if (seen[x.id()] || x.producer().inputs().empty()) continue;
+    seen[x.id()] = true;
+    if (is_float(x.dtype()) && kinds[x.id()] == Figure::number)
+      smooth.push_back(x);
+    else
+      pending.insert(pending.end(), x.producer().inputs().begin(), x.producer().inputs().end());
+  }
+  return smooth;
+}
+
+Reference::Reference(const Graph& graph, const Values& values, const Samples& samples, std::vector<Tensors> outputs)
+    : outputs_(std::move(outputs)) {
+  const std::vector<Figure::Kind> kinds = find_kinds(graph);
+  for (const Value y : values)
+    kinds_.push_back(std::max(kinds[y.id()], y.dtype() == DType::boolean ? Figure::flag : Figure::number));
   const bool sizes_vary = !std::ranges::all_of(graph.inputs(), [](Value x) { return x.type().is_static(); });
   for (size_t k = 0; k < size(); ++k) {
     Session session;
     if (sizes_vary) ptec::bind(session, graph, samples.load(k));
     parts_.emplace_back();
-    for (const Value y : graph.outputs()) parts_.back().push_back(output_parts(y, session.sizes));
+    for (const Value y : values) parts_.back().push_back(output_parts(y, session.sizes));
   }
 }
 
-Figures Reference::figures(const std::vector<Tensors>& results) const {
+Figures Reference::figures(std::span<const Tensors> results, size_t first) const {
   Figures all;
   for (size_t output = 0; !results.empty() && output < results[0].size(); ++output) {
     std::map<std::string, std::pair<Noise, int64_t>> sums;
@@ -55,10 +89,10 @@ Figures Reference::figures(const std::vector<Tensors>& results) const {
       elements += exact.count();
     };
     for (size_t k = 0; k < results.size(); ++k) {
-      const Tensor &exact = outputs_[k][output], &quantized = results[k][output];
+      const Tensor &exact = outputs_[first + k][output], &quantized = results[k][output];
       add("", exact, quantized);
       if (exact.count() != quantized.count()) continue;
-      for (const OutputPart& part : parts_[k][output])
+      for (const OutputPart& part : parts_[first + k][output])
         add(part.name, elements_at(exact, part.positions), elements_at(quantized, part.positions));
     }
     for (const auto& [part, sum] : sums)

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "quant/apply.h"
-#include "quant/calibrate.h"
-#include "quant/figures.h"
+#include "quant/evaluator.h"
 
 namespace ptec::inline quant {
 
@@ -23,10 +22,20 @@ struct QuantizerOptions {
   std::vector<std::string> without;  // Techniques to leave out, from technique_names().
   // Whether methods that are calibrated apart must get the same weights. Techniques that change them are then left out.
   bool same_weights_for_any_samples = false;
-  const Reference* reference = nullptr;  // What to measure against, if not the graph itself.
-  bool repairs = false;                  // Whether to place nodes in float or on the CPU, where an NPU loses an output.
-  bool sparing = false;                  // As in ErrorGoal.
-  bool wary = false;                     // As in figures_on_npu().
+  std::map<std::string, double> targets;  // The least of each task figure, by its name.
+  bool describes_layers = true;           // Whether the noise of each is wanted.
+  bool recovers_small_models = true;      // Rather than only from a result that is useless.
+  // For an NPU: places nodes in float or on the CPU, where the graph that `quantized` makes would lose an output.
+  std::function<void(const std::function<Body()>& quantized, int fewest_weight_bits)> repair;
+};
+
+// What the program is fitted to, and what stands in for it while it is judged.
+struct Fitting {
+  Statistics statistics;
+  // If those take in the samples that it is judged on: the statistics of the others.
+  std::optional<Statistics> trial;
+  // If there are no others. It is then judged without the techniques that fit weights to samples.
+  bool has_one_sample = false;
 };
 
 struct QuantizerResult {
@@ -34,20 +43,23 @@ struct QuantizerResult {
     Origin origin;
     Precision precision;
     std::string reason;  // Why it has not the precision that the scheme gives.
-    double snr = 0;  // Of its own result, given its float input, on the first sample. Infinite if it is not quantized.
+    double snr = 0;      // Of its own result, given its float input, on one sample. Infinite if it is not quantized.
+    std::optional<double> output_snr;  // Of the outputs, if it alone is quantized and the layers were ranked.
   };
   Body graph;
   std::vector<Layer> layers;
   std::vector<std::pair<Origin, std::string>> float_ops;
-  Figures figures;
-  size_t measured_samples = 0;
+  Evaluation evaluation;
+  int raised_layers = 0;
+  std::string raised_for;        // As Goal::purpose.
+  bool misses_goal = false;      // The user's.
   double measuring_seconds = 0;  // All but quantizing the weights and building the graph.
 };
 
 // What a calibration for these options must record.
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options);
-// `graph` is simplified. With no sample to measure on, nothing is run, and the result has no figures.
-QuantizerResult quantize(Graph& graph, const Statistics& statistics, const Samples& samples, const EncodingRules& rules,
-                         const QuantizerOptions& options);
+// `graph` is simplified. With no evaluator, nothing is run, and the result has no figures.
+QuantizerResult quantize(const Graph& graph, const Fitting& fitting, const Evaluator* evaluator,
+                         const EncodingRules& rules, const QuantizerOptions& options);
 
 }  // namespace ptec::inline quant

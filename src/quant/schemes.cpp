@@ -6,6 +6,7 @@
 #include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
+#include "quant/exact_structures.h"
 
 namespace ptec::inline quant {
 namespace {
@@ -136,6 +137,7 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
   scheme_of(options.scheme);
   require(options.group > 0, "the group size must be positive");
   std::vector<std::pair<const Node*, QuantizerResult::Layer>> layers;
+  const std::map<int, std::string> exact = exact_layers(graph);
   std::vector<bool> matched(options.exceptions.size()), named(graph.node_limit());
   for (const Node* node : graph.nodes()) {
     if (node->op().has(ordered) && !node->op().bodies().empty())
@@ -156,6 +158,8 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
       layer.reason = "it was quantized before export";
     else if (wanted->precision == Precision{})
       layer.reason = "it was asked to stay in float";
+    else if (exact.contains(node->id()) && !named[node->id()])
+      layer.reason = exact.at(node->id());
     else
       std::tie(layer.precision, layer.reason) = nearest_supported(*node, *wanted, options.group, rules);
   }
@@ -187,9 +191,11 @@ Precision raised(const Node& layer, const Precision& precision, const EncodingRu
         return next;
     return {};
   }
-  const Precision int8{.activations = precision.activations, .weight_bits = 8}, int8_weights_only{.weight_bits = 8};
-  for (const Precision& next : {int8, int8_weights_only})
-    if (precision.weight_bits != 32 && next != precision && !rules.refusal(layer, next)) return next;
+  const auto fineness = [](const Precision& each) { return std::pair(each.weight_bits, -each.activations); };
+  for (const Precision::Activations activations : {Precision::calibrated, Precision::dynamic, Precision::real})
+    if (const Precision next{.activations = activations, .weight_bits = 8};
+        activations <= precision.activations && fineness(next) > fineness(precision) && !rules.refusal(layer, next))
+      return next;
   return {};
 }
 

@@ -137,6 +137,24 @@ void Channels::add(const Tensor& x, int64_t axis) {
   }
 }
 
+void Channels::add(const Channels& other) {
+  const auto combine = [](auto& own, const auto& others, auto function) {
+    own.resize(std::max(own.size(), others.size()));
+    std::ranges::transform(others, own, own.begin(), function);
+  };
+  count += other.count;
+  combine(low, other.low, std::ranges::min);
+  combine(high, other.high, std::ranges::max);
+  combine(sums, other.sums, std::plus<>());
+  combine(hessian, other.hessian, std::plus<>());
+}
+
+void Statistics::add(const Statistics& other) {
+  samples += other.samples;
+  for (const auto& [place, seen] : other.histograms) histograms[place].add(seen);
+  for (const auto& [place, seen] : other.channels) channels[place].add(seen);
+}
+
 Histogram Statistics::histogram(uint32_t place, Value x) const {
   if (missing.contains(place))
     throw Error("the saved statistics have no range for a result of {}", x.producer().origin())

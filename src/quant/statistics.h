@@ -37,6 +37,7 @@ struct Channels {
   // The Hessian is kept only in diagonal blocks of this many channels, which bounds memory and time.
   static constexpr int64_t block = 256;
   void add(const Tensor& x, int64_t axis);
+  void add(const Channels& other);
 
   uint64_t count = 0;  // Of elements in each channel.
   std::vector<float> low, high;
@@ -47,12 +48,13 @@ struct Channels {
 struct Statistics {
   // Of `x`, which is at that place. Refuses one that is missing.
   Histogram histogram(uint32_t place, Value x) const;
+  // Those of other samples, on the same graph.
+  void add(const Statistics& other);
 
   uint64_t samples = 0;
   // By the value's place in the graph; see places().
   std::map<uint32_t, Histogram> histograms;
   std::map<uint32_t, Channels> channels;  // By the place of the layer's result.
-  std::vector<Tensors> outputs;           // Of the first few samples, to measure against. They are not saved.
   std::set<uint32_t> missing;  // The values for which a file from another form of the graph had no histogram.
 };
 

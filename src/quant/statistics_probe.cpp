@@ -61,7 +61,7 @@ std::string source_name(const Node& node) { return node.origin().module + ' ' + 
 Fingerprints run_probe(const Probed& model, const std::vector<ProbeInput>& probe) {
   Fingerprints found{probe};
   const std::vector<uint32_t> place = places(model.graph);
-  const Samples samples{.count = 1, .load = [&](size_t) { return probe_inputs(model, probe); }, .measured = 0};
+  const Samples samples{.count = 1, .load = [&](size_t) { return probe_inputs(model, probe); }};
   Statistics seen = calibrate(model.graph, samples, {.every_position = model.every_position},
                               [&](Value x, std::span<const float> data) {
                                 if (!x.constant())

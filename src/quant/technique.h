@@ -46,6 +46,8 @@ struct TechniqueInfo {
   std::string_view name;  // For --without.
   // Whether the quantized weights then depend on the calibration, so that methods calibrated apart cannot share them.
   bool changes_weights = false;
+  // Whether it cancels the errors of the very samples that it is given, which flatters a figure from those.
+  bool fits_samples = false;
   // Whether calibration must record Channels::hessian for layers of this precision.
   bool (*needs_hessian)(const Precision&) = [](const Precision&) { return false; };
   std::unique_ptr<Technique> (*make)(const LayerInputs&) = nullptr;

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "report/report.h"
+#include "report/quantization_text.h"
 
 namespace ptec::inline report {
 namespace {
@@ -31,6 +31,25 @@ JsonValue page_number(double value) {
   return value > 0 ? "Infinity" : value < 0 ? "-Infinity" : "NaN";
 }
 
+JsonValue page_task_figure(const QuantizationReport::TaskFigure& figure) {
+  return {{"title", printable(task_figure_title(figure.name))},
+          {"value", page_number(figure.value)},
+          {"answers", figure.answers}};
+}
+
+JsonValue page_sample(const QuantizationReport::Sample& sample) {
+  return {{"name", printable(sample.name)},
+          {"snr", page_number(sample.snr)},
+          {"task", json_array(sample.task, page_number)}};
+}
+
+JsonValue page_scheme(const SchemeComparison& each) {
+  return {{"scheme", each.scheme},
+          {"bytes", each.file_bytes},
+          {"snr", page_number(each.snr)},
+          {"task", json_array(each.task_figures, page_task_figure)}};
+}
+
 // Long lists are rows rather than objects, and their strings are indices into one table, as most are repeated.
 class PageData {
  public:
@@ -49,6 +68,7 @@ class PageData {
             {"qairt", report.npu.qairt},
             {"kernels", report.kernels},
             {"warnings", split(warnings, '\n')},
+            {"comparison", json_array(report.comparison, page_scheme)},
             {"methods", methods},
             {"strings", json_array(strings_, printable)}};
   }
@@ -73,14 +93,19 @@ class PageData {
   JsonValue quantization(const QuantizationReport& report) {
     if (report.scheme.empty()) return nullptr;
     const auto output = [](const QuantizationReport::Output& each) {
-      return JsonValue{{"name", printable(each.name)}, {"snr", page_number(each.snr)}};
+      return JsonValue{
+          {"name", printable(each.name)}, {"snr", page_number(each.snr)}, {"isSelection", each.is_selection}};
     };
     const auto entry = [&](const QuantizationReport::Entry& each) {
-      return row(each.layer, {each.precision, each.reason}, std::vector(1, page_number(each.snr)));
+      return row(each.layer, {each.precision, each.reason},
+                 {page_number(each.snr), page_number(each.output_snr.value_or(NAN))});
     };
     return {{"scheme", report.scheme},
             {"calibrated", report.calibration_samples},
             {"measured", report.measured_samples},
+            {"basis", basis_text(report)},
+            {"task", json_array(report.task_figures, page_task_figure)},
+            {"samples", json_array(report.worst_samples, page_sample)},
             {"outputs", json_array(with_parts(report.outputs), output)},
             {"layers", json_array(report.layers, entry)},
             {"floatOps", json_array(report.float_ops, entry)}};

@@ -86,21 +86,47 @@ JsonValue figure_json(const QuantizationReport::Output& output) {
       {"name", output.name}, {"snr_db", decibels_json(output.snr)}, {"parts", json_array(output.parts, figure_json)}};
 }
 
+JsonValue task_figure_json(const QuantizationReport::TaskFigure& figure) {
+  return {{"name", figure.name},
+          {"output", value_if(!figure.output.empty(), figure.output)},
+          {"value", figure.value},
+          {"answers", figure.answers}};
+}
+
+JsonValue comparison_json(const SchemeComparison& each) {
+  return {{"scheme", each.scheme},
+          {"file_bytes", each.file_bytes},
+          {"snr_db", decibels_json(each.snr)},
+          {"task_figures", json_array(each.task_figures, task_figure_json)}};
+}
+
 JsonValue quantization_json(const QuantizationReport& report) {
   if (report.scheme.empty()) return nullptr;
-  const auto entry_json = [](const QuantizationReport::Entry& entry) {
-    return with_layer(entry.layer,
-                      {{"precision", entry.precision}, {"reason", entry.reason}, {"snr_db", decibels_json(entry.snr)}});
+  constexpr const char* bases[] = {"unseen", "held_back", "trial", "one_sample"};
+  const auto sample_json = [](const QuantizationReport::Sample& sample) {
+    return JsonValue{{"name", sample.name}, {"snr_db", decibels_json(sample.snr)}, {"task_figures", sample.task}};
   };
-  return {{"scheme", report.scheme},
-          {"calibration_samples", report.calibration_samples},
-          {"measured_samples", report.measured_samples},
-          {"seconds", report.seconds},
-          {"outputs", json_array(report.outputs, figure_json)},
-          {"layers", json_array(report.layers, entry_json)},
-          {"float_ops", json_array(report.float_ops, entry_json)},
-          {"on_emulator", report.on_emulator},
-          {"warnings", report.warnings}};
+  const auto [kept, lost, invented] = report.detections.value_or(QuantizationReport::Detections());
+  const auto entry_json = [](const QuantizationReport::Entry& entry) {
+    return with_layer(entry.layer, {{"precision", entry.precision},
+                                    {"reason", entry.reason},
+                                    {"snr_db", decibels_json(entry.snr)},
+                                    {"output_snr_db", decibels_json(entry.output_snr.value_or(INFINITY))}});
+  };
+  return {
+      {"scheme", report.scheme},
+      {"calibration_samples", report.calibration_samples},
+      {"measured_samples", report.measured_samples},
+      {"seconds", report.seconds},
+      {"outputs", json_array(report.outputs, figure_json)},
+      {"layers", json_array(report.layers, entry_json)},
+      {"float_ops", json_array(report.float_ops, entry_json)},
+      {"on_emulator", report.on_emulator},
+      {"basis", bases[static_cast<size_t>(report.basis)]},
+      {"task_figures", json_array(report.task_figures, task_figure_json)},
+      {"detections", value_if(report.detections.has_value(), {{"kept", kept}, {"lost", lost}, {"invented", invented}})},
+      {"worst_samples", json_array(report.worst_samples, sample_json)},
+      {"warnings", report.warnings}};
 }
 
 JsonValue op_json(const MethodReport::Op& op) {
@@ -166,6 +192,7 @@ std::string Report::json() const {
        {"seconds", seconds},
        {"npu", value_if(!npu.soc.empty(), chip)},
        {"methods", json_array(methods, method_json)},
+       {"comparison", json_array(comparison, comparison_json)},
        {"kernels", kernels},
        {"shared_state", shared_state},
        {"debug_handles", json_array(debug_handles, [](const Layer& layer) { return with_layer(layer); })}});

@@ -17,4 +17,11 @@ inline std::vector<std::pair<Origin, Error>> as_refusals(const std::vector<Metho
   return refusals;
 }
 
+// For a summary. Layers with the same op and reason share a line.
+inline std::string fallback_lines(const std::vector<MethodReport::Fallback>& fallbacks) {
+  std::string text;
+  for (const std::string& line : summarize(as_refusals(fallbacks), "").notes) text += "    " + printable(line) + '\n';
+  return text;
+}
+
 }  // namespace ptec::inline report

@@ -18,12 +18,36 @@ struct QuantizationReport {
     std::string name;
     double snr;
     std::vector<Output> parts;  // Of an output that joins several things.
+    bool is_selection = false;  // The model picks or ranks its rows, so that one change shifts the rest.
+  };
+  // A mean over the answers, of which 1 is the best: top1, top5, cosine, iou, kept, precision, or one of the user's.
+  struct TaskFigure {
+    std::string name;
+    std::string output;  // Empty if it is of several.
+    double value = 0;
+    uint64_t answers = 0;  // Rows, detections or samples.
+  };
+  struct Detections {
+    uint64_t kept = 0, lost = 0, invented = 0;
+  };
+  struct Sample {
+    std::string name;
+    double snr;                // Of its worst output.
+    std::vector<double> task;  // Each task figure, for it alone.
+  };
+  // What the figures are from.
+  enum class Basis : uint8_t {
+    unseen,      // Samples that nothing was fitted to.
+    held_back,   // Calibration samples that the program was not fitted to.
+    trial,       // The same, for a trial. The program was then fitted to all of them.
+    one_sample,  // The only one. No weights were fitted to it for this, but ranges were.
   };
   struct Entry {
     Layer layer;
     std::string precision;
-    std::string reason;  // Why it has not the scheme's precision.
-    double snr;          // Of this layer alone, on the first sample.
+    std::string reason;                // Why it has not the scheme's precision.
+    double snr;                        // Of this layer's own result, on one sample.
+    std::optional<double> output_snr;  // Of the outputs, with it alone quantized, if the layers were ranked.
   };
   std::string scheme;  // Empty if the method is not quantized. For the NPU it may be "fp16".
   uint64_t calibration_samples = 0, measured_samples = 0;
@@ -33,6 +57,20 @@ struct QuantizationReport {
   std::vector<Entry> raised;             // What stays in float on the NPU, because integers would lose an output.
   bool on_emulator = false;  // Whether the outputs' figures are from Qualcomm's emulator, and not from ptec's engine.
   std::vector<std::string> warnings;
+  Basis basis = Basis::unseen;
+  std::vector<TaskFigure> task_figures;
+  std::optional<Detections> detections;
+  std::vector<Sample> worst_samples;  // The very worst first.
+  int raised_layers = 0;              // How many have more precision than the scheme gives,
+  std::string raised_for;             // and why, as in "to reach 30 dB".
+};
+
+// The model in one scheme, for CompileOptions::quantize.compare.
+struct SchemeComparison {
+  std::string scheme;
+  uint64_t file_bytes = 0;  // With the weights, if those are apart.
+  double snr = 0;           // Of the worst output that is no selection.
+  std::vector<QuantizationReport::TaskFigure> task_figures;
 };
 
 // What ran a model.
@@ -144,9 +182,10 @@ struct Report {
   std::vector<std::string> backends;  // That one, and then each that takes what those before it leave.
   std::string oldest_runtime;         // The first ExecuTorch release that is known to run the program.
   std::vector<MethodReport> methods;
-  std::vector<std::string> kernels;       // Those that the runtime must have.
-  std::vector<std::string> shared_state;  // The buffers for which the app must give every method the same memory.
-  std::vector<Layer> debug_handles;       // The layer for each handle in the runtime's logs, from 1.
+  std::vector<std::string> kernels;          // Those that the runtime must have.
+  std::vector<std::string> shared_state;     // The buffers for which the app must give every method the same memory.
+  std::vector<Layer> debug_handles;          // The layer for each handle in the runtime's logs, from 1.
+  std::vector<SchemeComparison> comparison;  // The program's own scheme first. Empty if no other was asked for.
   uint64_t file_bytes = 0, weights_bytes = 0;
   double seconds = 0;
 

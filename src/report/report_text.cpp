@@ -1,66 +1,15 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <span>
 
 #include "report/layers.h"
-#include "report/report.h"
+#include "report/quantization_text.h"
 
 namespace ptec::inline report {
 namespace {
 
-// Layers with the same op and reason share a line.
-std::string fallback_lines(const std::vector<MethodReport::Fallback>& fallbacks) {
-  std::string text;
-  for (const std::string& line : summarize(as_refusals(fallbacks), "").notes) text += "    " + printable(line) + '\n';
-  return text;
-}
-
-std::string figure_lines(const QuantizationReport& q) {
-  if (q.measured_samples == 0)
-    return "    its cost was not measured, nor its ranges: add --calibrate with some inputs\n";
-  std::string text;
-  for (const QuantizationReport::Output& output : q.outputs) {
-    text +=
-        fmt::format("    output {}: {:.1f} dB signal to noise against float, on {} of the samples{}\n",
-                    printable(output.name), output.snr, q.measured_samples, q.on_emulator ? ", on the emulator" : "");
-    for (const QuantizationReport::Output& part : output.parts)
-      text += fmt::format("      {}: {:.1f} dB\n", part.name, part.snr);
-  }
-  return text;
-}
-
 std::string check_line(const MethodReport::Check& check) {
   if (check.samples == 0) return fmt::format("  check     not run on the emulator: {}\n", printable(check.skipped));
   return fmt::format("  check     the emulator agrees with ptec's engine, on {}\n", counted(check.samples, "sample"));
-}
-
-std::string quantization_lines(const QuantizationReport& q) {
-  constexpr size_t most_shown = 3;
-  if (q.scheme.empty()) return {};
-  std::vector<QuantizationReport::Entry> quantized = q.layers;
-  std::erase_if(quantized, [](const auto& entry) { return entry.precision == "float"; });
-  if (q.scheme == "fp16") return "  rounded   to fp16\n" + figure_lines(q);
-  std::string text = fmt::format(
-      "  quantized as {}, {}\n", q.scheme,
-      q.calibration_samples ? "calibrated on " + counted(q.calibration_samples, "sample") : "without calibration");
-  std::map<std::string, int> counts;
-  for (const QuantizationReport::Entry& entry : q.layers) ++counts[entry.precision];
-  for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);
-  std::vector<MethodReport::Fallback> raised;
-  for (const QuantizationReport::Entry& entry : q.raised)
-    raised.push_back({entry.layer, "it stays in fp16, as " + entry.reason});
-  text += fallback_lines(raised);
-  if (q.measured_samples == 0)
-    return text +
-           fmt::format("    its cost was not measured: use ptec perplexity MODEL TOKENS.npy --quantize {}\n", q.scheme);
-  text += figure_lines(q);
-  std::ranges::stable_sort(quantized, {}, &QuantizationReport::Entry::snr);
-  std::vector<std::string> worst;
-  for (const auto& entry : std::span(quantized).first(std::min(quantized.size(), most_shown)))
-    worst.push_back(
-        fmt::format("{} ({:.1f} dB)", entry.layer.module.empty() ? entry.layer.op : entry.layer.module, entry.snr));
-  return worst.empty() ? text : text + "    worst layers: " + printable(join(worst)) + '\n';
 }
 
 std::string npu_lines(const MethodReport& method) {
@@ -149,6 +98,7 @@ std::string Report::summary() const {
     if (method.verification) text += verification_lines(*method.verification);
     if (method.profile) text += profile_line(*method.profile);
   }
+  text += comparison_lines(comparison);
   if (!shared_state.empty())
     text += fmt::format(
         "the methods share {}; the app must construct Module with share_memory_arenas = true, or give them all the "

@@ -185,7 +185,7 @@ void quantize_with(const Bytes& statistics) {
   SavedStatistics either = saved;
   if (saved.weights_hash % 2 == 1) either.version = 1;
   const Statistics read = restore(either, {calibrated_graph()}, [&] { return saved.weights_hash; }).statistics;
-  quantize(calibrated_graph(), read, {}, xnnpack::encoding_rules, {read.samples % 2 ? "int8" : "8da4w"});
+  quantize(calibrated_graph(), {read}, nullptr, xnnpack::encoding_rules, {read.samples % 2 ? "int8" : "8da4w"});
 }
 
 Bytes recorded_statistics() {

@@ -31,13 +31,16 @@ bool has_even_coverage(const Node& layer) {
   });
 }
 
+// A layer with no bias turns silence and empty rows into exact zeros, which later layers may count on.
+bool has_bias(const Node& layer) { return layer.inputs().size() == 3 && layer.input(2).uniform() != 0.0; }
+
 class BiasCorrection : public Technique {
  public:
   explicit BiasCorrection(const LayerInputs& inputs) : inputs_(inputs) {}
 
   void plan_weights(const LayerToQuantize& layer, WeightPlan& plan) override {
     const Channels* input = inputs_.of_unshared(layer.node);
-    if (!input || input->count == 0 || !has_even_coverage(layer.node)) return;
+    if (!input || input->count < fewest_rows || !has_bias(layer.node) || !has_even_coverage(layer.node)) return;
     const std::span<const float> divisors = plan.scaling.input_divisors;
     std::vector<float> means;
     for (size_t c = 0; c < input->sums.size(); ++c) {
@@ -51,11 +54,15 @@ class BiasCorrection : public Technique {
   }
 
  private:
+  // The mean of n rows adds an nth to the noise of new ones.
+  static constexpr uint64_t fewest_rows = 8;
+
   const LayerInputs& inputs_;
 };
 
 }  // namespace
 
-const TechniqueInfo techniques::bias_correction{.name = "bias-correction", .make = make_technique<BiasCorrection>};
+const TechniqueInfo techniques::bias_correction{
+    .name = "bias-correction", .fits_samples = true, .make = make_technique<BiasCorrection>};
 
 }  // namespace ptec::inline quant

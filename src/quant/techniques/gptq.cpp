@@ -66,6 +66,7 @@ class Gptq : public Technique {
 const TechniqueInfo techniques::gptq{
     .name = "error-compensation",
     .changes_weights = true,
+    .fits_samples = true,
     .needs_hessian = [](const Precision& precision) { return precision.has_coarse_weights(); },
     .make = make_technique<Gptq>};
 

@@ -28,7 +28,7 @@ function readMethod(packed) {
     ...packed,
     ops: unpack(packed.ops, ["backend", "kind", "type"], ["call", "weights", "planned", "workspace"]),
     fallbacks: unpack(packed.fallbacks, ["reason"]),
-    quantized: unpack(q ? [...q.layers, ...q.floatOps] : [], ["precision", "reason"], ["snr"]),
+    quantized: unpack(q ? [...q.layers, ...q.floatOps] : [], ["precision", "reason"], ["snr", "outputSnr"]),
     steps: unpack(packed.profile?.steps ?? [], ["kind"], ["fast", "operations", "seconds"]),
   };
   const layerOf = (row) => `${row.module}\n${row.op}\n${row.source}`;

@@ -19,18 +19,21 @@ function fallbackTab({ fallbacks }) {
 }
 
 function quantizationTab({ quantization: q, quantized }) {
+  const inOutputs = (row) => (Number.isNaN(row.outputSnr) ? undefined : row.outputSnr);
+  const ranked = quantized.some((row) => inOutputs(row) !== undefined);
   return q && {
     title: "Quantization",
     note: !q.measured ? "Its cost was not measured. Samples do that, or for a language model, ptec perplexity." :
       (q.scheme === "fp16" ? "The NPU rounds to fp16. " :
         `Calibrated on ${counted(q.calibrated, "sample")}. Each layer's signal-to-noise ratio is against float, with ` +
-        "that layer alone quantized. A longer bar is more error. ") + `On ${counted(q.measured, "sample")}, ` +
+        "that layer alone quantized. A longer bar is more error. ") + `On ${q.basis}, ` +
       `${q.outputs.map((output) => `output ${output.name} has ${decibels(Number(output.snr))}`).join(", ")}.`,
     make: () => listTable(quantized, {
-      sortBy: "SNR",
+      sortBy: ranked ? "SNR of the outputs" : "SNR",
       columns: [
         LAYER, OP, textColumn("Precision", "200px, 2.6fr", (row) => row.precision),
-        { title: "SNR", width: "200px", rising: true, key: (row) => row.snr, cell: (row) => snrMeter(row.snr) },
+        snrColumn("SNR", (row) => row.snr),
+        ...(ranked ? [snrColumn("SNR of the outputs", inOutputs)] : []),
         quantized.some((row) => row.reason) ? REASON : SOURCE,
       ],
       describe: (row) => ({ ...layerFacts(row), Precision: row.precision, Reason: row.reason }),
@@ -129,7 +132,7 @@ function cards(method) {
   const card = (title, figure, detail, tone = "b") =>
     h(".panel.card", {}, h("span.dim", {}, title), h(tone, {}, figure), h("span.dim", {}, detail));
   const { delegatedOps, otherOps, quantization: q, verification: v, profile } = method;
-  const worst = q?.outputs.reduce((least, output) => Math.min(least, Number(output.snr)), Infinity);
+  const worst = q?.outputs.filter((output) => !output.isSelection).reduce((least, output) => Math.min(least, Number(output.snr)), Infinity);
   return h("section.cards", {},
     card("File size", bytes(report.fileBytes + report.weightsBytes),
       report.weights ? `${bytes(report.weightsBytes)} in ${report.weights}` : `for ExecuTorch ${report.runtime} or later`),
@@ -139,8 +142,11 @@ function cards(method) {
         `of ${whole(delegatedOps + otherOps)}, in ${counted(method.delegateCalls, "call")}`),
     card("Planned memory", bytes(method.arenaBytes),
       method.workspaceBytes ? `and about ${bytes(method.workspaceBytes)} in ${DELEGATE}` : "besides weights"),
-    q && card(`Quantized as ${q.scheme}`, q.measured ? decibels(worst) : "Not measured",
-      q.outputs.length > 1 ? "worst output against float" : "SNR against float"),
+    q && !(q.measured && q.outputs.every((output) => output.isSelection)) &&
+      card(`Quantized as ${q.scheme}`, q.measured ? decibels(worst) : "Not measured",
+        q.outputs.length > 1 ? "worst output against float" : "SNR against float"),
+    ...(q?.task ?? []).map((figure) =>
+      card(capitalized(figure.title), taskValue(figure.value), `against float, over ${counted(figure.answers, "answer")}`)),
     method.cycles > 0 && card("Cycles on the NPU", whole(method.cycles), "Qualcomm's estimate"),
     profile && card("Median call", duration(profile.seconds), "on ptec's engine"),
     v && card("Verification", v.passed ? "Passed" : "Failed", `on ${counted(v.calls.length, "call")}`, v.passed ? "b.passed" : "b.failed"));
@@ -148,7 +154,7 @@ function cards(method) {
 
 function methodView(method) {
   const model = method.ops.length && { title: "Model", make: () => modelTable(method) };
-  const others = [fallbackTab, quantizationTab, sizeTab, profileTab, verificationTab, kernelTab];
+  const others = [fallbackTab, quantizationTab, samplesTab, schemesTab, sizeTab, profileTab, verificationTab, kernelTab];
   const tabs = [model, ...others.map((tab) => tab(method))].filter(Boolean);
   const [strip, content] = [h(".tabs", { role: "tablist" }), h("div", { role: "tabpanel" })];
   const search = h("input", { type: "search", placeholder: "Search layers, ops, reasons", "aria-label": "Search" });
