@@ -228,3 +228,19 @@ def test_keywords_are_documented_and_versions_agree():
     documented = re.findall(r"^ +([a-z]\w+): ", ptec.compile.__doc__, re.M)
     assert sorted(documented) == sorted([*named, *ptec._options.CompileOptions.__annotations__])
     assert tomllib.loads((harness.ROOT / "pyproject.toml").read_text())["project"]["version"] == ptec.__version__
+
+
+def test_a_function_is_a_task_figure_and_a_target(tmp_path):
+    def same_sign(exact, quantized):
+        return (np.sign(exact[0]) == np.sign(quantized[0])).mean()
+
+    net, data = torch.nn.Linear(64, 64).eval(), torch.randn(48, 64)
+    options = {"quantize": "8da4w", "calibrate": data[:32], "evaluate": data[32:], "metrics": {"sign": same_sign}}
+
+    def figure(**more):
+        report = ptec.compile(net, tmp_path / "m.pte", example_inputs=data[:4], task="none", **options, **more)
+        (only,) = report.methods[0].quantization.task_figures
+        assert (only.name, only.answers) == ("sign", 4)
+        return only.value
+
+    assert figure() < 0.99 <= figure(targets={"sign": 0.99})

@@ -1,8 +1,6 @@
 """ptec's own quantizer, judged by the stock runtime against float PyTorch."""
 
 import json
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,41 +9,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
-from harness import ROOT, Fn, export_to, ptec, run_on_stock_runtime
-
-
-@dataclass
-class Subject:
-    net: nn.Module
-    samples: list
-    folder: Path
-
-    def save(self, **options):
-        self.model = export_to(self.folder / "m.pt2", self.net, self.samples[0], **options)
-        (self.folder / "samples").mkdir()
-        for k, x in enumerate(self.samples):
-            np.savez(self.folder / f"samples/{k}.npz", x.numpy())
-        return self
-
-    def compile(self, *flags):
-        return ptec("compile", self.model, "--report", self.folder / "report.json", "--quantize", *flags)
-
-    def quantize(self, *flags):
-        """The stock runtime's SNR on the samples, which ptec must have foretold."""
-        done = self.compile(*flags, "--calibrate", self.folder / "samples")
-        assert done.returncode == 0, done.stderr
-        assert "stored as floats" not in done.stderr
-        self.report = json.loads((self.folder / "report.json").read_text())["methods"][0]["quantization"]
-        self.size = (self.folder / "m.pte").stat().st_size
-        calls = run_on_stock_runtime(self.folder / "m.pte", [[x] for x in self.samples])
-        actual = torch.cat([outputs[0].flatten() for outputs in calls])
-        expected = torch.cat([self.net(x).detach().flatten() for x in self.samples])
-        snr = 20 * torch.log10(expected.norm() / (actual - expected).norm()).item()
-        assert snr == pytest.approx(self.report["outputs"][0]["snr_db"], abs=2)
-        return snr
-
-    def precisions(self):
-        return {layer["module"]: layer["precision"] for layer in self.report["layers"]}
+from harness import ROOT, Fn, ptec
+from quantizing import Subject
 
 
 @pytest.fixture
@@ -151,7 +116,7 @@ def test_saved_statistics_give_the_same_program_and_fit_one_model_only(images):
 
 def test_warnings_for_no_samples_and_for_a_useless_result(tmp_path):
     net = Fn(lambda x, layer: (layer(x) * 1000).sin(), layer=nn.Linear(64, 64))
-    done = Subject(net, [torch.randn(4, 64)], tmp_path).save().compile("int4-weights")
+    done = Subject(net, [torch.randn(4, 64)], tmp_path).save().compile("int4-weights", "--min-snr", "-100")
     assert done.returncode == 0
     assert "one example input" in done.stderr
     assert "likely useless" in done.stderr

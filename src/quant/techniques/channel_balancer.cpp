@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ops/matmul.h"
 #include "quant/calibrate.h"
 
 namespace ptec::inline quant {
 namespace {
+
+constexpr uint64_t fewest_rows = 16;
 
 // For each input channel, the largest weight that meets it, as a share of the largest in that weight's row. Each row
 // gets a scale of its own, so only that share matters.
@@ -47,7 +50,12 @@ std::vector<float> ChannelBalancer::balance(const std::vector<const Node*>& laye
   for (size_t c = 0; c < activations.size(); ++c) activations[c] = std::max(input.high[c], -input.low[c]);
   const std::vector<float> weights = weight_peaks(layers, activations.size());
   const float widest = std::ranges::max(activations);
-  if (!(widest > 0) || std::isinf(widest)) return {};
+  if (!(widest > 0) || std::isinf(widest) || input.count < fewest_rows) return {};
+  // A channel that was quiet in a few rows may be loud in the next, and would then be amplified past all the others.
+  const float mean =
+      std::accumulate(activations.begin(), activations.end(), 0.0F) / static_cast<float>(activations.size());
+  const float quietest = mean * std::sqrt(fewest_rows / static_cast<float>(input.count));
+  for (float& peak : activations) peak = std::max(peak, quietest);
   std::vector<float> result(activations.size());
   for (size_t c = 0; c < result.size(); ++c)
     result[c] = std::clamp(std::sqrt(activations[c] / widest / std::max(weights[c], 1e-2F)), least_, most_);
