@@ -75,9 +75,10 @@ std::string Text::fetch(const std::string& model) {
 
 std::string Text::prepare(const std::string& model, QuantizeOptions& quantize) {
   fetch(model);
-  for (Source& samples : quantize.samples)
-    if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
-      samples.path = token_file(samples.path);
+  for (std::vector<Source>* sources : {&quantize.samples, &quantize.evaluation})
+    for (Source& samples : *sources)
+      if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
+        samples.path = token_file(samples.path);
   return model_;
 }
 

@@ -35,12 +35,10 @@ SampleSplit hold_back_last(const Samples& samples, int64_t held) {
   const auto count = static_cast<int64_t>(samples.count);
   // Fitting a language model takes too long to do twice, so one with enough texts gives up only what it can spare.
   const int64_t spared = std::min(held, count / one_spared_in);
-  const auto restart_before = [&](int64_t call) {
-    while (call > 0 && !samples.starts_afresh(call)) --call;
-    return call;
-  };
-  const bool refits = spared == 0 || restart_before(count - spared) == 0;
-  const int64_t first = count - (refits ? held : spared), restart = restart_before(first);
+  const bool refits = spared < std::min(held, fewest_held_back);
+  const int64_t first = count - (refits ? held : spared);
+  int64_t restart = first;
+  while (restart > 0 && !samples.starts_afresh(restart)) --restart;
   return {subset(samples, range(0, first)),
           {subset(samples, range(restart, count)), static_cast<size_t>(first - restart)},
           refits};

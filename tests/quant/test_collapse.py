@@ -41,7 +41,7 @@ def one_fragile_layer(tmp_path, depth):
 
     def body(x, layers):
         for k, layer in enumerate(layers):
-            x = x + (layer(x + 100) - 100 * layer.weight.sum(1) if k == depth // 3 else layer(x).tanh() / 10)
+            x = x + (layer(x + 1000) - 1000 * layer.weight.sum(1) if k == depth // 3 else layer(x).tanh() / 10)
         return x
 
     layers = nn.ModuleList(nn.Linear(32, 32, bias=False) for _ in range(depth))

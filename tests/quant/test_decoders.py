@@ -82,7 +82,8 @@ def test_calibrating_on_texts_lowers_the_divergence(tiny):
 
 def test_a_tied_head_learns_from_every_position_though_it_computes_one(tiny, tmp_path):
     def head_snr(*flags):
-        _, report = compile_to(tmp_path / "m.pte", tiny.path, "--quantize", "8da4w", "--calibrate", tiny.other, *flags)
+        texts = "--calibrate", tiny.other, "--evaluate", tiny.other
+        _, report = compile_to(tmp_path / "m.pte", tiny.path, "--quantize", "8da4w", *texts, *flags)
         return next(layer["snr_db"] for layer in report["layers"] if layer["module"] == "lm_head")
 
     assert head_snr() > head_snr("--without", "error-compensation") + 1.5

@@ -90,7 +90,7 @@ def test_mask_overlap(tmp_path):
 
 
 def queries(x, score, box):
-    return score(x) * 8 + torch.tensor([0.0, 0, 0, 0, 0, 6]), box(x).sigmoid()
+    return score(x) * 8 + torch.tensor([0.0, 0, 0, 0, 0, 6]), box(x).sigmoid() * torch.tensor([1, 1, 0.1, 0.1])
 
 
 def read_queries(logits, boxes):
