@@ -158,8 +158,11 @@ void Statistics::add(const Statistics& other) {
 Histogram Statistics::histogram(uint32_t place, Value x) const {
   if (missing.contains(place))
     throw Error("the saved statistics have no range for a result of {}", x.producer().origin())
-        .note("they were recorded on another form of the graph, which did not have that value")
-        .help("add --calibrate with some samples to fill the gap, or leave that layer out with --keep-float");
+        .note(
+            "they were saved for a graph without that value: the CPU and the NPU split attention and other ops "
+            "differently, and so may two releases")
+        .help(
+            "add --calibrate with some samples to fill the gap, and --save-statistics to keep a file for this backend");
   const auto found = histograms.find(place);
   return found == histograms.end() ? Histogram() : found->second;
 }

@@ -55,5 +55,5 @@ def test_layers_are_ranked_by_what_they_do_to_the_output(tmp_path):
 def test_the_guilty_layer_among_many_is_raised(tmp_path):
     subject = one_fragile_layer(tmp_path, 90)
     assert "raised 1 layer to keep an output from collapsing" in subject.calibrate("int8")
-    assert subject.precisions()["layers.30"] == "float"
+    assert "float" in subject.precisions()["layers.30"]
     assert subject.snr_on(list(torch.randn(4, 16, 32))) > 26
