@@ -96,6 +96,21 @@ class Verification(Result):
         return self.passed
 
 
+class Port(Record):
+    """An input or output, as an app passes it. real = (byte - zero_point) * scale."""
+
+    name: str
+    input: bool
+    dtype: str  # For what is no tensor, the Python type.
+    sizes: list[int | None]  # The largest, if it is dynamic. None where there is no bound.
+    dynamic: bool
+    layout: str | None
+    dim_order: list[int]
+    scale: float  # 0 if it is not quantized.
+    zero_point: int
+    note: str
+
+
 class MethodReport(Record):
     """What became of one method."""
 
@@ -109,7 +124,7 @@ class MethodReport(Record):
     arena_bytes: int
     workspace_bytes: int
     expanded_bytes: int
-    ports: list[Record]
+    ports: list[Port]
     estimate: Record
     check: Record | None  # Of the NPU's partitions, on the emulator.
     quantization: Quantization | None
@@ -163,6 +178,7 @@ class Description(Result):
     torch_version: str
     inputs: list[Entry]
     outputs: list[Entry]
+    ports: list[Port]
     state: list[Entry]
     symbols: list[Record]
     weight_bytes: int
@@ -216,6 +232,7 @@ class Benchmark(Result):
     """How a model runs on this machine."""
 
     ran_on: RanOn
+    notes: list[str]  # Such as that an emulator was timed.
     median_ms: float
     least_ms: float
     p90_ms: float

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _arrays, _native
 
 OMITTED = object()
@@ -19,7 +21,7 @@ class Port(NamedTuple):
     name: str
     is_array: bool
     literal: Any  # What the export fixed it to, if it is no array.
-    scalar: bool  # An output that is a Python number.
+    scalar: bool  # A Python number that varies.
     updates: int | None  # An output that is the new value of this one of the input arrays.
 
 
@@ -135,6 +137,10 @@ class Signature:
             leaf
             for name, tree in self.parameters.items()
             for leaf in tree.flatten(given.get(name, OMITTED), f"argument {name}")
+        ]
+        leaves = [
+            np.array(leaf, np.int64) if port.scalar and isinstance(leaf, int) else leaf
+            for port, leaf in zip(self.inputs, leaves, strict=True)
         ]
         for port, leaf in zip(self.inputs, leaves, strict=True):
             if port.is_array and not _arrays.is_array(leaf):

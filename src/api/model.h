@@ -13,7 +13,7 @@ struct Signature {
     std::string name;
     bool is_array;  // If not, the export fixed it to `literal`, whose first alternative is None.
     std::variant<std::monostate, bool, int64_t, double, std::string> literal;
-    bool scalar;                 // An output that is a Python number.
+    bool scalar;                 // It is a Python number that varies.
     std::optional<int> updates;  // An output that is the new value of this one of the input arrays.
   };
   std::vector<Port> inputs, outputs;

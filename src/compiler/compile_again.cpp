@@ -1,15 +1,28 @@
 #include "compiler/compile_again.h"
 
+#include <algorithm>
+
 #include "compiler/lower.h"
 #include "runtime/load.h"
 
 namespace ptec::inline compiler {
+namespace {
+
+bool passes_halves(const pte::Method& method) {
+  const auto is_f16 = [&](int index) {
+    const auto* tensor = std::get_if<pte::Tensor>(&method.values[index]);
+    return tensor && tensor->dtype == DType::f16;
+  };
+  return std::ranges::any_of(method.inputs, is_f16) || std::ranges::any_of(method.outputs, is_f16);
+}
+
+}  // namespace
 
 pte::Program compile_again(const std::string& model, const StoredProgram& stored, const LoadOptions& given) {
   const pte::Method& like = stored.method();
   LoadOptions load = given;
   load.drop_checks = like.notes->unchecked;
-  if (like.notes->scheme == "fp16") load.dtype = "f16";
+  if (like.notes->scheme == "fp16") load.dtype = passes_halves(like) ? "f16" : "f16-inside";
   const BackendEntry& backend = like.delegates.empty() ? kernel_backend() : *backend_of(like.delegates[0]);
   CompileOptions options{
       .backend = std::string(backend.name), .load = load, .channels_last_io = like.notes->channels_last};

@@ -207,21 +207,6 @@ void count_ops(const Graph& graph, const std::vector<const Backend*>& chain, Met
   }
 }
 
-std::vector<MethodReport::Port> describe_ports(const Method& method) {
-  std::vector<MethodReport::Port> ports;
-  for (const bool input : {true, false}) {
-    const Values& values = input ? method.graph->inputs() : method.graph->outputs();
-    const std::vector<const Port*> named = tensor_ports(input ? method.inputs : method.outputs);
-    for (size_t k = 0; k < values.size(); ++k) {
-      const Type& type = values[k].type();
-      ports.push_back({named[k]->name, std::string(to_string(type.dtype)), input, type.largest(),
-                       type.encoding ? type.encoding->scales[0] : 0,
-                       type.encoding ? type.encoding->zero_points[0] : 0});
-    }
-  }
-  return ports;
-}
-
 std::vector<MethodReport::Op> list_ops(const Emitted& emitted, const ProgramBuilder& builder,
                                        const std::vector<const Backend*>& chain, size_t earlier_blobs) {
   return std::move(Lister(emitted, builder, chain.back()->name, earlier_blobs).ops);

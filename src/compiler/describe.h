@@ -10,7 +10,6 @@ namespace ptec::inline compiler {
 void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& report);
 // Adds to the counts of ops and calls, once the graph is partitioned.
 void count_ops(const Graph& graph, const std::vector<const Backend*>& chain, MethodReport& report);
-std::vector<MethodReport::Port> describe_ports(const Method& method);
 // The ops of the program's last method. The first `earlier_blobs` blobs are other methods' weights.
 std::vector<MethodReport::Op> list_ops(const Emitted& emitted, const ProgramBuilder& builder,
                                        const std::vector<const Backend*>& chain, size_t earlier_blobs);

@@ -7,6 +7,7 @@
 #include "compiler/sizes.h"
 #include "passes/retype_io.h"
 #include "report/layers.h"
+#include "runtime/describe_ports.h"
 
 namespace ptec::inline compiler {
 namespace {

@@ -19,6 +19,7 @@
 #include "quant/schemes.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
+#include "runtime/describe_ports.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -64,7 +65,8 @@ std::optional<double> worst_float_snr(const Method& method, const QuantizationRe
 }
 
 void note_options(const CompileOptions& options, double worst, pte::Notes& notes) {
-  notes.scheme = options.quantize.scheme.empty() && options.load.dtype == "f16" ? "fp16" : options.quantize.scheme;
+  notes.scheme =
+      options.quantize.scheme.empty() && options.load.dtype.starts_with("f16") ? "fp16" : options.quantize.scheme;
   notes.channels_last = options.channels_last_io;
   notes.unchecked = options.load.drop_checks;
   notes.runtime = options.runtime;
@@ -198,7 +200,10 @@ struct Attempt {
     const double worst = worst_float_snr(method, cost).value_or(0);
     report.methods.push_back(lower(method, name, options, targets, builder));
     note_options(options, worst, *builder.program.methods.back().notes);
-    return report.methods.back();
+    MethodReport& lowered = report.methods.back();
+    lowered.ports_changed = !lowered.ports.empty();
+    lowered.ports = describe_ports(method, builder.program.methods.back());
+    return lowered;
   }
 
   // The user's own methods come first.

@@ -4,6 +4,7 @@
 
 #include "base/stopwatch.h"
 #include "engine/schedule.h"
+#include "ops/control.h"
 
 namespace ptec::inline engine {
 namespace {
@@ -11,15 +12,18 @@ namespace {
 using Schedules = std::map<const Graph*, Schedule>;
 
 // A schedule's copy of a branch or loop has the same bodies as the original.
-void prepare(const Graph& graph, bool observed, bool in_parallel, Schedules& schedules) {
-  if (!schedules.try_emplace(&graph, graph, kernels::chosen(), observed, in_parallel).second) return;
+void prepare(const Graph& graph, bool observed, bool in_parallel, size_t carried, Schedules& schedules) {
+  if (!schedules.try_emplace(&graph, graph, kernels::chosen(), observed, in_parallel, carried).second) return;
   for (const Node* node : graph.nodes())
-    for (const Body& body : node->op().bodies()) prepare(*body, false, in_parallel, schedules);
+    for (const Body& body : node->op().bodies()) {
+      const bool repeats = node->as<Loop>() && node->as<Loop>()->body == body;
+      prepare(*body, false, in_parallel, repeats ? node->outputs().size() : 0, schedules);
+    }
 }
 
 std::shared_ptr<const Schedules> prepare(const Graph& graph, bool observed, bool in_parallel) {
   auto schedules = std::make_shared<Schedules>();
-  prepare(graph, observed, in_parallel, *schedules);
+  prepare(graph, observed, in_parallel, 0, *schedules);
   return schedules;
 }
 

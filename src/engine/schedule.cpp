@@ -10,6 +10,7 @@
 #include "ir/interpret.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
@@ -54,9 +55,26 @@ Values copy_graph(const Graph& source, Graph& copy, bool observed) {
   return watched;
 }
 
+// Whether it is all that a loop's body does with one of the values that it carries. Copying that value for each row
+// that is put in it would take quadratic time.
+bool puts_in_carried(const Node& node, size_t carried) {
+  if (!node.as<Put>() || !has_one_use(node.input()) || !has_one_use(node.output())) return false;
+  const Graph& body = node.graph();
+  const auto [user, place] = node.output().uses()[0];
+  return body.is_return(*user) && place < carried && body.inputs()[place] == node.input();
+}
+
+Tensor put_in_place(const Node& put, const Tensors& inputs, Session& session) {
+  try {
+    return put.as<Put>()->run_in_place({inputs, types_of(put.outputs()), session}, inputs[0]);
+  } catch (const Error& error) {
+    throw error.within(to_string(put.origin()));
+  }
+}
+
 }  // namespace
 
-Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observed, bool in_parallel)
+Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observed, bool in_parallel, size_t carried)
     : kernels_(kernels), output_count_(source.outputs().size()) {
   const Values watched = copy_graph(source, graph_, observed);
   lower_for_engine(graph_);
@@ -91,8 +109,9 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
       step.cache = static_cast<int>(caches_.size());
       caches_.emplace_back(node, planner);
     }
+    step.overwrites = puts_in_carried(node, carried);
     for (const auto family : {fast_elementwise, fast_layer, fast_matmul, fast_rows, fast_reduction, fast_movement}) {
-      if (step.fast || step.cache >= 0 || node.outputs().size() != 1 || node.op().has(opaque)) break;
+      if (step.fast || step.cache >= 0 || step.overwrites || node.outputs().size() != 1 || node.op().has(opaque)) break;
       planner.reads.clear();
       planner.main = &node;
       step.fast = family(node, planner);
@@ -158,7 +177,8 @@ void Schedule::run_reference_step(const Step& step, Memory& memory, Session& ses
   for (const Value x : step.reads)
     inputs.push_back(step.node->op().has(opaque | ordered) ? owned(tensor(x, memory, session))
                                                            : tensor(x, memory, session));
-  const Tensors results = run_reference(*step.node, inputs, session);
+  const Tensors results =
+      step.overwrites ? Tensors{put_in_place(*step.node, inputs, session)} : run_reference(*step.node, inputs, session);
   for (size_t k = 0; k < results.size(); ++k) {
     const int slot = step.node->output(k).id();
     memory.data[slot] = (memory.held[slot] = owned(results[k])).data();

@@ -28,8 +28,9 @@ class Schedule {
   };
 
   // It works on a copy of `source`, in the forms that the kernels take. If `observed`, every value is computed.
-  // Weights are packed on all the CPUs if `in_parallel`.
-  Schedule(const Graph& source, const kernels::Set& kernels, bool observed, bool in_parallel);
+  // Weights are packed on all the CPUs if `in_parallel`. If it is a loop's body, its first `carried` inputs are those
+  // that its results replace.
+  Schedule(const Graph& source, const kernels::Set& kernels, bool observed, bool in_parallel, size_t carried = 0);
   Tensors run(const Tensors& inputs, Memory& memory, const Context& context) const;
   uint64_t weight_bytes() const { return weight_bytes_; }
 
@@ -42,6 +43,7 @@ class Schedule {
     int last_use = 0;              // Of that, or of an alias of it.
     std::vector<Guard> guards;     // Of its node, and of those since the step before.
     int cache = -1;                // Which one it puts into, if any.
+    bool overwrites = false;       // It is a Put that changes its first input.
     int slot = -1, alias_of = -1;  // Of its first result, and of the value whose memory that is.
     std::vector<int> dead;         // The slots that no later step needs.
   };

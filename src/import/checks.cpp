@@ -5,6 +5,7 @@
 #include "import/call.h"
 #include "ir/guards.h"
 #include "ops/check.h"
+#include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/shape.h"
 
@@ -205,6 +206,21 @@ void import_guards(Scope& scope, const pt2::Program& program) {
       throw error.within("the guard " + guard.text);
     }
   }
+}
+
+void bind_integer_input(Scope& scope, const std::string& name, Value x) {
+  Symbols& symbols = scope.state.symbols;
+  const Expr& number = scope.expression(name);
+  scope.graph.set_origin(Origin{name, "input"});
+  const bool is_free = number.kind == Expr::Kind::symbol && symbols.define_item(number, x);
+  const std::vector<SizeGuard> limits = symbols.take_assumptions();
+  if (scope.state.options.drop_checks) return;
+  const Size size = symbols.size(number);
+  if (!is_free) check_true(equal(x, size_value(scope.graph, size)), fmt::format("input {} must be {}", name, size));
+  const std::string range = size.upper() == Size::unbounded ? fmt::format("at least {}", size.lower())
+                                                            : fmt::format("from {} to {}", size.lower(), size.upper());
+  for (const SizeGuard& limit : limits)
+    add_size_check(scope, limit.margin, fmt::format("input {} must be {}", name, range));
 }
 
 void check_assumptions(Scope& scope) {

@@ -22,6 +22,20 @@ std::optional<Literal> literal(const pt2::Argument& argument) {
   return std::nullopt;
 }
 
+// The second that is called y becomes y_2, or the first such name that no other has.
+void make_names_unique(std::vector<Port>& ports) {
+  std::set<std::string> taken;
+  for (const Port& port : ports) taken.insert(port.name);
+  std::map<std::string, int> counts;
+  for (Port& port : ports) {
+    const std::string name = port.name;
+    if (name.empty() || ++counts[name] == 1) continue;
+    while (taken.contains(fmt::format("{}_{}", name, counts[name]))) ++counts[name];
+    port.name = fmt::format("{}_{}", name, counts[name]);
+    taken.insert(port.name);
+  }
+}
+
 class ProgramImporter {
  public:
   ProgramImporter(const pt2::Program& program, const ImportOptions& options)
@@ -30,6 +44,8 @@ class ProgramImporter {
   Method run() {
     for (size_t k = 0; k < program_.inputs.size(); ++k) add_input(program_.inputs[k], program_.graph.inputs[k]);
     state_.top = &graph_;
+    // The tensors' sizes come first, as an integer may be one of them.
+    for (const auto& [name, x] : integer_inputs_) bind_integer_input(scope_, name, x);
     import_guards(scope_, program_);
     scope_.import_nodes();
     if (!state_.refusals.empty()) throw summarize(state_.refusals, "ptec cannot take");
@@ -65,8 +81,9 @@ class ProgramImporter {
       method_.inputs.push_back({spec.name, literal(argument)});
       return;
     }
+    if (ref->kind == pt2::Ref::Kind::sym_int) return add_integer_input(spec.name);
     if (ref->kind != pt2::Ref::Kind::tensor)
-      throw Error("its input {} is a Python number that varies, which a program cannot take", spec.name)
+      throw Error("its input {} is a Python float or bool that varies, which a program cannot take", spec.name)
           .help("pass it as a tensor, and call item() on that");
     if (spec.kind == Kind::weight) return add_weight(spec.name, ref->name);
     if (scope_.meta(ref->name).dtype >= DType::c64)
@@ -74,6 +91,14 @@ class ProgramImporter {
           .help("pass torch.view_as_real() of it, and call torch.view_as_complex() in the model");
     user_inputs_.push_back(targets_[spec.name] = &scope_.bind(ref->name, {graph_.add_input(scope_.type(ref->name))}));
     method_.inputs.push_back({.name = spec.name, .memory_order = memory_order(ref->name)});
+  }
+
+  // The runtime refuses any integer but the one that a program stores, so this one is passed as a tensor.
+  void add_integer_input(const std::string& name) {
+    const Value x = graph_.add_input({DType::i64});
+    integer_inputs_.emplace_back(name, x);
+    user_inputs_.push_back(&scope_.bind(name, {x}));
+    method_.inputs.push_back({.name = name, .scalar = true});
   }
 
   // ExecuTorch's hosts pass row-major and channels-last tensors only.
@@ -134,12 +159,12 @@ class ProgramImporter {
       } else if (const auto* ref = argument.as<pt2::Ref>()) {
         const Parts parts = scope_.parts(argument);
         if (parts.imaginary)
-          throw Error("its output {} is complex", ref->name).help("return torch.view_as_real() of it");
+          throw Error("its output {} is complex", spec.name).help("return torch.view_as_real() of it");
         results.push_back(parts.real);
-        ports.push_back({.name = ref->name, .scalar = ref->kind != pt2::Ref::Kind::tensor});
+        ports.push_back({.name = spec.name, .scalar = ref->kind != pt2::Ref::Kind::tensor});
       } else {
         require(literal(argument).has_value(), "its output {} is neither a tensor nor a plain value", k);
-        ports.push_back({.literal = literal(argument)});
+        ports.push_back({.name = spec.name, .literal = literal(argument)});
       }
     }
     for (const auto& [target, parts] : writes) {
@@ -157,6 +182,7 @@ class ProgramImporter {
     }
     updated.insert(updated.end(), results.begin(), results.end());
     method_.outputs.insert(method_.outputs.end(), ports.begin(), ports.end());
+    make_names_unique(method_.outputs);
     graph_.set_outputs(updated);
   }
 
@@ -194,6 +220,7 @@ class ProgramImporter {
   std::map<std::pair<const Storage*, int64_t>, std::vector<const Weight*>> starting_at_;
   std::unordered_map<std::string, Alias*> targets_;  // Inputs and weights, by the names that mutations use.
   std::vector<Alias*> user_inputs_;
+  std::vector<std::pair<std::string, Value>> integer_inputs_;
 };
 
 }  // namespace

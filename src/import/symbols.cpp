@@ -62,8 +62,12 @@ void Symbols::apply_options(const pt2::Program& program, const ImportOptions& op
   bounds_.clear();
   std::vector<std::pair<std::string, Shape>> inputs;
   std::vector<std::string> names, dynamic;
+  std::map<std::string, std::string> integers;  // The symbol of each input that is a Python integer.
   for (size_t k = 0; k < program.inputs.size(); ++k) {
     const auto* ref = program.graph.inputs[k].as<pt2::Ref>();
+    if (const auto number = ref ? program.graph.scalars.find(ref->name) : program.graph.scalars.end();
+        number != program.graph.scalars.end() && number->second.kind == Kind::symbol)
+      integers[ref->name] = number->second.name;
     const auto meta = ref ? program.graph.tensors.find(ref->name) : program.graph.tensors.end();
     if (program.inputs[k].kind != pt2::InputSpec::Kind::user || meta == program.graph.tensors.end()) continue;
     inputs.emplace_back(names.emplace_back(ref->name), sizes(meta->second.sizes));
@@ -85,7 +89,7 @@ void Symbols::apply_options(const pt2::Program& program, const ImportOptions& op
   for (const auto& [key, bound] : options.bounds) {
     const size_t colon = key.rfind(':');
     if (colon == std::string::npos) {
-      bounds_[key] = bound;
+      bounds_[integers.contains(key) ? integers[key] : key] = bound;
       continue;
     }
     const Shape& shape = shape_named(key.substr(0, colon));
@@ -157,8 +161,17 @@ void Symbols::forget_bound(const Expr& symbol, const Size& mistaken) {
   forgotten_bounds_[symbol.name] = mistaken;
 }
 
+void Symbols::allow_under_two(const Expr& symbol) {
+  if (symbol.kind != Kind::symbol) return;
+  may_be_under_two_.insert(symbol.name);
+  if (Range& range = ranges_[symbol.name]; range.lower == 2) range.lower = 0;
+}
+
 bool Symbols::repeats_forgotten_bound(const Expr& condition) {
-  if (condition.name != "LessThan" || condition.args.size() != 2) return false;
+  if (condition.args.size() != 2) return false;
+  if (condition.name == "GreaterThan" && condition.args[1].kind == Kind::integer && condition.args[1].integer == 2)
+    return may_be_under_two_.contains(condition.args[0].name);
+  if (condition.name != "LessThan") return false;
   const auto forgotten = forgotten_bounds_.find(condition.args[0].name);
   if (forgotten == forgotten_bounds_.end()) return false;
   const Size bound = size(condition.args[1]);

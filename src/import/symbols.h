@@ -28,6 +28,8 @@ class Symbols {
   Size define(const pt2::Expr* expr, int64_t most);
   // For an upper bound that PyTorch gets wrong, and the assertion in which it then repeats that.
   void forget_bound(const pt2::Expr& symbol, const Size& mistaken);
+  // The same for a count that PyTorch takes to be at least 2 only so as to trace it as if it were not 0 or 1.
+  void allow_under_two(const pt2::Expr& symbol);
   bool repeats_forgotten_bound(const pt2::Expr& condition);
   // Binds the symbol in `expr` to the one element of `x`. False if the export takes that for a number that it has.
   bool define_item(const pt2::Expr& expr, Value x);
@@ -61,7 +63,7 @@ class Symbols {
   std::map<std::string, Size> sizes_, forgotten_bounds_;
   std::map<std::string, Value> items_;
   std::map<std::string, int64_t> bounds_;
-  std::set<std::string> defined_, inputs_;
+  std::set<std::string> defined_, inputs_, may_be_under_two_;
   std::vector<SizeGuard> assumptions_;
   int made_ = 0;
 };

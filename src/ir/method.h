@@ -22,7 +22,7 @@ struct Port {
   std::string name;
   std::optional<Literal> literal;  // What the export fixed it to.
   Ints memory_order;               // An input's axes from the outermost in memory. Empty if row-major.
-  bool scalar = false;             // An output that is a Python number, and a rank-0 tensor in the graph.
+  bool scalar = false;             // It is a Python number that varies, and a rank-0 tensor in the graph.
   std::optional<int> updates;      // An output that is the new value of this input of the graph.
   Role role = data;
 };

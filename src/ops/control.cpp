@@ -62,6 +62,7 @@ Types Loop::infer(const Types& in) const {
 }
 Tensors Loop::run(const Frame& f) const {
   Tensors operands = f.in;
+  for (size_t k = 0; k < f.out.size(); ++k) operands[k] = operands[k].clone();
   while (is_true(run_body(*condition, operands, f.session)[0]))
     std::ranges::copy(run_body(*body, operands, f.session), operands.begin());
   operands.resize(f.out.size());
@@ -75,5 +76,18 @@ void Partition::fields(Fields& f) {
 }
 Types Partition::infer(const Types& in) const { return call(*body, in); }
 Tensors Partition::run(const Frame& f) const { return run_body(*body, f.in, f.session); }
+
+Values add_loop(const Values& operands, const std::function<Value(const Values&)>& condition,
+                const std::function<Values(const Values&)>& body) {
+  Graph& graph = operands.at(0).graph();
+  const Loop op{std::make_shared<Graph>(), std::make_shared<Graph>()};
+  for (const Body& part : {op.condition, op.body}) {
+    part->set_origin(graph.origin());
+    for (const Value x : operands) part->add_input(x.type());
+  }
+  op.condition->set_outputs({condition(op.condition->inputs())});
+  op.body->set_outputs(body(op.body->inputs()));
+  return graph.add_node(op, operands).outputs();
+}
 
 }  // namespace ptec

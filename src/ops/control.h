@@ -16,6 +16,7 @@ struct If {
 };
 
 // Both bodies take all the operands. While `condition` gives true, the results of `body` replace the first of them.
+// Those start as copies, so whatever runs `body` may update them in place.
 struct Loop {
   static const OpInfo info;
   Body condition, body;
@@ -33,5 +34,10 @@ struct Partition {
   Types infer(const Types& in) const;
   Tensors run(const Frame& f) const;
 };
+
+// Adds a Loop, whose bodies are what these functions make of the operands. Returns the final values of those it
+// carries.
+Values add_loop(const Values& operands, const std::function<Value(const Values&)>& condition,
+                const std::function<Values(const Values&)>& body);
 
 }  // namespace ptec

@@ -98,14 +98,13 @@ Type Put::infer(const Types& in) const {
           "{} cannot be put into {} at {}", in[2], in[0], in[1]);
   return in[0];
 }
-Tensor Put::run(const Frame& f) const {
-  Tensor out = f.in[0].clone();
-  const Lanes x(out.sizes(), axis);
+Tensor Put::run_in_place(const Frame& f, Tensor target) const {
+  const Lanes x(target.sizes(), axis);
   const Ints positions = checked_positions(f, axis);
   for (int64_t outer = 0, from = 0; outer < x.outer; ++outer)
     for (const int64_t at : positions)
-      transfer(out, (outer * x.size + at) * x.inner, f.in[2], from++ * x.inner, x.inner, accumulate);
-  return out;
+      transfer(target, (outer * x.size + at) * x.inner, f.in[2], from++ * x.inner, x.inner, accumulate);
+  return target;
 }
 Value Put::decompose(const Values& in) const {
   return scatter(in[0], axis, expand(along(in[1], axis, in[0].rank()), in[2].shape()), in[2], accumulate);

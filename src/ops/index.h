@@ -22,7 +22,9 @@ struct Put {
   bool accumulate = false;
   void fields(Fields& f);
   Type infer(const Types& in) const;
-  Tensor run(const Frame& f) const;
+  Tensor run(const Frame& f) const { return run_in_place(f, f.in[0].clone()); }
+  // Writes to `target`, which holds x, and returns it.
+  Tensor run_in_place(const Frame& f, Tensor target) const;
   Value decompose(const Values& in) const;
 };
 

@@ -1,5 +1,6 @@
 // Three kinds of work stay in f32, as they do in a well-made half model: arithmetic on positions, which f16 could not
-// count; sums of squares, which overflow it; and arithmetic with a number that it cannot hold.
+// count; sums of squares, which overflow it; and arithmetic with a number that it cannot hold. So does whatever an
+// importer has placed on the CPU for its precision.
 #include "passes/to_f16.h"
 
 #include <algorithm>
@@ -65,13 +66,15 @@ Body to_f16(const Graph& graph) {
     const auto is_data = [&](Value x) {
       return is_float(x.dtype()) && (x.constant() ? !node->op().has(elementwise) : copies[x.id()].dtype() == half);
     };
-    const bool narrow = node->op().has(ordered) || (std::ranges::any_of(inputs, is_data) && !is_summed_square(*node));
+    const bool exact = node->placement() >= Placement::on_cpu;
+    const bool narrow =
+        !exact && (node->op().has(ordered) || (std::ranges::any_of(inputs, is_data) && !is_summed_square(*node)));
     const bool needs_f32 =
         narrow && node->op().has(elementwise) && std::ranges::any_of(inputs, [&](Value x) { return out_of_range(x); });
     Values operands = copies_as(inputs, narrow && !needs_f32 ? half : DType::f32);
     if (node->as<Custom>())
       for (size_t k = 0; k < inputs.size(); ++k) operands[k] = cast(copies[inputs[k].id()], inputs[k].dtype());
-    const Node& copy = result->add_node(converted(*node), operands);
+    const Node& copy = result->add_node(exact ? node->op() : converted(*node), operands);
     for (size_t k = 0; k < copy.outputs().size(); ++k) {
       const Value y = copy.output(k);
       // Such a number is mostly the "minus infinity" of a mask, which must stay finite.
@@ -81,6 +84,28 @@ Body to_f16(const Graph& graph) {
   }
   result->set_outputs(copies_as(graph.outputs(), half));
   return result;
+}
+
+void widen_inputs_and_outputs(Graph& graph) {
+  for (size_t k = 0; k < graph.inputs().size(); ++k) {
+    const Value narrow = graph.inputs()[k];
+    if (!is_half(narrow.dtype())) continue;
+    graph.insert_after(narrow.producer());
+    graph.set_origin(Origin{.op = "input"});
+    const Value wide = graph.retype_input(k, narrow.type().with(DType::f32));
+    // What is worked out in f32 has no need of the rounding.
+    for (const Use& use : narrow.uses())
+      if (use.node->as<Cast>() && use.node->output().dtype() == DType::f32) graph.replace(use.node->output(), wide);
+    graph.replace(narrow, cast(wide, narrow.dtype()));
+  }
+  Values outputs = graph.outputs();
+  graph.insert_at_end();
+  for (Value& y : outputs) {
+    if (!is_half(y.dtype())) continue;
+    graph.set_origin(Origin{.op = "output"});
+    y = cast(y.from<Cast>() ? y.producer().input() : y, DType::f32);
+  }
+  graph.set_outputs(outputs);
 }
 
 }  // namespace ptec::inline passes

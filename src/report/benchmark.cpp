@@ -69,8 +69,14 @@ double Benchmark::percentile(double percent) const {
          std::lerp(calls[below], calls[std::min(below + 1, calls.size() - 1)], place - static_cast<double>(below));
 }
 
+std::vector<std::string> Benchmark::notes() const {
+  if (!ran_on.emulator) return {};
+  return {"this timed Qualcomm's emulator of the NPU, on this machine's CPU. It says nothing of the chip's speed"};
+}
+
 std::string Benchmark::summary() const {
   std::string text;
+  for (const std::string& note : notes()) text += fmt::format("note      {}\n", note);
   for (const Phase& phase : phases) text += phase_line(phase);
   const bool stock = ran_on.name != "ptec";
   text += fmt::format("median    {:.3f} ms over {}, {}on {}\n", percentile(50), counted(std::ssize(calls), "call"),

@@ -35,6 +35,8 @@ struct Benchmark {
 
   // Of the calls, in milliseconds.
   double percentile(double percent) const;
+  // What must be known to read the times rightly.
+  std::vector<std::string> notes() const;
   std::string summary() const;
   std::string json() const;
   // The profile in Chrome's trace format, which Perfetto opens.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "report/port_table.h"
 
 namespace ptec::inline report {
 
@@ -12,9 +13,9 @@ std::string Description::summary() const {
     text += fmt::format("{:8} {}\n", label, printable(content));
   };
   if (!torch_version.empty()) line("torch", torch_version);
-  for (const auto& [label, list] :
-       {std::pair{"method", &methods}, {"input", &inputs}, {"output", &outputs}, {"state", &state}})
-    for (const Entry& entry : *list) line(label, entry.name + ": " + entry.type);
+  for (const Entry& entry : methods) line("method", entry.name + ": " + entry.type);
+  text += port_table(ports);
+  for (const Entry& entry : state) line("state", entry.name + ": " + entry.type);
   for (const Symbol& symbol : symbols)
     line("size", fmt::format("{} from {} {}", symbol.name, symbol.lower,
                              symbol.upper == INT64_MAX ? "up, with no bound" : fmt::format("to {}", symbol.upper)));

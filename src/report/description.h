@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "report/report.h"
+
 namespace ptec::inline report {
 
 // What an export or a program holds. The strings are the model's own, so escape them before showing them.
@@ -18,10 +20,11 @@ struct Description {
   };
   std::string torch_version;
   std::vector<Entry> inputs, outputs, state;
+  std::vector<MethodReport::Port> ports;  // The inputs and outputs again, with all that an app needs to pass them.
   std::vector<Symbol> symbols;
   std::map<std::string, int> ops;  // How many of each of ptec's ops, once simplified.
-  uint64_t weight_bytes = 0;
-  std::string graph;  // In text form, if it was asked for.
+  uint64_t weight_bytes = 0;       // Quantized ones count as integers. Of a .pte, what is stored for all its methods.
+  std::string graph;               // In text form, if it was asked for.
 
   // Of a .pte. The fields above describe one of its methods, at its largest sizes.
   std::vector<Entry> methods;         // With what each takes, or its value if it is constant.

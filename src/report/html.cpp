@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "report/port_table.h"
 #include "report/report.h"
 
 namespace ptec::inline report {
@@ -128,6 +129,7 @@ class PageData {
             {"arenaBytes", report.arena_bytes},
             {"workspaceBytes", report.workspace_bytes},
             {"cycles", report.estimate.cycles},
+            {"ports", json_array(report.ports, port_row)},
             {"ops", json_array(report.ops, op)},
             {"fallbacks", json_array(report.fallbacks, fallback)},
             {"quantization", quantization(report.quantization)},

@@ -114,8 +114,16 @@ JsonValue op_json(const MethodReport::Op& op) {
 }
 
 JsonValue port_json(const MethodReport::Port& port) {
-  return {{"name", port.name},   {"input", port.input}, {"dtype", port.dtype},
-          {"sizes", port.sizes}, {"scale", port.scale}, {"zero_point", port.zero_point}};
+  return {{"name", port.name},
+          {"input", port.input},
+          {"dtype", port.dtype},
+          {"sizes", json_array(port.sizes, [](int64_t size) { return value_if(size != INT64_MAX, size); })},
+          {"dynamic", port.dynamic},
+          {"layout", value_if(!port.layout.empty(), port.layout)},
+          {"dim_order", port.dim_order},
+          {"scale", port.scale},
+          {"zero_point", port.zero_point},
+          {"note", port.note}};
 }
 
 JsonValue method_json(const MethodReport& method) {
@@ -187,6 +195,7 @@ std::string Benchmark::json() const {
                 {"peak_bytes", peak_bytes},
                 {"peak_gflops", peak_operations / 1e9},
                 {"ran_on", ran_on_json(ran_on)},
+                {"notes", notes()},
                 {"profile", json_array(steps, step_json<Step>)}};
   for (const Phase& phase : phases)
     all[phase.name] = {{"tokens_per_second", phase.tokens_per_second()},
@@ -219,6 +228,7 @@ std::string Description::json() const {
   JsonValue all{{"torch_version", torch_version},
                 {"inputs", json_array(inputs, entry)},
                 {"outputs", json_array(outputs, entry)},
+                {"ports", json_array(ports, port_json)},
                 {"state", json_array(state, entry)},
                 {"symbols", json_array(symbols, symbol)},
                 {"weight_bytes", weight_bytes},

@@ -105,13 +105,19 @@ struct MethodReport {
     Layer layer;
     std::string reason;
   };
-  // An input or output that is passed in another form than the export has it. real = (byte - zero_point) * scale.
+  // An input or output, as an app passes it. real = (byte - zero_point) * scale.
   struct Port {
-    std::string name, dtype;
-    bool input;
-    std::vector<int64_t> sizes;  // The largest, if they vary.
+    std::string name;
+    std::string dtype;  // For what is no tensor, the Python type: "int", "float", "bool", "str" or "None".
+    bool input = false;
+    std::vector<int64_t> sizes;  // The largest, if they vary. INT64_MAX where there is no bound.
     double scale = 0;            // 0 if it is not quantized.
     int zero_point = 0;
+    bool dynamic = false;
+    std::string shape;               // The sizes as text, with an export's symbols.
+    std::string layout;              // "row-major" or "channels-last". Empty for what is no tensor.
+    std::vector<int64_t> dim_order;  // The axes of `sizes`, from the outermost in memory.
+    std::string note;                // Such as the value that the export fixed it to.
   };
   // Those of Qualcomm's compiler, for one call. Cycles are 0 for a chip of which it has no model.
   struct Estimate {
@@ -125,7 +131,8 @@ struct MethodReport {
   std::string name;
   int delegated_ops = 0, delegate_calls = 0, kernel_ops = 0;
   int fallback_ops = 0, fallback_calls = 0;  // What the NPU left to XNNPACK.
-  std::vector<Port> ports;
+  std::vector<Port> ports;                   // The inputs and then the outputs, in the order of a call.
+  bool ports_changed = false;                // Whether any is passed in another form than the export has it.
   Estimate estimate;
   std::optional<Check> check;
   std::vector<Fallback> fallbacks;  // What the chosen backend left to the others.

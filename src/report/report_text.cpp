@@ -77,11 +77,12 @@ std::string npu_lines(const MethodReport& method) {
 std::string port_lines(const MethodReport& method) {
   std::string text;
   for (const MethodReport::Port& port : method.ports)
-    text += fmt::format("  {:9} {}: {}[{}]{}\n", port.input ? "input" : "output", printable(port.name), port.dtype,
-                        join(port.sizes, ","),
-                        port.scale > 0
-                            ? fmt::format(", real = (byte - {}) * {}", port.zero_point, static_cast<float>(port.scale))
-                            : "");
+    if (method.ports_changed && !port.layout.empty())
+      text += fmt::format(
+          "  {:9} {}: {}[{}]{}\n", port.input ? "input" : "output", printable(port.name), port.dtype,
+          join(port.sizes, ","),
+          port.scale > 0 ? fmt::format(", real = (byte - {}) * {}", port.zero_point, static_cast<float>(port.scale))
+                         : "");
   return text;
 }
 

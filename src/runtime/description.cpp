@@ -8,7 +8,9 @@
 #include "ops/elementwise.h"
 #include "ops/state.h"
 #include "passes/pipeline.h"
+#include "runtime/describe_ports.h"
 #include "runtime/known_faults.h"
+#include "runtime/weight_bytes.h"
 
 namespace ptec::inline runtime {
 namespace {
@@ -60,6 +62,15 @@ std::string call_text(const pte::Method& method) {
   return method.inputs.empty() ? listed(method.outputs) : listed(method.inputs) + " -> " + listed(method.outputs);
 }
 
+// None if one of them is a list. The note on why ptec cannot run it then says so.
+std::vector<MethodReport::Port> declared_ports(const StoredProgram& stored) {
+  try {
+    return describe_ports(stored.declaration(), stored.method());
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Description describe(const Method& method, bool with_graph) {
@@ -74,14 +85,13 @@ Description describe(const Method& method, bool with_graph) {
             about.symbols.push_back({symbol->text, symbol->lower, symbol->upper});
   for_each_graph(top, [&](const Graph& graph) {
     for (const Node* node : graph.nodes()) {
-      if (node->as<Constant>())
-        about.weight_bytes += node->output().type().largest_bytes();
-      else
-        ++about.ops[std::string(op_name(*node))];
+      if (!node->as<Constant>()) ++about.ops[std::string(op_name(*node))];
       if (const auto* read = node->as<ReadState>())
         about.state.push_back({read->name, to_string(node->output().type())});
     }
   });
+  about.ports = describe_ports(method);
+  about.weight_bytes = weight_bytes(top);
   if (with_graph) about.graph = print(top, true);
   return about;
 }
@@ -89,8 +99,11 @@ Description describe(const Method& method, bool with_graph) {
 Description describe(const StoredProgram& stored, bool with_graph) {
   Description about;
   try {
-    about = describe(stored.import(), with_graph);
+    const Method method = stored.import();
+    about = describe(method, with_graph);
+    about.ports = describe_ports(method, stored.method());
   } catch (const Error& error) {
+    about.ports = declared_ports(stored);
     about.notes.push_back("ptec cannot run it: " + error.message + (error.remedy.empty() ? "" : "; " + error.remedy));
   }
   std::set<std::string> backends, remarks;
@@ -101,8 +114,7 @@ Description describe(const StoredProgram& stored, bool with_graph) {
       if (codec_of(delegate)) remarks.insert(codec_of(delegate)->describe(delegate));
     }
   }
-  for (const pte::Delegate& delegate : stored.method().delegates)
-    if (is_emulated(delegate)) about.weight_bytes += delegate.payload.size();
+  about.weight_bytes = weight_bytes(stored.program());
   remarks.erase("");
   about.kernels = pte::kernels_of(stored.program());
   about.backends.assign(backends.begin(), backends.end());

@@ -28,6 +28,8 @@ bool is_f16_already(const pt2::Program& program) {
   });
 }
 
+bool wants_f16(const LoadOptions& options) { return options.dtype == "f16" || options.dtype == "f16-inside"; }
+
 Method narrowed(Method method, const Pipeline& pipeline) {
   // Batch norms and the like are folded first, while there is precision to spare.
   pipeline.run(Stage::simplify, *method.graph);
@@ -37,7 +39,7 @@ Method narrowed(Method method, const Pipeline& pipeline) {
 
 Method load_export(const pt2::Program& program, const LoadOptions& options, const Pipeline& pipeline,
                    const std::set<std::string>& state) {
-  const bool narrows = options.dtype == "f16" && !is_f16_already(program);
+  const bool narrows = wants_f16(options) && !is_f16_already(program);
   const Method method = import_program(program, {.bounds = options.bounds,
                                                  .shapes = options.shapes,
                                                  .custom_ops = options.custom_ops,
@@ -59,15 +61,15 @@ Method load_checkpoint(const std::string& folder, const LoadOptions& options, co
     own.fixed_chunk = true;
   }
   const Method method = import_decoder(checkpoint::read(folder), own);
-  return options.dtype == "f16" ? narrowed(method, pipeline) : method;
+  return wants_f16(options) ? narrowed(method, pipeline) : method;
 }
 
 }  // namespace
 
 std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options,
                                  const Pipeline& pipeline, const std::set<std::string>& state) {
-  if (!options.dtype.empty() && options.dtype != "f16" && options.dtype != "f32")
-    throw Error("a model cannot be converted to {}", options.dtype).help("choose f16 or f32");
+  if (!options.dtype.empty() && !wants_f16(options) && options.dtype != "f32")
+    throw Error("a model cannot be converted to {}", options.dtype).help("choose f16, f16-inside or f32");
   if ((options.context != 0 || options.chunk != 0 || options.all_logits) &&
       std::ranges::none_of(sources, checkpoint::is_checkpoint, &Source::path))
     throw Error("--context, --chunk and --all-logits are for a checkpoint's folder, and {} is none", sources.at(0).path)
@@ -101,7 +103,10 @@ std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadO
     }));
     file.release();
   }
-  for (Method& method : methods) method.checks_inputs = !options.drop_checks;
+  for (Method& method : methods) {
+    method.checks_inputs = !options.drop_checks;
+    if (options.dtype == "f16-inside") widen_inputs_and_outputs(*method.graph);
+  }
   return methods;
 }
 

@@ -21,7 +21,7 @@ struct LoadOptions {
   std::map<std::string, int64_t> bounds;
   // Fixed sizes for dynamic inputs, by name. The key "" is for the only dynamic input.
   std::map<std::string, std::vector<int64_t>> shapes;
-  // "f16" or "f32" converts the model's floats, its inputs and outputs included.
+  // "f16" or "f32" converts the model's floats, its inputs and outputs included. "f16-inside" makes those f32.
   std::string dtype;
   // Ops to pass through as kernel calls: each a name such as "mine::scale", or the schema of its out variant.
   std::vector<std::string> custom_ops;

@@ -26,14 +26,9 @@ std::vector<const Value*> children_by_key(const Value& value, Json context) {
 }
 
 // Follows the spec rather than the value, which may contain itself.
-void flatten(TorchSave& saved, const Value& value, Json spec, std::vector<StoredTensor>& tensors) {
+void flatten(const Value& value, Json spec, std::vector<const Value*>& leaves) {
   const std::optional<Json> type = optional_field(spec, "type");
-  if (!type) {
-    if (!TorchSave::is_tensor(value)) return;
-    std::optional<StoredTensor> tensor = saved.tensor(value);
-    check(tensor.has_value());
-    return tensors.push_back(std::move(*tensor));
-  }
+  if (!type) return leaves.push_back(&value);
   const JsonArray specs = spec["children_spec"];
   if (specs.size() == 0) return;
   const bool is_namedtuple = text_of(*type) == "collections.namedtuple" && value.kind == Value::Kind::call;
@@ -42,18 +37,36 @@ void flatten(TorchSave& saved, const Value& value, Json spec, std::vector<Stored
                                                                     : children_by_key(value, spec["context"]);
   check(children.size() == specs.size());
   auto child = children.begin();
-  for (const Json child_spec : specs) flatten(saved, **child++, child_spec, tensors);
+  for (const Json child_spec : specs) flatten(**child++, child_spec, leaves);
+}
+
+StoredTensor integer_tensor(int64_t number) {
+  return {.dtype = DType::i64, .storage = storage_of(Bytes::copy_of(std::as_bytes(std::span(&number, 1))))};
 }
 
 }  // namespace
 
-std::vector<StoredTensor> flatten_examples(TorchSave& saved, std::string_view in_spec) {
-  std::vector<StoredTensor> tensors;
+std::vector<StoredTensor> flatten_examples(TorchSave& saved, const Program& program) {
+  std::vector<const Value*> leaves;
   try {
     simdjson::dom::parser parser;
-    flatten(saved, saved.root(), parse_json(parser, in_spec).at(1), tensors);
+    flatten(saved.root(), parse_json(parser, program.in_spec).at(1), leaves);
   } catch (const simdjson::simdjson_error&) {
     check(false);
+  }
+  std::vector<bool> varies;  // For each leaf.
+  for (const InputSpec& input : program.inputs)
+    if (input.kind == InputSpec::Kind::user || input.kind == InputSpec::Kind::constant)
+      varies.push_back(input.kind == InputSpec::Kind::user);
+  std::vector<StoredTensor> tensors;
+  for (size_t k = 0; k < leaves.size(); ++k) {
+    if (TorchSave::is_tensor(*leaves[k])) {
+      std::optional<StoredTensor> tensor = saved.tensor(*leaves[k]);
+      check(tensor.has_value());
+      tensors.push_back(std::move(*tensor));
+    } else if (leaves[k]->kind == Value::Kind::integer && varies.size() == leaves.size() && varies[k]) {
+      tensors.push_back(integer_tensor(leaves[k]->integer));
+    }
   }
   return tensors;
 }

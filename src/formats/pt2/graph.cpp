@@ -5,6 +5,7 @@
 #include "formats/pt2/json.h"
 #include "formats/pt2/origin.h"
 #include "formats/pt2/sympy.h"
+#include "formats/pt2/tree.h"
 
 namespace ptec::pt2 {
 namespace {
@@ -264,6 +265,28 @@ void check_schema(Json root, const std::string& torch_version) {
   throw std::move(error).help("export it with torch 2.5 to 2.16");
 }
 
+// Nothing if the spec is missing or cannot be read, which does not keep a model from running.
+std::vector<std::string> own_output_names(const Program& program, Json graph_module) {
+  try {
+    size_t leaves = 0;
+    return leaf_names(read_tree(program.out_spec, graph_module, leaves));
+  } catch (const simdjson::simdjson_error&) {
+    return {};
+  }
+}
+
+void name_outputs(Program& program, Json graph_module) {
+  const std::vector<std::string> names = own_output_names(program, graph_module);
+  const bool fit = std::ranges::count(program.outputs, OutputSpec::Kind::user, &OutputSpec::kind) == std::ssize(names);
+  auto next = names.begin();
+  for (size_t k = 0; k < program.outputs.size(); ++k) {
+    OutputSpec& output = program.outputs[k];
+    if (output.kind != OutputSpec::Kind::user) continue;
+    if (fit) output.name = *next++;
+    if (const Ref* ref = program.graph.outputs[k].as<Ref>(); ref && output.name.empty()) output.name = ref->name;
+  }
+}
+
 }  // namespace
 
 TensorMeta read_tensor_meta(Json meta) {
@@ -300,6 +323,7 @@ Description read_description(Json root) {
     root_call = call;
     break;
   }
+  name_outputs(program, module);
   program.guards = read_guards(root, root_call, program);
   return {std::move(program), read_each(signature["input_specs"], is_in_state_dict)};
 }

@@ -8,56 +8,12 @@
 #include "base/text.h"
 #include "formats/pt2/json.h"
 #include "formats/pt2/sympy.h"
+#include "formats/pt2/tree.h"
 
 namespace ptec::pt2 {
 namespace {
 
 using Path = std::vector<std::string>;
-
-// How the arguments nest.
-struct ArgumentTree {
-  std::vector<std::string> keys;  // Of the first children, if they have more than positions.
-  std::vector<ArgumentTree> children;
-  std::optional<size_t> leaf;
-
-  const ArgumentTree* child(const std::string& key) const {
-    size_t position = std::ranges::find(keys, key) - keys.begin();
-    if (position == keys.size() && !parse_number(key, position)) return nullptr;
-    return position < children.size() ? &children[position] : nullptr;
-  }
-};
-
-std::vector<std::string> key_list(Json list) {
-  std::vector<std::string> keys;
-  for (const Json key : JsonArray(list))
-    keys.push_back(key.is_string() ? std::string(text_of(key)) : simdjson::minify(key));
-  return keys;
-}
-
-// A container of the user's own may keep anything as its context, and then has no keys.
-std::vector<std::string> keys_of(Json spec, Json graph_module) {
-  try {
-    Json context = spec["context"];
-    if (text_of(spec["type"]) == "collections.namedtuple")
-      return key_list(graph_module["treespec_namedtuple_fields"][text_of(context)]["field_names"]);
-    simdjson::dom::parser parser;
-    if (context.is_string()) context = parse_json(parser, text_of(context));
-    if (context.is_object()) context = context["dict_context"];  // Of a defaultdict.
-    if (!context.is_array()) return {};
-    // A dataclass lists the fields that are set, and then those that are None.
-    return key_list(context.at(0).is_array() ? Json(context.at(0)) : context);
-  } catch (const simdjson::simdjson_error&) {
-    return {};
-  }
-}
-
-ArgumentTree read_tree(Json spec, Json graph_module, size_t& leaves) {
-  if (!optional_field(spec, "type")) return {.leaf = leaves++};
-  ArgumentTree tree{.keys = keys_of(spec, graph_module)};
-  for (const Json child : JsonArray(spec["children_spec"]))
-    tree.children.push_back(read_tree(child, graph_module, leaves));
-  return tree;
-}
 
 bool take_prefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -143,9 +99,8 @@ class GuardReader {
       if (program.inputs[k].kind == InputSpec::Kind::user || program.inputs[k].kind == InputSpec::Kind::constant)
         leaves_.push_back(&program.graph.inputs[k]);
     if (!signature) return;
-    simdjson::dom::parser parser;
     size_t count = 0;
-    const ArgumentTree all = read_tree(parse_json(parser, program.in_spec).at(1), root["graph_module"], count);
+    const Tree all = read_tree(program.in_spec, root["graph_module"], count);
     if (all.children.size() != 2 || count != leaves_.size()) return;
     positional_ = all.children[0];
     keywords_ = all.children[1];
@@ -156,7 +111,7 @@ class GuardReader {
 
   bool any_size_varies() const {
     return std::ranges::any_of(leaves_, [&](const Argument* input) {
-      return meta_of(*input) && std::ranges::any_of(meta_of(*input)->sizes, is_symbolic);
+      return number_of(*input) || (meta_of(*input) && std::ranges::any_of(meta_of(*input)->sizes, is_symbolic));
     });
   }
 
@@ -197,13 +152,20 @@ class GuardReader {
     return found == tensors.end() ? nullptr : &found->second;
   }
 
+  // Of a Python number that varies.
+  const Expr* number_of(const Argument& input) const {
+    const auto& scalars = program_.graph.scalars;
+    const auto found = input.as<Ref>() ? scalars.find(input.as<Ref>()->name) : scalars.end();
+    return found == scalars.end() ? nullptr : &found->second;
+  }
+
   const Argument* find(const Path& path) const {
     if (path.empty()) return nullptr;
     // A strict export numbers the flattened inputs.
     if (size_t leaf = 0; path.size() == 2 && path[0] == "flat_args" && parse_number(path[1], leaf))
       return leaf < leaves_.size() ? leaves_[leaf] : nullptr;
     size_t used = 1;
-    const ArgumentTree* at = keywords_.child(path[0]);
+    const Tree* at = keywords_.child(path[0]);
     if (!at) at = positional_.child(path[0]);
     if (!at && path.size() > 1) {
       // The first of *args is recorded as args_0, and one of **kwargs by its own name.
@@ -221,6 +183,7 @@ class GuardReader {
     if (const auto* integer = input.as<int64_t>()) return Operand{{.integer = *integer}, std::to_string(*integer)};
     if (const auto* real = input.as<double>())
       return Operand{{.kind = Expr::Kind::real, .real = *real}, fmt::format("{}", *real)};
+    if (const Expr* number = number_of(input)) return Operand{*number, input.as<Ref>()->name};
     const TensorMeta* meta = meta_of(input);
     if (!meta) return std::nullopt;
     const std::string& name = input.as<Ref>()->name;
@@ -233,7 +196,7 @@ class GuardReader {
 
   const Program& program_;
   std::vector<const Argument*> leaves_;
-  ArgumentTree positional_, keywords_;
+  Tree positional_, keywords_;
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Finds the graph, weights and example inputs in each of the layouts that a .pt2 has had.
 #include "formats/pt2/pt2.h"
 
+#include <algorithm>
+
 #include "formats/pt2/examples.h"
 #include "formats/pt2/json.h"
 #include "formats/sniff.h"
@@ -134,17 +136,13 @@ Weights read_weights(const Bytes& file, zip::Archive& archive, const WeightPaths
 }
 
 std::vector<StoredTensor> read_examples(const zip::Archive& archive, const std::string& path, const Program& program) {
-  size_t expected = 0;
-  for (size_t index = 0; index < program.inputs.size(); ++index) {
-    const Ref* ref = program.graph.inputs[index].as<Ref>();
-    expected += program.inputs[index].kind == InputSpec::Kind::user && ref && ref->kind == Ref::Kind::tensor;
-  }
+  const auto expected = std::ranges::count(program.inputs, InputSpec::Kind::user, &InputSpec::kind);
   const zip::Entry* entry = archive.find(path);
   if (!entry || entry->size == 0) return {};
   try {
     TorchSave saved(archive.nested(*entry));
-    std::vector<StoredTensor> tensors = flatten_examples(saved, program.in_spec);
-    if (tensors.size() == expected) return tensors;
+    std::vector<StoredTensor> tensors = flatten_examples(saved, program);
+    if (std::ssize(tensors) == expected) return tensors;
   } catch (const Error&) {
     // They can hold any Python object, and compiling does not need them.
   }

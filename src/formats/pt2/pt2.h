@@ -85,6 +85,7 @@ struct OutputSpec {
   enum class Kind : uint8_t { user, weight_mutation, input_mutation, token, training };
   Kind kind;
   std::string target;  // The InputSpec::name of what is mutated.
+  std::string name;    // Of a user's output: the model's own, or else the graph's. Not always unique.
 };
 
 struct Range {
@@ -113,7 +114,8 @@ struct Program {
   std::unordered_map<std::string, Weight> weights;  // By InputSpec::name.
   std::string in_spec, out_spec;                    // How flat inputs and outputs nest, in PyTorch's pytree form.
   std::string torch_version;                        // May be empty.
-  // The tensors among the example inputs, flattened as the graph's inputs are. Empty if absent or unreadable.
+  // The tensors among the example inputs, flattened as the graph's inputs are, with each integer that varies as one of
+  // rank 0. Empty if absent or unreadable.
   std::vector<StoredTensor> example_inputs;
 };
 

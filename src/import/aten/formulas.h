@@ -48,6 +48,8 @@ Value vector_norm(Value x, double order, const Ints& axes, bool keep = true);
 Value running(Value x, int64_t axis, double identity, Value (*combine)(Value, Value));
 // `x` moved `distance` places up an axis, with `fill` coming in.
 Value delayed(Value x, int64_t axis, const Size& distance, double fill);
+// The positions that sort an axis. Equal elements keep their order, and NaN is the largest.
+Value stable_order(Value x, int64_t axis, bool descending);
 // How many elements of each sorted row come before each of that row's `keys`, by bisection.
 Value insertion_points(Value rows, Value keys, bool after_equals);
 

@@ -185,6 +185,8 @@ const Importers sorting_importers{
 
 }  // namespace
 
+Value stable_order(Value x, int64_t axis, bool descending) { return sorted(x, axis, descending).positions; }
+
 Value insertion_points(Value rows, Value keys, bool after_equals) {
   const Value size = size_value(rows.graph(), rows.size(-1));
   Value found = full(rows.graph(), keys.type().with(DType::i64), 0);

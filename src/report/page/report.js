@@ -148,7 +148,7 @@ function cards(method) {
 
 function methodView(method) {
   const model = method.ops.length && { title: "Model", make: () => modelTable(method) };
-  const others = [fallbackTab, quantizationTab, sizeTab, profileTab, verificationTab, kernelTab];
+  const others = [fallbackTab, quantizationTab, sizeTab, profileTab, verificationTab, portTab, kernelTab];
   const tabs = [model, ...others.map((tab) => tab(method))].filter(Boolean);
   const [strip, content] = [h(".tabs", { role: "tablist" }), h("div", { role: "tabpanel" })];
   const search = h("input", { type: "search", placeholder: "Search layers, ops, reasons", "aria-label": "Search" });
