@@ -108,6 +108,17 @@ def test_the_verification_and_the_profile_are_shown(browser, show, lookup):
     assert method["fallbacks"][0]["source"] in browser.texts(".facts dd")
 
 
+def test_inputs_and_outputs_are_listed_as_text(browser, show, tmp_path):
+    name = "</script><img src=x>"
+    show(export_to(tmp_path / "m.pt2", lambda x: {name: x.argmax(1)}, torch.ones(2, 3)))
+    browser.click(".tabs button", "Inputs and outputs")
+    assert browser.texts(".body .row > *") == [
+        *["input", "inputs_0", "f32", "[2,3]", "row-major", "-", "-"],
+        *["output", name, "i64", "[2]", "row-major", "-", "-"],
+    ]
+    assert browser.texts("img") == []
+
+
 def test_each_method_has_its_view(browser, show, lookup):
     show(f"first={lookup}", f"second={DIGITS / 'model.pt2'}")
     assert browser.texts("option") == ["first", "second"]

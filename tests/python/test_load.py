@@ -137,6 +137,16 @@ def test_threads_take_turns():
     assert model.instance()(one) == 1
 
 
+def test_an_integer_that_was_exported_as_dynamic():
+    class Head(torch.nn.Module):
+        def forward(self, x, count):
+            return x[:count]
+
+    x = torch.arange(8.0)
+    model = ptec.load(torch.export.export(Head(), (x, 3), dynamic_shapes=(None, torch.export.Dim.DYNAMIC)))
+    assert torch.equal(model(x, count=5), x[:5])
+
+
 def test_inspect_and_bench():
     about = ptec.inspect(DIGITS / "model.pt2", graph=True)
     assert (about.inputs[0].type, about.ops["conv"]) == ("f32[360,1,8,8]", 2)

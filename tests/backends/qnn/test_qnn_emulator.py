@@ -1,6 +1,7 @@
 """`ptec run` on a program for the NPU, against the stock runtime. Both use one emulator, so they agree exactly."""
 
 import ctypes
+import json
 import multiprocessing
 import subprocess
 import sys
@@ -77,6 +78,16 @@ def test_methods_run_unless_they_share_weights(tmp_path):
     pte, _ = compile_for_npu(*flags, "--no-weight-sharing")
     for name, x in calls.items():
         check_as_stock(pte, [[x]], name)
+
+
+def test_bench_says_that_it_times_the_emulator(tmp_path):
+    pt2 = export_to(tmp_path / "m.pt2", net(), image())
+    bench = ["bench", compile_for_npu(pt2)[0], "--qnn-libs", QNN_LIBS, "--seconds", 0]
+    result = json.loads(ptec(*bench, "--json").stdout)
+    [note] = result["notes"]
+    assert result["ran_on"]["emulator"] and "nothing of the chip's speed" in note
+    assert note in ptec(*bench).stdout.splitlines()[0]
+    assert json.loads(ptec("bench", pt2, "--seconds", 0, "--json").stdout)["notes"] == []
 
 
 def test_inspecting_needs_no_libraries(tmp_path):
