@@ -37,6 +37,7 @@ FENCE = re.compile(r"^( *)(`{3,}|~{3,})(.*)\n((?:.*\n)*?)\1\2 *$", re.MULTILINE)
 # The blocks that are not code, by how they start. Any other must be in a language that `Page` runs.
 NOT_CODE = {
     "docs/architecture.md": (".pt2 ───",),
+    "docs/calls.md": ("name        dtype",),
     "docs/ops.md": ("__and__",),
     "docs/qnn.md": ("input     x: u8",),
     "docs/quantization.md": ("quantized as int8",),

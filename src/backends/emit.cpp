@@ -8,6 +8,7 @@
 #include "ops/check.h"
 #include "ops/control.h"
 #include "ops/create.h"
+#include "ops/empty.h"
 #include "ops/index.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
@@ -198,6 +199,9 @@ class GraphEmitter {
     std::vector<int> arguments;
     for (const Kernel::Argument& argument : kernel.arguments) arguments.push_back(std::visit(value_of, argument));
     out_.call(kernel.name, arguments);
+    // If all its parts are empty, the kernel makes every size of the result 0. A view puts the others back.
+    if (node.as<Concat>() && node.output().rank() > 1 && std::ranges::any_of(node.output().shape(), data_may_empty))
+      indices_[node.output().id()] = out_.alias(index(node.output()), node.output().type());
   }
 
   std::vector<int> emit_body(const Graph& body, const std::vector<int>& inputs, size_t disposable = 0) {

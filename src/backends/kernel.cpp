@@ -40,6 +40,7 @@ constexpr Row rows[] = {
     {"TIIBBOOR", "topk.values"},
     {"TIBOR", "_softmax.out _log_softmax.out"},
     {"TITOR", "index_select.out"},
+    {"TQOR", "index.Tensor_out"},
     {"TQTBOR", "index_put.out"},
     {"MQTBR", "index_put_"},
     {"TITBOR", "gather.out"},

@@ -7,6 +7,7 @@
 #include "import/roles.h"
 #include "import/scope.h"
 #include "ops/elementwise.h"
+#include "ops/empty.h"
 #include "ops/shape.h"
 #include "ops/state.h"
 
@@ -55,6 +56,7 @@ class ProgramImporter {
     add_state();
     method_.guards = state_.guards;
     for (Node* node : graph_.nodes()) graph_.erase_if_dead(*node);
+    avoid_empty_operands(graph_);
     if (program_.example_inputs.size() == graph_.inputs().size())
       for (const StoredTensor& example : program_.example_inputs)
         method_.example_inputs.push_back(stored_constant(example));

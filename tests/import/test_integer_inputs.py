@@ -29,7 +29,7 @@ def test_as_a_number_a_position_a_size_and_an_output(tmp_path):
     pt2 = check_integers(tmp_path, lambda x, n: (x[:n] * n, x[n], x[torch.arange(2) + n - 2], n + 1), [5, 19, 2])
     # The example has it too.
     assert ptec("verify", pt2, tmp_path / "xnnpack.pte").returncode == 0
-    assert "= 6" in ptec("run", pt2).stdout
+    assert "i64[] 6" in ptec("run", pt2).stdout
 
 
 def test_its_guards_and_range_are_checked(tmp_path):

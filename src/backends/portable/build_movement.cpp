@@ -3,6 +3,7 @@
 
 #include "backends/portable/builders.h"
 #include "ops/create.h"
+#include "ops/empty.h"
 #include "ops/index.h"
 #include "ops/shape.h"
 
@@ -41,14 +42,22 @@ Kernel build(const Node&, const Iota& op) { return {"aten::arange.out", {op.coun
 
 Kernel build(const Node&, const SizeValue& op) { return {"aten::scalar_tensor.out", {op.size, out}}; }
 
+Kernel::Indices indices_on_axis(Value positions, int64_t axis) {
+  Kernel::Indices indices{Values(axis + 1)};
+  indices.values.back() = positions;
+  return indices;
+}
+
 Kernel build(const Node& n, const Take& op) {
   require(n.input(1).rank() == 1, "its kernel takes a vector of positions");
+  // index_select refuses an empty axis, even with no positions, as when no box has passed a threshold.
+  if (data_may_empty(n.input(0).size(op.axis)) && n.input(1).size(0).lower() <= 0)
+    return {"aten::index.Tensor_out", {n.input(0), indices_on_axis(n.input(1), op.axis), out}};
   return {"aten::index_select.out", {n.input(0), Size(op.axis), n.input(1), out}};
 }
 
 KernelPlan build(const Node& n, const Put& op) {
-  Kernel::Indices indices{Values(op.axis + 1)};
-  indices.values.back() = n.input(1);
+  const Kernel::Indices indices = indices_on_axis(n.input(1), op.axis);
   KernelPlan plan{{"aten::index_put.out", {n.input(0), indices, n.input(2), op.accumulate, out}}};
   if (!op.accumulate) plan.in_place = {"aten::index_put_", {n.input(0), indices, n.input(2), false}};
   return plan;
