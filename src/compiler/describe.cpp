@@ -186,7 +186,9 @@ void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& re
   const std::vector<bool> checking = serves_only_checks(graph);
   for (const Node* node : graph.nodes()) {
     if (!is_work(*node) || node->placement() == Placement::on_host || checking[node->id()]) continue;
-    const std::optional<Error> refusal = backend.refusal(*node);
+    // One reason for a whole layer says more than one for each of its pieces.
+    const std::optional<Error> refusal =
+        node->placement() == Placement::on_cpu ? Error("{}", node->origin().placement.reason) : backend.refusal(*node);
     report.fallbacks.push_back(
         {layer_of(node->origin()),
          refusal ? refusal->message : "it is too small to pay for a call, or part of an op that was refused"});

@@ -18,9 +18,10 @@ Ints extensible_axes(const Node& node, size_t operand) {
   if (node.as<Conv>() || node.as<Pool>() || node.as<Resize>()) return operand == 0 ? Ints{0} : Ints{};
   Ints axes = range(0, node.input(operand).rank());
   if (node.as<MatMul>()) return axes;
-  const auto* reduction = node.as<Reduce>();
-  if (!reduction) return {};
-  std::erase_if(axes, [&](int64_t axis) { return std::ranges::binary_search(reduction->axes, axis); });
+  // A backend may split a softmax into reductions.
+  if (!node.as<Reduce>() && !node.as<Softmax>()) return {};
+  const Ints reduced = node.as<Reduce>() ? node.as<Reduce>()->axes : Ints{node.as<Softmax>()->axis};
+  std::erase_if(axes, [&](int64_t axis) { return std::ranges::binary_search(reduced, axis); });
   return axes;
 }
 

@@ -102,7 +102,14 @@ def test_a_program_tells_its_scales_and_zero_points(tmp_path):
 
 @pytest.mark.parametrize(
     "flags",
-    [(), ("--quantize", "int8"), ("--quantize", "8da4w"), ("--dtype", "f16"), ("--backend", "portable"), ("--weights",)],
+    [
+        (),
+        ("--quantize", "int8"),
+        ("--quantize", "8da4w"),
+        ("--dtype", "f16"),
+        ("--backend", "portable"),
+        ("--weights",),
+    ],
     ids=" ".join,
 )
 def test_the_weights_are_most_of_the_file_and_no_more(tmp_path, flags):

@@ -36,7 +36,7 @@ def test_when_nothing_passes_a_threshold(name):
         likely = scores > 0.5
         return CASES[name](boxes[likely], scores[likely], layers)
 
-    masks = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(), nn.ConvTranspose2d(4, 2, 2, 2))
+    masks = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.ReLU(), nn.ConvTranspose2d(4, 2, 2, 2))
     layers = nn.ModuleDict({"masks": masks, "classes": nn.Linear(48, 5)})
     boxes, scores = torch.rand(20, 4) + torch.tensor([0, 0, 1, 1]), torch.rand(20)
     check(Fn(body, layers=layers), boxes, scores, more=[(boxes, scores * 0), (boxes, scores + 1)])

@@ -227,5 +227,8 @@ def test_the_npu_gets_the_layers_and_the_cpu_the_rest(scheme):
     net = Fn(body, offsets=nn.Conv2d(4, 18, 3, 1, 1), conv=DeformConv2d(4, 8, 3, 1, 1))
     inputs = torch.randn(1, 4, 8, 8), *candidates(40, picture=500, side=500)
     method = check_npu(net, *inputs, scheme=scheme, flags=(), floor_db=35)
-    assert {op["module"] for op in method["ops"] if op["backend"] == "qnn" and "conv" in op["kind"]} == {"offsets", "conv"}
+    assert {op["module"] for op in method["ops"] if op["backend"] == "qnn" and "conv" in op["kind"]} == {
+        "offsets",
+        "conv",
+    }
     assert not [op for op in method["ops"] if op["backend"] == "qnn" and ("nms" in op["op"] or "roi" in op["op"])]

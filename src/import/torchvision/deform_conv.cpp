@@ -76,7 +76,7 @@ Value deform_conv(Call& c) {
           "the filter {} does not fit {}", filter.type(), x.type());
 
   const Origin layer = graph.origin();
-  keep_exact(graph, "it samples at coordinates, which must be exact");
+  keep_exact(graph, "it looks pixels up by coordinates, which must be exact");
   const Value samples =
       deformed_samples(c, widen(x), widen(offsets), mask ? widen(mask) : mask, filter.size(2), filter.size(3));
   const Value by_group = flatten(transpose(unflatten(samples, -1, {groups, filter.size(1)}), 3, 4), 3);

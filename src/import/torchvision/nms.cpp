@@ -64,7 +64,7 @@ Value nms(Call& c) {
               may_equal(given_boxes.size(0), given_scores.size(0)) && c.result_names().size() == 1 &&
               c.scope.meta(c.result_names()[0]).sizes.size() == 1,
           "the boxes {} do not fit the scores {}", given_boxes.type(), given_scores.type());
-  keep_exact(graph, "suppression compares areas, which must be exact, in a loop");
+  keep_exact(graph, "it is a loop of lookups and comparisons, which must be exact");
   const Value boxes = widen(given_boxes), scores = widen(given_scores);
   const double threshold = threshold_in(boxes.dtype(), c.real("iou_threshold"));
   const Size candidates = boxes.size(0);

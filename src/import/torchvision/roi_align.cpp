@@ -82,7 +82,7 @@ Value roi_align(Call& c) {
   const Value given_map = c.tensor("input"), given_regions = c.tensor("rois");
   require(given_map.rank() == 4 && given_regions.rank() == 2 && given_regions.size(1) == 5,
           "the regions {} do not fit {}", given_regions.type(), given_map.type());
-  keep_exact(graph, "it samples at coordinates, which must be exact, in a loop");
+  keep_exact(graph, "it looks pixels up by coordinates, which must be exact");
   const Value map = widen(given_map), regions = cast(given_regions, map.dtype());
   const PooledAxis down{map.size(2), c.integer("pooled_height"), c.integer("sampling_ratio"), c.flag("aligned")};
   const PooledAxis across{map.size(3), c.integer("pooled_width"), down.samples, down.aligned};
