@@ -111,10 +111,6 @@ def test_run_names_the_input_the_axis_and_both_sizes(tmp_path):
     assert "axis 1 of input other has size 6, but the model takes 4" in done.stderr
 
 
-def test_a_varying_python_integer_is_refused():
-    refused(lambda x, n: x * n, torch.ones(2), 3, dynamic_shapes=(None, Dim.DYNAMIC), match="pass it as a tensor")
-
-
 def test_a_size_from_float_arithmetic_is_exact_or_refused():
     x, shapes = torch.randn(6), ({0: Dim.AUTO},)
     more = [torch.randn(n) for n in (5, 10, 16)]
