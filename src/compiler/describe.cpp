@@ -186,7 +186,9 @@ void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& re
   const std::vector<bool> checking = serves_only_checks(graph);
   for (const Node* node : graph.nodes()) {
     if (!is_work(*node) || node->placement() == Placement::on_host || checking[node->id()]) continue;
-    const std::optional<Error> refusal = backend.refusal(*node);
+    // One reason for a whole layer says more than one for each of its pieces.
+    const std::optional<Error> refusal =
+        node->placement() == Placement::on_cpu ? Error("{}", node->origin().placement.reason) : backend.refusal(*node);
     report.fallbacks.push_back(
         {layer_of(node->origin()),
          refusal ? refusal->message : "it is too small to pay for a call, or part of an op that was refused"});
@@ -205,21 +207,6 @@ void count_ops(const Graph& graph, const std::vector<const Backend*>& chain, Met
     if (!find_backend(part->backend).codec->is_emulated())
       report.workspace_bytes = std::max(report.workspace_bytes, plan_memory(intermediates(*part->body)).size);
   }
-}
-
-std::vector<MethodReport::Port> describe_ports(const Method& method) {
-  std::vector<MethodReport::Port> ports;
-  for (const bool input : {true, false}) {
-    const Values& values = input ? method.graph->inputs() : method.graph->outputs();
-    const std::vector<const Port*> named = tensor_ports(input ? method.inputs : method.outputs);
-    for (size_t k = 0; k < values.size(); ++k) {
-      const Type& type = values[k].type();
-      ports.push_back({named[k]->name, std::string(to_string(type.dtype)), input, type.largest(),
-                       type.encoding ? type.encoding->scales[0] : 0,
-                       type.encoding ? type.encoding->zero_points[0] : 0});
-    }
-  }
-  return ports;
 }
 
 std::vector<MethodReport::Op> list_ops(const Emitted& emitted, const ProgramBuilder& builder,

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "report/quantization_text.h"
+#include "report/port_table.h"
 
 namespace ptec::inline report {
 namespace {
@@ -153,6 +154,7 @@ class PageData {
             {"arenaBytes", report.arena_bytes},
             {"workspaceBytes", report.workspace_bytes},
             {"cycles", report.estimate.cycles},
+            {"ports", json_array(report.ports, port_row)},
             {"ops", json_array(report.ops, op)},
             {"fallbacks", json_array(report.fallbacks, fallback)},
             {"quantization", quantization(report.quantization)},
