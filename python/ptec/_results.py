@@ -57,6 +57,7 @@ class QuantizedLayer(Layer):
 class QuantizedOutput(Record):
     name: str
     snr_db: float | None
+    is_selection: bool  # Whether the model picks its rows, so that the SNR says little.
     parts: list["QuantizedOutput"]  # Of an output that joins several things.
 
 
@@ -84,6 +85,7 @@ class SampleFigures(Record):
 class SchemeComparison(Record):
     scheme: str
     file_bytes: int
+    raised_layers: int
     snr_db: float | None
     task_figures: list[TaskFigure]
 
@@ -97,7 +99,7 @@ class Quantization(Record):
     layers: list[QuantizedLayer]
     float_ops: list[QuantizedLayer]
     on_emulator: bool  # Whether the outputs' figures are from Qualcomm's emulator.
-    basis: str  # What they were measured on: "unseen", "held_back", "trial" or "one_sample".
+    basis: str  # What they were measured on: "unseen", "held_back", "trial", "one_sample" or "fitted".
     task_figures: list[TaskFigure]
     detections: Detections | None
     worst_samples: list[SampleFigures]

@@ -13,12 +13,13 @@ SchemeComparison comparison_row(const std::string& scheme, const Report& report)
     const QuantizationReport& cost = method.quantization;
     for (const QuantizationReport::Output& output : cost.outputs)
       if (!output.is_selection) row.snr = std::min(row.snr, output.snr);
+    row.raised_layers += cost.raised_layers;
     row.task_figures.insert(row.task_figures.end(), cost.task_figures.begin(), cost.task_figures.end());
   }
   return row;
 }
 
-// The same samples and settings, but no layer is raised or named, so that the row shows the scheme itself.
+// The same samples and settings, but with no target and no named layer, so that the row shows the scheme by default.
 CompileOptions options_in_scheme(CompileOptions options, const std::string& scheme) {
   options.backend = backend_for(scheme);
   options.quantize.scheme = scheme;

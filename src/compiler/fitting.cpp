@@ -1,6 +1,22 @@
 #include "compiler/fitting.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace ptec::inline compiler {
+namespace {
+
+// In each channel of the first layer's input, which other samples would hardly have.
+bool have_same_extremes(const Statistics& saved, const Statistics& fresh) {
+  const auto is_near = [](float a, float b) { return std::abs(a - b) <= 1e-3F * std::max(std::abs(a), 1e-3F); };
+  for (const auto& [place, seen] : fresh.channels)
+    if (const auto entry = saved.channels.find(place); entry != saved.channels.end())
+      return std::ranges::equal(seen.low, entry->second.low, is_near) &&
+             std::ranges::equal(seen.high, entry->second.high, is_near);
+  return false;
+}
+
+}  // namespace
 
 FittingPlan fit_and_hold_back(const Graph& graph, const Samples& samples, Wanted wanted) {
   using Basis = QuantizationReport::Basis;
@@ -17,13 +33,15 @@ FittingPlan fit_and_hold_back(const Graph& graph, const Samples& samples, Wanted
 }
 
 FittingPlan hold_back_for_saved(const Graph& graph, const Samples& samples, Wanted wanted, Statistics saved) {
-  using Basis = QuantizationReport::Basis;
   const std::optional<SampleSplit> split = split_samples(graph, samples);
-  if (split && !split->refits && saved.samples == split->fitted.count)
-    return {{std::move(saved)}, split->held_out, Basis::held_back};
-  if (saved.samples != samples.count) return {{std::move(saved)}, {affordable(graph, samples, samples.measured)}};
-  if (!split) return {{.statistics = std::move(saved), .has_one_sample = true}, {samples}, Basis::one_sample};
-  return {{std::move(saved), calibrate(graph, split->fitted, wanted)}, split->held_out, Basis::trial};
+  if (saved.samples == (split && !split->refits ? split->fitted.count : samples.count)) {
+    FittingPlan plan = fit_and_hold_back(graph, samples, wanted);
+    if (have_same_extremes(saved, plan.fitting.statistics)) {
+      plan.fitting.statistics = std::move(saved);
+      return plan;
+    }
+  }
+  return {{std::move(saved)}, {affordable(graph, samples, samples.measured)}};
 }
 
 }  // namespace ptec::inline compiler

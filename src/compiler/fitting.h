@@ -14,7 +14,7 @@ struct FittingPlan {
 
 // Calibrates on the samples, in such a way that some are left to judge by.
 FittingPlan fit_and_hold_back(const Graph& graph, const Samples& samples, Wanted wanted);
-// The same for statistics from a file. If they are of as many samples, those are taken to be the same ones.
+// The same for statistics from a file. They need a trial only if they are of these very samples.
 FittingPlan hold_back_for_saved(const Graph& graph, const Samples& samples, Wanted wanted, Statistics saved);
 
 }  // namespace ptec::inline compiler

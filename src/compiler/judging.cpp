@@ -35,7 +35,8 @@ HeldOut all_for_evaluation(const Graph& graph, const Samples& samples, std::vect
   return all;
 }
 
-std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures) {
+std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures,
+                                                      bool are_detections) {
   const std::vector<const Port*> ports = tensor_ports(method.outputs);
   std::vector<QuantizationReport::Output> outputs;
   for (const Figure& figure : figures) {
@@ -43,7 +44,7 @@ std::vector<QuantizationReport::Output> named_figures(const Method& method, cons
     (is_whole ? outputs : outputs.back().parts)
         .push_back({.name = is_whole ? ports[figure.output]->name : figure.part,
                     .snr = figure.snr,
-                    .is_selection = figure.kind == Figure::ordered});
+                    .is_selection = figure.kind == Figure::ordered && (are_detections || figure.snr == -INFINITY)});
   }
   return outputs;
 }
@@ -51,7 +52,7 @@ std::vector<QuantizationReport::Output> named_figures(const Method& method, cons
 void add_evaluation(QuantizationReport& report, const Method& method, const Evaluation& evaluation) {
   const auto whole = [](double count) { return static_cast<uint64_t>(count); };
   report.measured_samples = evaluation.samples.size();
-  report.outputs = named_figures(method, evaluation.figures);
+  report.outputs = named_figures(method, evaluation.figures, evaluation.tally("kept") != nullptr);
   for (const auto& [name, output, tally] : evaluation.task)
     report.task_figures.push_back({name, output, tally.mean(), whole(tally.count)});
   if (const Tally *kept = evaluation.tally("kept"), *genuine = evaluation.tally("precision"); kept && genuine)

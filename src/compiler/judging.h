@@ -13,7 +13,8 @@ TaskOptions task_options(const Method& method, const QuantizeOptions& given);
 // All of the samples that --evaluate gave, or with a warning, as many as there is room for.
 HeldOut all_for_evaluation(const Graph& graph, const Samples& samples, std::vector<std::string>& warnings);
 
-std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures);
+std::vector<QuantizationReport::Output> named_figures(const Method& method, const Figures& figures,
+                                                      bool are_detections = false);
 void add_evaluation(QuantizationReport& report, const Method& method, const Evaluation& evaluation);
 
 }  // namespace ptec::inline compiler

@@ -80,7 +80,8 @@ QuantizationReport judge_halves(const Method& method, const Graph& exact, const 
     report.outputs = named_figures(method, plan.expected);
     return report;
   }
-  add_evaluation(report, method, Evaluator(exact, samples, task_options(method, given), npu).evaluate(*method.graph));
+  add_evaluation(report, method,
+                 Evaluator(exact, samples, task_options(method, given), npu, calibration.wary).evaluate(*method.graph));
   return report;
 }
 

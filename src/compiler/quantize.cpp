@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "base/stopwatch.h"
 #include "compiler/calibration_policy.h"
@@ -72,6 +73,16 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
   return policy;
 }
 
+bool share_a_file(const std::vector<std::string>& some_paths, const std::vector<std::string>& other_paths) {
+  if (other_paths.empty()) return false;
+  const std::vector<std::string> files = sample_files(some_paths);
+  std::set<std::filesystem::path> known;
+  for (const std::string& file : files) known.insert(std::filesystem::absolute(file).lexically_normal());
+  return std::ranges::any_of(sample_files(other_paths), [&](const std::string& file) {
+    return known.contains(std::filesystem::absolute(file).lexically_normal());
+  });
+}
+
 void add_layers(QuantizationReport& report, const Graph& graph, const QuantizerResult& result) {
   for (const Node* node : graph.nodes())
     if (node->placement() == Placement::in_float && !node->as<Constant>())
@@ -84,6 +95,10 @@ void add_layers(QuantizationReport& report, const Graph& graph, const QuantizerR
   report.raised_for = result.raised_for;
 }
 
+bool is_useless(const QuantizationReport::Output& output) {
+  return !output.is_selection && (!(output.snr >= useless_snr) || std::ranges::any_of(output.parts, is_useless));
+}
+
 void add_warnings(QuantizationReport& report, const QuantizerResult& result, const EncodingRules& rules) {
   if ((!rules.throughout || !result.layers.empty()) &&
       std::ranges::all_of(result.layers, [](const auto& layer) { return layer.precision == Precision{}; }) &&
@@ -91,7 +106,7 @@ void add_warnings(QuantizationReport& report, const QuantizerResult& result, con
     report.warnings.emplace_back("no layer was quantized; --report says why for each");
   if (result.misses_goal)
     report.warnings.push_back(fmt::format("no mix of precisions was enough {}", printable(result.raised_for)));
-  if (!(worst_snr(result.evaluation.figures, Figure::number) >= useless_snr))
+  if (std::ranges::any_of(report.outputs, is_useless))
     report.warnings.push_back(
         fmt::format("under {} dB the result is likely useless; try --min-snr 20, or --keep-float on the worst layers",
                     useless_snr));
@@ -152,13 +167,15 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   std::optional<Evaluator> evaluator;
   if (policy.measures || evaluates)
     evaluator.emplace(calibration.npu ? calibration.npu->exact : graph, plan.held_out, task_options(method, given),
-                      rules->npu);
+                      rules->npu, calibration.wary);
   report.seconds = watch.seconds();
 
   const QuantizerResult result = quantize(graph, plan.fitting, evaluator ? &*evaluator : nullptr, *rules, quantizer);
   report.seconds += result.measuring_seconds;
   report.calibration_samples = plan.fitting.statistics.samples;
-  report.basis = plan.basis;
+  report.basis = share_a_file(calibration.sample_paths, calibration.evaluation_paths)
+                     ? QuantizationReport::Basis::fitted
+                     : plan.basis;
   add_evaluation(report, method, result.evaluation);
   add_layers(report, graph, result);
   report.warnings.insert(report.warnings.end(), saved.warnings.begin(), saved.warnings.end());

@@ -71,8 +71,11 @@ CheckResult take_figures(const PlannedMethod& planned, const std::vector<Tensors
   const bool has_same_samples =
       !quantized && options.quantize.evaluation.empty() && outputs.size() >= report.measured_samples;
   if (is_lower || has_same_samples) {
-    for (size_t k = 0; k < emulated.size(); ++k)
-      if (has_same_samples || emulated[k].snr < report.outputs[k].snr) report.outputs[k] = emulated[k];
+    for (size_t k = 0; k < emulated.size(); ++k) {
+      if (report.outputs[k].is_selection || !(has_same_samples || emulated[k].snr < report.outputs[k].snr)) continue;
+      report.outputs[k] = emulated[k];
+      report.outputs[k].emulated_samples = outputs.size();
+    }
     report.on_emulator = true;
   }
   return is_poor ? CheckResult::too_hopeful : CheckResult::passed;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "quant/npu/model.h"
+#include "quant/npu/placing.h"
 
 namespace ptec::inline quant {
 namespace {
@@ -24,11 +25,13 @@ const Tally* Evaluation::tally(std::string_view name) const {
   return found == task.end() ? nullptr : &found->tally;
 }
 
-Evaluator::Evaluator(const Graph& exact, HeldOut samples, const TaskOptions& task, std::optional<NpuArithmetic> npu)
+Evaluator::Evaluator(const Graph& exact, HeldOut samples, const TaskOptions& task, std::optional<NpuArithmetic> npu,
+                     bool wary)
     : samples_(std::move(samples)),
       reference_(exact, samples_.scored(), scored_outputs(exact)),
       metrics_(task_metrics(answers_of(reference_, task.output_names), task)),
-      npu_(std::move(npu)) {}
+      npu_(std::move(npu)),
+      wary_(wary) {}
 
 std::vector<Tensors> Evaluator::scored_outputs(const Graph& graph) const {
   std::vector<Tensors> outputs = run_samples(graph, samples_.calls, samples_.calls.count);
@@ -39,6 +42,8 @@ std::vector<Tensors> Evaluator::scored_outputs(const Graph& graph) const {
 Evaluation Evaluator::evaluate(const Graph& quantized) const {
   const std::vector<Tensors> results = npu_ ? scored_outputs(*as_on_npu(quantized, *npu_)) : scored_outputs(quantized);
   Evaluation all{.figures = reference_.figures(results)};
+  if (npu_ && wary_ && samples_.warm_up == 0)
+    all.figures = figures_on_npu(quantized, *npu_, reference_, samples_.calls, samples_.calls.count, wary_);
   for (const TaskMetric& metric : metrics_) all.task.push_back({metric.name, metric.output});
   for (size_t k = 0; k < results.size(); ++k) {
     const size_t call = samples_.warm_up + k;

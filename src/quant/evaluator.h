@@ -28,8 +28,8 @@ struct Evaluation {
 
 class Evaluator {
  public:
-  // With `npu`, graphs run on the engine's model of it.
-  Evaluator(const Graph& exact, HeldOut samples, const TaskOptions& task, std::optional<NpuArithmetic> npu);
+  // With `npu`, graphs run on the engine's model of it. `wary` is as for figures_on_npu().
+  Evaluator(const Graph& exact, HeldOut samples, const TaskOptions& task, std::optional<NpuArithmetic> npu, bool wary);
 
   Evaluation evaluate(const Graph& quantized) const;
   const HeldOut& samples() const { return samples_; }
@@ -41,6 +41,7 @@ class Evaluator {
   Reference reference_;
   std::vector<TaskMetric> metrics_;
   std::optional<NpuArithmetic> npu_;
+  bool wary_;
 };
 
 }  // namespace ptec::inline quant

@@ -23,13 +23,23 @@ bool only_adds(const Node& layer) {
   return std::ranges::all_of(weight_of(layer).constant()->load().values<float>(), [](float w) { return w >= 0; });
 }
 
+bool is_sum_or_floor(Binary::Fn fn) { return fn == Binary::add || fn == Binary::sub || fn == Binary::maximum; }
+
+bool is_square(Value x) {
+  const auto* op = x.from<Binary>();
+  return op && (op->fn == Binary::pow || (op->fn == Binary::mul && x.producer().input(0) == x.producer().input(1)));
+}
+
 // Whether the node's smallest results are no more accurate than its smallest inputs, in proportion.
 bool passes_small_values(const Node& node) {
   if (const auto* unary = node.as<Unary>())
     return unary->fn == Unary::abs || unary->fn == Unary::sqrt || unary->fn == Unary::neg;
   if (const auto* clamp = node.as<Clamp>()) return clamp->min < harmless_floor;
-  if (const auto* binary = node.as<Binary>(); binary && (binary->fn == Binary::add || binary->fn == Binary::maximum))
-    return std::ranges::none_of(node.inputs(), [](Value x) { return x.uniform().value_or(0) >= harmless_floor; });
+  // A sum of signed activations, such as a skip connection, leads on to the whole network.
+  if (const auto* binary = node.as<Binary>(); binary && is_sum_or_floor(binary->fn))
+    return std::ranges::all_of(node.inputs(), is_square) || std::ranges::any_of(node.inputs(), [](Value x) {
+             return x.constant() && x.uniform().value_or(0) < harmless_floor;
+           });
   return node.as<Binary>() || node.as<Cast>() || node.as<Reduce>() || node.op().has(moves_data) ||
          (is_product(node) && std::ranges::any_of(node.inputs(), [](Value x) { return x.constant(); }));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 
@@ -20,12 +21,23 @@ bool selects(const Node& node) {
                                 !std::ranges::all_of(node.outputs(), is_static));
 }
 
+// Whether what was picked goes back among rows that never moved, as the experts' results do in a mixture of them.
+bool restores_order(const Node& node, const std::vector<Figure::Kind>& kinds) {
+  if (node.outputs().empty() || !is_float(node.output().dtype()) || !node.output().type().is_static()) return false;
+  if (node.as<Put>() || node.as<Scatter>()) return kinds[node.input().id()] == Figure::number;
+  const auto is_unmoved = [&](Value x) {
+    return kinds[x.id()] == Figure::number && !x.constant() && x.shape() == node.output().shape();
+  };
+  return node.as<Binary>() && std::ranges::any_of(node.inputs(), is_unmoved);
+}
+
 // By value.
 std::vector<Figure::Kind> find_kinds(const Graph& graph) {
   std::vector<Figure::Kind> kinds(graph.value_limit());
   for (const Node* node : graph.nodes()) {
     Figure::Kind kind = selects(*node) ? Figure::ordered : node->as<ArgReduce>() ? Figure::chosen : Figure::number;
     for (const Value x : node->inputs()) kind = std::max(kind, kinds[x.id()]);
+    if (kind == Figure::ordered && restores_order(*node, kinds)) kind = Figure::number;
     for (const Value y : node->outputs()) kinds[y.id()] = kind;
     if (node->as<TopK>()) kinds[node->output(1).id()] = Figure::ordered;
   }
@@ -43,6 +55,14 @@ double worst_snr(const Figures& figures, Figure::Kind kind) {
   for (const Figure& figure : figures)
     if (figure.kind == kind) worst = std::min(worst, figure.snr);
   return worst;
+}
+
+std::vector<Figure::Kind> kinds_of(const Graph& graph, const Values& values) {
+  const std::vector<Figure::Kind> kinds = find_kinds(graph);
+  std::vector<Figure::Kind> found;
+  for (const Value y : values)
+    found.push_back(std::max(kinds[y.id()], y.dtype() == DType::boolean ? Figure::flag : Figure::number));
+  return found;
 }
 
 Values smooth_results(const Graph& graph) {
@@ -63,10 +83,7 @@ Values smooth_results(const Graph& graph) {
 }
 
 Reference::Reference(const Graph& graph, const Values& values, const Samples& samples, std::vector<Tensors> outputs)
-    : outputs_(std::move(outputs)) {
-  const std::vector<Figure::Kind> kinds = find_kinds(graph);
-  for (const Value y : values)
-    kinds_.push_back(std::max(kinds[y.id()], y.dtype() == DType::boolean ? Figure::flag : Figure::number));
+    : outputs_(std::move(outputs)), kinds_(kinds_of(graph, values)) {
   const bool sizes_vary = !std::ranges::all_of(graph.inputs(), [](Value x) { return x.type().is_static(); });
   for (size_t k = 0; k < size(); ++k) {
     Session session;

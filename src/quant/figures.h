@@ -28,6 +28,8 @@ double worst_snr(const Figures& figures);
 // Of those of this kind.
 double worst_snr(const Figures& figures, Figure::Kind kind);
 
+std::vector<Figure::Kind> kinds_of(const Graph& graph, const Values& values);
+
 // The outputs that are numbers, and the last floats ahead of those that are choices. Their noise grows smoothly with a
 // layer's error, which that of a choice does not.
 Values smooth_results(const Graph& graph);

@@ -32,8 +32,11 @@ std::optional<Goal> asked_goal(std::optional<double> least_snr, const std::map<s
   Goal goal{.least_task = targets};
   std::vector<std::string> aims, known;
   if (least_snr) {
-    for (const Figure::Kind kind : {Figure::number, Figure::flag, Figure::chosen, Figure::ordered})
-      goal.least_snr[kind] = *least_snr;
+    for (const Figure& figure : evaluation.figures)
+      if (figure.kind != Figure::ordered || !evaluation.tally("kept")) goal.least_snr[figure.kind] = *least_snr;
+    if (goal.least_snr.empty() && evaluation.tally("kept") && *least_snr > 0)
+      throw Error("its outputs are detections, whose order shifts at the least change, so they have no SNR to aim at")
+          .help("use --target kept=0.95 in place of --min-snr");
     aims.push_back(fmt::format("{} dB", *least_snr));
   }
   for (const Evaluation::TaskFigure& figure : evaluation.task) known.push_back(figure.name);
@@ -42,6 +45,8 @@ std::optional<Goal> asked_goal(std::optional<double> least_snr, const std::map<s
       throw Error("it has no task figure called {}", name)
           .help("{}say what its outputs mean with --task",
                 known.empty() ? "" : "choose one of " + join(known) + ", or ");
+    if (evaluation.tally(name)->count == 0 && name != "precision")
+      throw Error("the samples give nothing to measure {} on", name).help("give others, or lower --score-threshold");
     aims.push_back(fmt::format("{}={}", name, least));
   }
   if (aims.empty()) return std::nullopt;

@@ -13,10 +13,11 @@ constexpr int64_t fewest_held_back = 4;
 // A program does without one sample in this many.
 constexpr int64_t one_spared_in = 8;
 
-int64_t room_for_outputs(const Graph& graph) {
-  double bytes = 1;
+int64_t room_for_outputs(const Graph& graph, const Samples& samples) {
+  double bytes = 0;
   for (const Value y : graph.outputs()) bytes += element_count(y) * byte_size(y.dtype());
-  return std::max(static_cast<int64_t>(most_output_bytes / bytes), fewest_held_back);
+  return std::max(static_cast<int64_t>(most_output_bytes / (1 + bytes * share_of_largest_sizes(graph, samples))),
+                  fewest_held_back);
 }
 
 // Folders are often sorted by class or by scene, so they are taken from all over.
@@ -46,17 +47,26 @@ SampleSplit hold_back_last(const Samples& samples, int64_t held) {
 
 }  // namespace
 
+double share_of_largest_sizes(const Graph& graph, const Samples& samples) {
+  if (std::ranges::all_of(graph.inputs(), [](Value x) { return x.type().is_static(); })) return 1;
+  const Tensors first = samples.load(0);
+  double share = 1;
+  for (size_t k = 0; k < first.size(); ++k)
+    share = std::min(share, static_cast<double>(first[k].count() + 1) / (element_count(graph.inputs()[k]) + 1));
+  return share;
+}
+
 std::optional<SampleSplit> split_samples(const Graph& graph, const Samples& samples) {
   const auto count = static_cast<int64_t>(samples.count);
   const int64_t wanted = std::max(count / 4, std::min(count / 2, fewest_held_back));
-  const int64_t held = std::min({wanted, static_cast<int64_t>(samples.measured), room_for_outputs(graph)});
+  const int64_t held = std::min({wanted, static_cast<int64_t>(samples.measured), room_for_outputs(graph, samples)});
   if (held == 0) return std::nullopt;
   return has_state(graph) ? hold_back_last(samples, held) : hold_back_evenly(samples, held);
 }
 
 Samples affordable(const Graph& graph, const Samples& samples, size_t most) {
-  return subset(samples,
-                range(0, std::min(static_cast<int64_t>(std::min(samples.count, most)), room_for_outputs(graph))));
+  return subset(samples, range(0, std::min(static_cast<int64_t>(std::min(samples.count, most)),
+                                           room_for_outputs(graph, samples))));
 }
 
 }  // namespace ptec::inline quant

@@ -23,6 +23,8 @@ struct SampleSplit {
   bool refits = false;
 };
 
+// How large the first sample is, against the bounds of sizes that vary. Those are often far beyond any real input.
+double share_of_largest_sizes(const Graph& graph, const Samples& samples);
 // Nothing if there is only one sample.
 std::optional<SampleSplit> split_samples(const Graph& graph, const Samples& samples);
 // The first of the samples, as many as there is room to keep the outputs of.

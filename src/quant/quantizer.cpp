@@ -52,7 +52,7 @@ class Quantizer {
       const Tuner tuner(graph_, trial_ ? *trial_ : program_, rules_, *evaluator);
       mix = tune(tuner, tuner.judge(mix.assignment));
       const bool ranked =
-          tuner.total_work() < quickly_ranked_work || worst_snr(mix.evaluation.figures, Figure::number) < poor_snr;
+          tuner.sample_work() < quickly_ranked_work || worst_snr(mix.evaluation.figures, Figure::number) < poor_snr;
       if (options_.describes_layers) noise = tuner.noise_of(mix, ranked);
     }
     result_.measuring_seconds = watch.seconds();
@@ -95,8 +95,8 @@ class Quantizer {
 
   UsualNoise usual_noise(const Tuner& tuner) const {
     if (fewest_weight_bits() < 8) return UsualNoise::much;
-    return options_.recovers_small_models && tuner.total_work() < small_model_work ? UsualNoise::little
-                                                                                   : UsualNoise::some;
+    return options_.recovers_small_models && tuner.sample_work() < small_model_work ? UsualNoise::little
+                                                                                    : UsualNoise::some;
   }
 
   void describe(const Node& node, QuantizerResult::Layer layer, const Assignment& assignment, const LayerNoise& noise) {

@@ -27,6 +27,7 @@ Tuner::Tuner(const Graph& graph, Applier& applier, const EncodingRules& rules, c
     total_work_ += work(*node);
     if (is_layer(*node)) total_weights_ += element_count(weight_of(*node));
   }
+  sample_work_ = total_work_ * share_of_largest_sizes(graph, evaluator.samples().calls);
 }
 
 JudgedMix Tuner::judge(const Assignment& assignment) const {
@@ -36,14 +37,14 @@ JudgedMix Tuner::judge(const Assignment& assignment) const {
 LayerNoise Tuner::measure_noise(const JudgedMix& mix, const Ladders& ladders, bool ranked) const {
   // A collapse may show in only a few samples. But a model with state has to start at the first.
   const size_t count =
-      static_cast<size_t>(std::clamp(work_for_further_samples / total_work_, 1.0, most_ranking_samples));
+      static_cast<size_t>(std::clamp(work_for_further_samples / sample_work_, 1.0, most_ranking_samples));
   Ints telling;
   for (size_t k = 0; k < std::min(count, mix.evaluation.samples.size()); ++k)
     telling.push_back(static_cast<int64_t>(has_state(graph_) ? k : mix.evaluation.samples[k].index));
   const Samples samples = subset(evaluator_.samples().calls, telling);
   LayerNoise noise{local_noise(graph_, applier_, ladders, samples.load(0))};
   const auto runs =
-      static_cast<size_t>(std::clamp(most_ranking_work / total_work_, fewest_ranking_runs, most_ranking_runs));
+      static_cast<size_t>(std::clamp(most_ranking_work / sample_work_, fewest_ranking_runs, most_ranking_runs));
   if (ranked) noise.in_outputs = output_noise(graph_, applier_, mix.assignment, noise.local, samples, runs);
   return noise;
 }

@@ -28,8 +28,8 @@ class Tuner {
   // Of each layer that the mix quantizes. That in the outputs takes longer, and is left empty unless `ranked`.
   LayerNoise noise_of(const JudgedMix& mix, bool ranked) const;
 
-  // In multiply-adds, for one call.
-  double total_work() const { return total_work_; }
+  // In multiply-adds, for one sample.
+  double sample_work() const { return sample_work_; }
 
  private:
   // One layer's move to a higher precision.
@@ -52,7 +52,7 @@ class Tuner {
   Applier& applier_;
   const EncodingRules& rules_;
   const Evaluator& evaluator_;
-  double total_work_ = 1, total_weights_ = 1;
+  double total_work_ = 1, total_weights_ = 1, sample_work_ = 1;
 };
 
 }  // namespace ptec::inline quant

@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "report/quantization_text.h"
 #include "report/port_table.h"
+#include "report/quantization_text.h"
 
 namespace ptec::inline report {
 namespace {
@@ -47,6 +47,7 @@ JsonValue page_sample(const QuantizationReport::Sample& sample) {
 JsonValue page_scheme(const SchemeComparison& each) {
   return {{"scheme", each.scheme},
           {"bytes", each.file_bytes},
+          {"raised", each.raised_layers},
           {"snr", page_number(each.snr)},
           {"task", json_array(each.task_figures, page_task_figure)}};
 }

@@ -82,8 +82,10 @@ JsonValue profile_json(const Profile& profile) {
 }
 
 JsonValue figure_json(const QuantizationReport::Output& output) {
-  return {
-      {"name", output.name}, {"snr_db", decibels_json(output.snr)}, {"parts", json_array(output.parts, figure_json)}};
+  return {{"name", output.name},
+          {"snr_db", decibels_json(output.snr)},
+          {"is_selection", output.is_selection},
+          {"parts", json_array(output.parts, figure_json)}};
 }
 
 JsonValue task_figure_json(const QuantizationReport::TaskFigure& figure) {
@@ -96,13 +98,14 @@ JsonValue task_figure_json(const QuantizationReport::TaskFigure& figure) {
 JsonValue comparison_json(const SchemeComparison& each) {
   return {{"scheme", each.scheme},
           {"file_bytes", each.file_bytes},
+          {"raised_layers", each.raised_layers},
           {"snr_db", decibels_json(each.snr)},
           {"task_figures", json_array(each.task_figures, task_figure_json)}};
 }
 
 JsonValue quantization_json(const QuantizationReport& report) {
   if (report.scheme.empty()) return nullptr;
-  constexpr const char* bases[] = {"unseen", "held_back", "trial", "one_sample"};
+  constexpr const char* bases[] = {"unseen", "held_back", "trial", "one_sample", "fitted"};
   const auto sample_json = [](const QuantizationReport::Sample& sample) {
     return JsonValue{{"name", sample.name}, {"snr_db", decibels_json(sample.snr)}, {"task_figures", sample.task}};
   };

@@ -16,9 +16,12 @@ std::string snr_lines(const QuantizationReport& report) {
   std::string text;
   for (const QuantizationReport::Output& output : report.outputs) {
     // A selection's rows may be the same in another order, or one more or fewer.
-    if (output.is_selection && (report.detections || output.snr == -INFINITY)) continue;
-    text += fmt::format("    output {}: {:.1f} dB signal to noise against float{}\n", printable(output.name),
-                        output.snr, report.on_emulator ? ", on the emulator" : "");
+    if (output.is_selection) continue;
+    text +=
+        fmt::format("    output {}: {:.1f} dB signal to noise against float{}\n", printable(output.name), output.snr,
+                    output.emulated_samples > 0
+                        ? fmt::format(", on the emulator, for the first {}", counted(output.emulated_samples, "sample"))
+                        : "");
     for (const QuantizationReport::Output& part : output.parts)
       text += fmt::format("      {}: {:.1f} dB\n", part.name, part.snr);
   }
@@ -75,6 +78,8 @@ std::string basis_text(const QuantizationReport& report) {
     case QuantizationReport::Basis::trial: return samples + ", by a trial that was calibrated on the others";
     case QuantizationReport::Basis::one_sample:
       return "the only sample, to which ranges were fitted, so new inputs may fare worse";
+    case QuantizationReport::Basis::fitted:
+      return samples + ", and it was calibrated on such files too, so new inputs may fare worse";
     case QuantizationReport::Basis::unseen: break;
   }
   return report.calibration_samples > 0 ? samples + " besides those for calibration" : samples;
@@ -116,9 +121,11 @@ std::string quantization_lines(const QuantizationReport& report) {
 std::string comparison_lines(const std::vector<SchemeComparison>& schemes) {
   std::string text = schemes.empty() ? "" : "schemes side by side\n";
   for (const SchemeComparison& each : schemes) {
-    text += fmt::format("  {:12} {:>9}  {:5.1f} dB", each.scheme, human_bytes(each.file_bytes), each.snr);
+    text += fmt::format("  {:12} {:>9}", each.scheme, human_bytes(each.file_bytes));
+    if (each.snr != INFINITY) text += fmt::format("  {:5.1f} dB", each.snr);
     for (const QuantizationReport::TaskFigure& figure : each.task_figures)
-      text += fmt::format("  {}={:.4f}", printable(figure.name), figure.value);
+      if (figure.answers > 0) text += fmt::format("  {}={:.4f}", printable(figure.name), figure.value);
+    if (each.raised_layers > 0) text += fmt::format("  with {} raised", counted(each.raised_layers, "layer"));
     text += '\n';
   }
   return text;

@@ -18,7 +18,9 @@ struct QuantizationReport {
     std::string name;
     double snr;
     std::vector<Output> parts;  // Of an output that joins several things.
-    bool is_selection = false;  // The model picks or ranks its rows, so that one change shifts the rest.
+    bool is_selection =
+        false;  // The model picks its rows, so that one change shifts the rest, and the SNR says little.
+    uint64_t emulated_samples = 0;  // If the figure is the emulator's, from this many of the first samples.
   };
   // A mean over the answers, of which 1 is the best: top1, top5, cosine, iou, kept, precision, or one of the user's.
   struct TaskFigure {
@@ -41,6 +43,7 @@ struct QuantizationReport {
     held_back,   // Calibration samples that the program was not fitted to.
     trial,       // The same, for a trial. The program was then fitted to all of them.
     one_sample,  // The only one. No weights were fitted to it for this, but ranges were.
+    fitted,      // The user has given calibration samples to evaluate on.
   };
   struct Entry {
     Layer layer;
@@ -71,6 +74,7 @@ struct SchemeComparison {
   uint64_t file_bytes = 0;  // With the weights, if those are apart.
   double snr = 0;           // Of the worst output that is no selection.
   std::vector<QuantizationReport::TaskFigure> task_figures;
+  int raised_layers = 0;
 };
 
 // What ran a model.

@@ -57,3 +57,15 @@ def test_the_guilty_layer_among_many_is_raised(tmp_path):
     assert "raised 1 layer to keep an output from collapsing" in subject.calibrate("int8")
     assert "float" in subject.precisions()["layers.30"]
     assert subject.snr_on(list(torch.randn(4, 16, 32))) > 26
+
+
+def test_a_logarithm_keeps_no_whole_network_in_float(tmp_path):
+    def body(x, layers):
+        for layer in layers:
+            x = x + layer(x)
+        return x.square().mean(-1).log()
+
+    net = Fn(body, layers=nn.ModuleList(nn.Linear(32, 32) for _ in range(3)))
+    subject = Subject(net, list(torch.randn(8, 8, 32)), tmp_path).save()
+    subject.calibrate("int8")
+    assert subject.precisions()["layers.0"].startswith("8-bit")

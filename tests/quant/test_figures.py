@@ -161,3 +161,36 @@ def test_schemes_side_by_side(tmp_path):
     assert (own["scheme"], own["file_bytes"]) == ("int8", subject.size)
     assert small.items() <= other.items()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.pt2", "m.pte", "report.json", "samples"]
+
+
+def test_saved_statistics_are_judged_on_other_samples_themselves(tmp_path):
+    subject = Subject(mlp(), list(torch.randn(8, 4, 128)), tmp_path).save()
+    subject.calibrate("int8-static", "--save-statistics", tmp_path / "stats")
+    for k, x in enumerate(subject.samples):
+        np.savez(tmp_path / f"samples/{k}.npz", x.numpy() * 30)
+    subject.calibrate("int8-static", "--statistics", tmp_path / "stats", "--min-snr", "-100")
+    assert subject.report["basis"] == "unseen" and subject.report["outputs"][0]["snr_db"] < 10
+
+
+def test_four_actions_and_a_value_are_no_detections(tmp_path):
+    net = Fn(lambda x, policy, value: (policy(x), value(x)[:, 0]), policy=nn.Linear(32, 4), value=nn.Linear(32, 1))
+    subject = Subject(net, list(torch.randn(8, 16, 32)), tmp_path).save()
+    assert "raised" not in subject.calibrate("int8")
+    assert subject.report["detections"] is None
+
+
+def test_a_router_does_not_hide_the_outputs_noise(tmp_path):
+    def body(x, router, head):
+        scores = router(x)
+        best = scores.topk(2)
+        return head(x + torch.zeros_like(scores).scatter(1, best.indices, best.values))
+
+    subject = Subject(
+        Fn(body, router=nn.Linear(32, 32), head=nn.Linear(32, 10)), list(torch.randn(8, 4, 32)), tmp_path
+    ).save()
+    assert "top-1 agreement" in subject.calibrate("int8")
+
+
+def test_calibration_samples_are_named_as_such_when_evaluated_on(tmp_path):
+    subject, _, _ = evaluated(mlp(), list(torch.randn(2, 4, 128)), tmp_path, "int8")
+    assert subject.report["basis"] == "fitted" and "new inputs may fare worse" in subject.summary

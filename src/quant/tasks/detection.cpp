@@ -13,12 +13,12 @@ constexpr double least_overlap = 0.5;
 // Of a sample's best. It keeps an untrained head, which finds something everywhere, from taking minutes.
 constexpr size_t most_detections = 3000;
 
+double area(const std::array<double, 4>& box) {
+  return std::max(box[2] - box[0], 0.0) * std::max(box[3] - box[1], 0.0);
+}
+
 double box_overlap(const Detection& a, const Detection& b) {
   if (a.image != b.image || a.label != b.label) return 0;
-  if (a.corners == b.corners) return 1;
-  const auto area = [](const std::array<double, 4>& box) {
-    return std::max(box[2] - box[0], 0.0) * std::max(box[3] - box[1], 0.0);
-  };
   const double shared = area({std::max(a.corners[0], b.corners[0]), std::max(a.corners[1], b.corners[1]),
                               std::min(a.corners[2], b.corners[2]), std::min(a.corners[3], b.corners[3])});
   return shared > 0 ? shared / (area(a.corners) + area(b.corners) - shared) : 0;
@@ -27,7 +27,7 @@ double box_overlap(const Detection& a, const Detection& b) {
 // What an app would show, the surest first.
 std::vector<Detection> shown_detections(const DetectionHead& head, const Tensors& outputs, double threshold) {
   std::vector<Detection> found = head.read(outputs), shown;
-  std::erase_if(found, [&](const Detection& each) { return !(each.score > threshold); });
+  std::erase_if(found, [&](const Detection& each) { return !(each.score > threshold && area(each.corners) > 0); });
   std::ranges::stable_sort(found, std::greater<>(), &Detection::score);
   for (const Detection& each : std::span(found).first(std::min(found.size(), most_detections))) {
     const auto suppresses = [&](const Detection& surer) { return box_overlap(surer, each) > least_overlap; };

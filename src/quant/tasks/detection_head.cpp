@@ -35,6 +35,14 @@ bool are_centres(const Candidates& rows) {
          std::ranges::count_if(rows, has_negative_side) * 10 <= std::ssize(rows);
 }
 
+bool are_mostly_boxes(const Candidates& rows) {
+  const bool centred = are_centres(rows);
+  const auto has_area = [=](const std::vector<double>& box) {
+    return centred ? box[2] > 0 && box[3] > 0 : box[2] > box[0] && box[3] > box[1];
+  };
+  return std::ranges::count_if(rows, has_area) * 2 >= std::ssize(rows);
+}
+
 bool is_probability(double x) { return x >= 0 && x <= 1; }
 bool is_table(const ModelOutput& output) {
   return is_float(output.first().dtype()) && (output.first().rank() == 2 || output.first().rank() == 3);
@@ -47,6 +55,13 @@ bool has_background_class(const ModelOutput& scores) {
   return scores.first().size(-1) > 1 && std::ranges::count_if(rows, finds_last) * 3 > std::ssize(rows);
 }
 
+bool has_row_for_each_box(const ModelOutput& other, const ModelOutput& boxes) {
+  return std::ranges::equal(other.samples, boxes.samples, [](const Tensor& x, const Tensor& corners) {
+    return x.rank() >= corners.rank() - 1 &&
+           std::equal(corners.sizes().begin(), corners.sizes().end() - 1, x.sizes().begin());
+  });
+}
+
 // Boxes in one output. Others have a score for each class, or a score and perhaps a label.
 std::optional<DetectionHead> find_separate(const ModelOutput& boxes, const std::vector<ModelOutput>& outputs,
                                            bool asked) {
@@ -56,17 +71,19 @@ std::optional<DetectionHead> find_separate(const ModelOutput& boxes, const std::
   for (const ModelOutput& other : outputs) {
     const Ints& sizes = other.first().sizes();
     const bool is_real = is_float(other.first().dtype());
+    if (!has_row_for_each_box(other, boxes)) continue;
     if (sizes == leading && is_real && !single && !other.is_called({"label", "class"}))
       single = &other;
     else if (sizes == leading && !labels && !other.is_called({"keep", "ind"}))
       labels = &other;
-    else if (&other != &boxes && is_real && !by_class && sizes.size() == leading.size() + 1 &&
-             std::equal(leading.begin(), leading.end(), sizes.begin()) && !other.is_called({"hidden", "embed"}))
+    else if (&other != &boxes && is_real && !by_class && sizes.size() == leading.size() + 1 && sizes.back() > 0 &&
+             !other.is_called({"hidden", "embed"}))
       by_class = &other;
   }
-  const bool looks_like = boxes.is_called({"box"}) || boxes.is_selected ||
-                          (leading.back() >= fewest_candidates && (single || leading.size() == 2));
-  if ((!single && !by_class) || (!asked && !looks_like)) return std::nullopt;
+  const bool looks_like =
+      boxes.is_called({"box"}) || boxes.is_selected || (leading.size() == 2 && leading.back() >= fewest_candidates);
+  if ((!single && !by_class) || (!asked && !(looks_like && are_mostly_boxes(rows_of_all_samples(boxes)))))
+    return std::nullopt;
   const ModelOutput& scores = single ? *single : *by_class;
   DetectionHead head{.boxes = {boxes.index, 0, 4},
                      .scores = {scores.index, 0, single ? 1 : scores.first().size(-1)},
@@ -94,7 +111,7 @@ std::optional<DetectionHead> find_joined(const ModelOutput& output, bool asked) 
   const int64_t end = has_labels ? 5 : width;
   if (!in_all_rows([&](const auto& row) { return std::all_of(&row[4], row.data() + end, is_probability); }))
     return std::nullopt;
-  if (!asked && !has_labels && output.lies_in_unit_interval()) return std::nullopt;
+  if (!asked && (!are_mostly_boxes(rows) || (!has_labels && output.lies_in_unit_interval()))) return std::nullopt;
   DetectionHead head{.boxes = {output.index, 0, 4},
                      .scores = {output.index, 4, end - 4},
                      .transposed = transposed,
@@ -141,9 +158,11 @@ std::vector<Detection> DetectionHead::read(const Tensors& outputs) const {
   if (box_rows.empty()) return {};
   const auto table = [&](const Columns& columns) {
     const Tensor& x = outputs[columns.output];
-    return columns.output == boxes.output ? box_rows : rows_of(x, x.count() / std::ssize(box_rows));
+    if (columns.output == boxes.output) return box_rows;
+    return x.count() == std::ssize(box_rows) * columns.count ? rows_of(x, columns.count) : Candidates();
   };
   const Candidates score_rows = table(scores), label_rows = labels ? table(*labels) : Candidates();
+  if (score_rows.empty() || (labels && label_rows.empty())) return {};
   const int64_t per_image = box_output.size(transposed ? 2 : -2);
   std::vector<Detection> all;
   for (int64_t k = 0; k < std::ssize(box_rows); ++k) {

@@ -12,6 +12,8 @@ constexpr std::pair<std::string_view, std::vector<TaskMetric> (*)(const ModelOut
     {"segmentation", segmentation_metrics},
 };
 
+constexpr std::string_view built_in_names[] = {"top1", "top5", "cosine", "iou", "kept", "precision"};
+
 std::vector<TaskMetric> built_in_metrics(const std::vector<ModelOutput>& outputs, const TaskOptions& options) {
   const bool asked = !options.task.empty();
   std::vector<TaskMetric> metrics;
@@ -48,6 +50,8 @@ std::vector<std::string> task_names() { return {"classification", "embedding", "
 std::vector<TaskMetric> task_metrics(const std::vector<ModelOutput>& outputs, const TaskOptions& options) {
   if (!options.task.empty() && std::ranges::count(task_names(), options.task) == 0)
     throw Error("there is no task called {}", options.task).help("choose one of {}", join(task_names()));
+  if (const double threshold = options.score_threshold.value_or(0); !(threshold >= 0 && threshold < 1))
+    throw Error("no score is over a threshold of {}", threshold).help("give a probability, such as 0.25");
   std::vector<TaskMetric> metrics = built_in_metrics(outputs, options);
   if (metrics.empty() && !options.task.empty() && options.task != "none") {
     Error error("no output has the sizes that {} gives", options.task);
@@ -57,7 +61,8 @@ std::vector<TaskMetric> task_metrics(const std::vector<ModelOutput>& outputs, co
     throw std::move(error).help("leave --task out, or in Python give a function of your own in metrics");
   }
   for (const TaskMetric& own : options.own) {
-    std::erase_if(metrics, [&](const TaskMetric& metric) { return metric.name == own.name; });
+    if (std::ranges::count(built_in_names, own.name) > 0)
+      throw Error("the metric {} has the name of one of ptec's own figures", own.name).help("call it something else");
     metrics.push_back(own);
   }
   return metrics;

@@ -31,7 +31,7 @@ function schemesTab() {
     note: "The first is the program that was written. The others were calibrated and measured on the same samples.",
     make: () => listTable(schemes, {
       columns: [
-        textColumn("Scheme", "120px, 1fr", (row) => row.scheme),
+        textColumn("Scheme", "200px, 1fr", (row) => row.scheme + (row.raised ? `, with ${counted(row.raised, "layer")} raised` : "")),
         { title: "Size", width: "260px", key: (row) => row.bytes,
           cell: (row) => meter(bytes(row.bytes), row.bytes / largest(schemes, (each) => each.bytes)) },
         ...taskColumns(schemes[0].task, (row, k) => row.task[k]?.value),
