@@ -100,7 +100,7 @@ target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
 add_dependencies(ptec_core schemas)
 target_link_libraries(ptec_core PUBLIC ptec_kernels fmt::fmt PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json
-                      ${DEFLATE} ${XXHASH} Threads::Threads ${CMAKE_DL_LIBS})
+                      ${DEFLATE} ${XXHASH} ${JPEG_LIBRARY} ${PNG_LIBRARY} ${EXIF} Threads::Threads ${CMAKE_DL_LIBS})
 
 target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <charconv> <chrono> <cmath> <deque> <functional>
                           <list> <map> <memory> <memory_resource> <mutex> <numbers> <numeric> <optional> <set> <span>

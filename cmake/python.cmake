@@ -36,10 +36,18 @@ set(places lib/${python}/site-packages lib64/${python}/site-packages lib/${pytho
 list(TRANSFORM places REPLACE "(.+)" "$ORIGIN/../\\1/ptec/libs")
 set_target_properties(ptec PROPERTIES INSTALL_RPATH "${places}")
 set_target_properties(ptec_python PROPERTIES INSTALL_RPATH $ORIGIN/libs)
+# The older kind of search path also serves the libraries that those libraries need.
+target_link_options(ptec PRIVATE LINKER:--disable-new-dtags)
+target_link_options(ptec_python PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS ptec DESTINATION ${SKBUILD_SCRIPTS_DIR})
 install(TARGETS ptec_python DESTINATION ptec)
 install(CODE "set(module \"$<TARGET_FILE:ptec_python>\")")
+install(CODE "set(opened \"${SNDFILE}.1;${SOXR}.0\")")
 install(SCRIPT cmake/bundle.cmake)
 foreach(library IN ITEMS libfmt libsimdjson libdeflate libxxhash libflatbuffers libcli11 nlohmann-json3)
   install(FILES /usr/share/doc/${library}-dev/copyright DESTINATION ptec/libs RENAME ${library}.copyright OPTIONAL)
+endforeach()
+foreach(package IN ITEMS libjpeg62-turbo libpng16-16 zlib1g libexif12 libkissfft-dev libsndfile1 libflac12 libogg0
+                         libvorbis0a libopus0 libmpg123-0 libmp3lame0 libsoxr0 libgomp1)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ptec/libs RENAME ${package}.copyright OPTIONAL)
 endforeach()

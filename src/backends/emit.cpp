@@ -259,7 +259,7 @@ std::vector<pte::Notes::Port> noted(const std::vector<Port>& ports, const Values
   auto next = values.begin();
   for (const Port& port : ports) {
     const Encoding* e = port.literal ? nullptr : next++->type().encoding.get();
-    all.push_back({port.name, e ? e->scales[0] : 0, e ? e->zero_points[0] : 0});
+    all.push_back({port.name, e ? e->scales[0] : 0, e ? e->zero_points[0] : 0, port.rgb});
   }
   return all;
 }

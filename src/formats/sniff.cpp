@@ -43,6 +43,12 @@ constexpr Description descriptions[] = {
      "give it with --weights, beside its .pte; a .pt2 comes from"},
     {npy, "a single NumPy array (.npy)"},
     {FileKind::npz, "a NumPy .npz archive"},
+    {jpeg, "a JPEG picture"},
+    {png, "a PNG picture"},
+    {other_picture, "a WebP, HEIF, AVIF, GIF, TIFF or BMP picture"},
+    {wav, "a WAV recording"},
+    {flac, "a FLAC recording"},
+    {other_sound, "an MP3, Ogg, MP4 or AIFF recording"},
 };
 
 const Description* describe(FileKind kind) {
@@ -66,6 +72,22 @@ FileKind sniff_text(std::string_view head) {
   if (start.starts_with("version https://git-lfs")) return lfs_pointer;
   if (start.starts_with('<')) return start.starts_with("<?xml") && start.find("<html") == start.npos ? xml : html;
   return start.starts_with('{') || start.starts_with('[') ? json : text;
+}
+
+FileKind sniff_picture_or_sound(std::string_view head) {
+  const auto has = [&](size_t at, std::string_view text) {
+    return at <= head.size() && head.substr(at).starts_with(text);
+  };
+  if (has(0, "\xff\xd8\xff")) return jpeg;
+  if (has(0, "\x89PNG")) return png;
+  if (has(8, "WAVE") && (has(0, "RIFF") || has(0, "RIFX") || has(0, "RF64"))) return wav;
+  if (has(0, "fLaC")) return flac;
+  if (has(8, "WEBP") || has(4, "ftyphei") || has(4, "ftypmif") || has(4, "ftypavi") || has(0, "GIF8") ||
+      has(0, {"II*\0", 4}) || has(0, {"MM\0*", 4}) || (has(0, "BM") && has(6, {"\0\0\0\0", 4})))
+    return other_picture;
+  if (has(0, "ID3") || has(0, "\xff\xfb") || has(0, "\xff\xf3") || has(0, "OggS") || has(4, "ftyp") || has(8, "AIFF"))
+    return other_sound;
+  return unknown;
 }
 
 // By the entries too, if it is a zip. Refuses one that is cut short.
@@ -97,6 +119,7 @@ FileKind sniff(const Bytes& file) {
   if (has(0, "GGUF")) return gguf;
   if (has(0, "\x93NUMPY")) return npy;
   if (has(8, "{") && file.read<uint64_t>(0) < 1 << 30) return FileKind::safetensors;
+  if (const FileKind kind = sniff_picture_or_sound(head); kind != unknown) return kind;
   if (has(0, "\x1f\x8b") || has(0, "\x28\xb5\x2f\xfd") || has(0, "\3757zXZ") || has(0, "7z\xbc\xaf") ||
       (has(0, "BZh") && has(4, "1AY&SY")) || (has(257, "ustar") && head.find('\0') < 257))
     return compressed;

@@ -31,6 +31,12 @@ enum class FileKind : uint8_t {
   ptd,
   npy,
   npz,
+  jpeg,
+  png,
+  other_picture,
+  wav,
+  flac,
+  other_sound,
 };
 
 // By the first bytes alone, so every zip is FileKind::zip.

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "base/pixel_scaling.h"
 #include "ir/graph.h"
 
 namespace ptec {
@@ -25,6 +26,9 @@ struct Port {
   bool scalar = false;             // An output that is a Python number, and a rank-0 tensor in the graph.
   std::optional<int> updates;      // An output that is the new value of this input of the graph.
   Role role = data;
+  std::optional<RgbInput> rgb;
+  bool at_most = false;    // A program's input that varies, of which only the largest sizes are known.
+  bool quantized = false;  // A program's input whose bytes stand for real numbers.
 };
 
 // What the importer knows of a buffer that lasts from one call to the next.

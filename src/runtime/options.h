@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/sample_options.h"
+
 namespace ptec::inline runtime {
 
 // An export, and the method that it becomes.
@@ -40,6 +42,8 @@ struct LoadOptions {
   bool qnn_any_version = false;
   std::string on;      // What runs it: "ptec", which is the default, or "executorch" for the installed stock runtime.
   std::string python;  // The interpreter that has that runtime. Empty is PTEC_PYTHON, or else the environment's.
+
+  SampleOptions samples;
 };
 
 }  // namespace ptec::inline runtime

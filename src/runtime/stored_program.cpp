@@ -152,6 +152,10 @@ Method StoredProgram::declaration() const {
     const pte::Value& value = method_->values[index];
     declared.inputs.push_back({notes ? notes->inputs[k].name : fmt::format("arr_{}", k), as_literal(value)});
     if (const auto* tensor = std::get_if<pte::Tensor>(&value)) {
+      Port& port = declared.inputs.back();
+      if (notes) port.rgb = notes->inputs[k].rgb;
+      port.quantized = notes && notes->inputs[k].scale > 0;
+      port.at_most = tensor->dynamic;
       places[index] = static_cast<int>(declared.graph->inputs().size());
       declared.graph->add_input(real_type(*tensor));
     }

@@ -78,11 +78,12 @@ void build(Plan& p, const Node& n, const Elu& op) {
 
 void build(Plan& p, const Node& n, const Cast& op) {
   const Value x = n.input();
-  if (x.dtype() != DType::boolean) {
+  const bool widens_bytes = x.dtype() == DType::u8 && !x.type().encoding && op.to == DType::f32;
+  if (x.dtype() != DType::boolean && !widens_bytes) {
     direct(p, n, Kind::convert);
     return;
   }
-  // Bools enter as bytes with a scale of 1.
+  // Bools and plain bytes enter as quantized ones, with a scale of 1.
   require(op.to == DType::f32 && x.rank() <= highest_rank && x.type().count() != 0, "XNNPACK casts bools to f32 only");
   p.tensors.push_back({.type = x.type(), .value = x, .format = {xnn::Datatype::quint8}});
   p.add({Kind::convert, {0}, p.use(n.output())});

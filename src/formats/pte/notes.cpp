@@ -1,4 +1,6 @@
 // Notes are lines of tab-separated fields after a heading, so that ExecuTorch's own tools can show them.
+#include <cmath>
+
 #include "base/parse.h"
 #include "formats/pte/pte.h"
 
@@ -6,6 +8,24 @@ namespace ptec::pte {
 namespace {
 
 constexpr std::string_view heading = "ptec notes 1\n";
+
+// "rgb", the input's index, its means and deviations, and where the export had the channels.
+std::string rgb_line(size_t input, const RgbInput& rgb) {
+  return fmt::format("rgb\t{}\t{},{}\t{}\n", input, join(rgb.scaling.mean, ","), join(rgb.scaling.deviation, ","),
+                     rgb.channels_first ? "first" : "last");
+}
+
+std::optional<RgbInput> parse_rgb(std::string_view scaling, std::string_view channels) {
+  const std::vector<std::string_view> numbers = split(scaling, ',');
+  if (numbers.size() != 6) return std::nullopt;
+  RgbInput rgb{.channels_first = channels == "first"};
+  for (size_t c = 0; c < 3; ++c) {
+    double &mean = rgb.scaling.mean[c], &deviation = rgb.scaling.deviation[c];
+    if (!parse_number(numbers[c], mean) || !parse_number(numbers[3 + c], deviation)) return std::nullopt;
+    if (!std::isfinite(mean) || !std::isnormal(deviation)) return std::nullopt;
+  }
+  return rgb;
+}
 
 }  // namespace
 
@@ -23,6 +43,8 @@ std::string to_text(const Notes& notes) {
   for (const auto& [tag, ports] : {std::pair{"in", &notes.inputs}, {"out", &notes.outputs}})
     for (const Notes::Port& port : *ports)
       text += fmt::format("{}\t{}\t{}\t{}\n", tag, printable(port.name), port.scale, port.zero_point);
+  for (size_t k = 0; k < notes.inputs.size(); ++k)
+    if (const std::optional<RgbInput>& rgb = notes.inputs[k].rgb) text += rgb_line(k, *rgb);
   for (const auto& [tag, layers] : {std::pair{'i', &notes.instructions}, {'h', &notes.handles}}) {
     const Notes::Layer* previous = nullptr;
     for (const auto& [first, layer] : *layers) {
@@ -54,6 +76,8 @@ std::optional<Notes> parse_notes(std::string_view text) {
                                                   parse_number(fields[2], port.scale) &&
                                                   parse_number(fields[3], port.zero_point))
       (tag == "in" ? notes.inputs : notes.outputs).push_back(port);
+    if (size_t input = 0; tag == "rgb" && parse_number(fields[1], input) && input < notes.inputs.size())
+      notes.inputs[input].rgb = parse_rgb(fields[2], fields[3]);
     if (int delegate = 0, count = 0;
         tag == "results" && parse_number(fields[1], delegate) && parse_number(fields[2], count))
       notes.results[delegate] = count;

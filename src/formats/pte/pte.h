@@ -12,6 +12,7 @@
 #include "base/dtype.h"
 #include "base/file.h"
 #include "base/numeric.h"
+#include "base/pixel_scaling.h"
 
 namespace ptec::pte {
 
@@ -83,6 +84,7 @@ struct Notes {
     std::string name;
     float scale = 0;  // If not 0, it is passed as bytes: real = (byte - zero_point) * scale.
     int zero_point = 0;
+    std::optional<RgbInput> rgb;
   };
   // Rises with each fix after which programs should be compiled again. Notes that do not give it are of revision 0.
   static constexpr int current_revision = 1;

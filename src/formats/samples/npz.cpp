@@ -100,9 +100,8 @@ std::string header_of(const Array& array) {
   return std::string(magic) + '\1' + '\0' + static_cast<char>(dict.size()) + static_cast<char>(dict.size() >> 8) + dict;
 }
 
-}  // namespace
-
-StoredTensor read_array(const Bytes& npy) {
+// Moves `npy` on, past the array.
+StoredTensor take_array(Bytes& npy) {
   require(npy.size() >= 12 && npy.text().starts_with(magic), "it is not a NumPy array");
   const int version = npy.read<uint8_t>(6);
   require(version >= 1 && version <= 3, "it is in version {} of NumPy's format, and ptec reads 1 to 3", version);
@@ -120,12 +119,34 @@ StoredTensor read_array(const Bytes& npy) {
     check_header(fortran.starts_with("False"));
     tensor.strides = contiguous_strides(tensor.sizes);
   }
-  Bytes data = npy.slice(end, npy.size() - end);
+  require(std::ranges::all_of(tensor.sizes, [](int64_t size) { return size >= 0; }), "its sizes are impossible");
+  const uint64_t needed = checked_mul(product(tensor.sizes), unsigned_width ? unsigned_width : byte_size(dtype));
+  Bytes data = npy.slice(end, std::min(needed, npy.size() - end));
+  npy = npy.slice(end + data.size(), npy.size() - end - data.size());
   if (big_endian)
     data = swap_bytes(data, unsigned_width ? unsigned_width : byte_size(dtype) / (is_complex(dtype) ? 2 : 1));
   tensor.storage = storage_of(unsigned_width ? unsigned_to_i64(data, unsigned_width) : data);
   validate(tensor);
   return tensor;
+}
+
+}  // namespace
+
+StoredTensor read_array(const Bytes& npy) {
+  Bytes rest = npy;
+  return take_array(rest);
+}
+
+std::vector<StoredTensor> read_appended(const Bytes& npy) {
+  Bytes rest = npy;
+  std::vector<StoredTensor> arrays{take_array(rest)};
+  while (rest.size() > 0) {
+    if (!rest.text().starts_with(magic))
+      throw Error("it has {} after its last array", counted(static_cast<int64_t>(rest.size()), "stray byte"))
+          .help("save it anew; to append an array, call numpy.save on the open file");
+    arrays.push_back(within(fmt::format("array {}", arrays.size()), [&] { return take_array(rest); }));
+  }
+  return arrays;
 }
 
 std::vector<std::pair<std::string, StoredTensor>> read(const Bytes& file) {

@@ -57,6 +57,9 @@ class MethodImporter {
           Port{source_.notes ? source_.notes->inputs[k].name : fmt::format("arr_{}", k), literal(index)});
       if (port.literal) continue;
       Type type = memory_.declared_type(index);
+      if (source_.notes) port.rgb = source_.notes->inputs[k].rgb;
+      port.quantized = source_.notes && source_.notes->inputs[k].scale > 0;
+      port.at_most = memory_.declared_tensor(index).dynamic;
       if (!std::ranges::is_sorted(memory_.memory_order(index))) port.memory_order = memory_.memory_order(index);
       if (!shapes.empty() && memory_.declared_tensor(index).dynamic) {
         const Type given = type.with(shapes.at(graph.inputs().size()));

@@ -1,0 +1,142 @@
+#include "formats/samples/sound.h"
+
+#include <sndfile.h>
+#include <soxr.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/library.h"
+#include "formats/sniff.h"
+
+namespace ptec::sound {
+namespace {
+
+// 46 minutes at 48 kHz, and over two hours at 16.
+constexpr int64_t most_frames = (1 << 27) / limits::shrink;
+constexpr int64_t most_channels = 64, frames_in_block = 4096;
+
+// They bring eight more libraries, OpenMP's among them. Linked, those would load and start in every run of ptec.
+struct Libraries {
+  template <class Function>
+  static Function* find(const char* library, const char* name) {
+    return reinterpret_cast<Function*>(load_symbol(library, name));
+  }
+  static constexpr const char *sndfile = "libsndfile.so.1", *soxr = "libsoxr.so.0";
+
+  decltype(sf_open_virtual)* open = find<decltype(sf_open_virtual)>(sndfile, "sf_open_virtual");
+  decltype(sf_readf_float)* read = find<decltype(sf_readf_float)>(sndfile, "sf_readf_float");
+  decltype(sf_error)* error = find<decltype(sf_error)>(sndfile, "sf_error");
+  decltype(sf_strerror)* reason = find<decltype(sf_strerror)>(sndfile, "sf_strerror");
+  decltype(sf_close)* close = find<decltype(sf_close)>(sndfile, "sf_close");
+  decltype(soxr_oneshot)* resample = find<decltype(soxr_oneshot)>(soxr, "soxr_oneshot");
+};
+
+const Libraries& libraries() {
+  static const Libraries loaded;
+  return loaded;
+}
+
+// Bytes as libsndfile reads a file.
+struct Cursor {
+  static Cursor& of(void* self) { return *static_cast<Cursor*>(self); }
+  static sf_count_t length(void* self) { return std::ssize(of(self).bytes); }
+  static sf_count_t tell(void* self) { return of(self).position; }
+  static sf_count_t seek(sf_count_t offset, int whence, void* self) {
+    const sf_count_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self);
+    return of(self).position = base + std::clamp(offset, -base, length(self) - base);
+  }
+  static sf_count_t read(void* target, sf_count_t wanted, void* self) {
+    const sf_count_t count = std::clamp<sf_count_t>(wanted, 0, length(self) - tell(self));
+    std::memcpy(target, of(self).bytes.data() + tell(self), count);
+    of(self).position += count;
+    return count;
+  }
+
+  ByteSpan bytes;
+  sf_count_t position = 0;
+};
+
+Error damaged_sound(std::string_view reason) {
+  return Error("the recording is damaged or cannot be decoded: {}", reason)
+      .help("copy or download it again, save it anew, or leave it out");
+}
+
+void check_length(int64_t frames) {
+  if (frames > most_frames)
+    throw Error("a recording of {} samples is past the limit of {}", frames, most_frames).help("cut it into pieces");
+}
+
+// libsndfile reads what there is of a WAV file without complaint. One that was written to a pipe has a size near 2 or
+// 4 GB that means nothing, and some writers count the first eight bytes too.
+void check_whole(const Bytes& file) {
+  constexpr uint32_t unknown_size = 0x7fff0000;
+  if (!file.text().starts_with("RIFF")) return;
+  if (const auto size = file.read<uint32_t>(4); size < unknown_size && size > file.size())
+    throw damaged_sound(fmt::format("it is cut short, to {} of its {} bytes", file.size(), size + 8));
+}
+
+std::vector<float> read_mono(SNDFILE* stream, const SF_INFO& info) {
+  const bool knows_length = info.frames != SF_COUNT_MAX;
+  if (knows_length) check_length(info.frames);
+  std::vector<float> wave, block(frames_in_block * info.channels);
+  while (const sf_count_t count = libraries().read(stream, block.data(), frames_in_block)) {
+    if (libraries().error(stream) != SF_ERR_NO_ERROR) throw damaged_sound(libraries().reason(stream));
+    check_length(std::ssize(wave) + count);
+    for (auto frame = block.begin(); frame != block.begin() + count * info.channels; frame += info.channels)
+      wave.push_back(std::accumulate(frame, frame + info.channels, 0.0F) / static_cast<float>(info.channels));
+  }
+  if (knows_length && std::ssize(wave) < info.frames)
+    throw damaged_sound(fmt::format("it is cut short, to {} of its {} samples", wave.size(), info.frames));
+  if (wave.empty()) throw Error("the recording is empty").help("leave it out");
+  if (!std::ranges::all_of(wave, [](float x) { return std::isfinite(x); }))
+    throw damaged_sound("it holds a NaN or an infinity");
+  return wave;
+}
+
+// With soxr's default quality and the length rounded up, as librosa does it.
+std::vector<float> resampled(const std::vector<float>& wave, int64_t from, int64_t to) {
+  const int64_t length = ceil_div(std::ssize(wave) * to, from);
+  check_length(length);
+  std::vector<float> result(length);
+  size_t written = 0;
+  const soxr_error_t failure =
+      libraries().resample(static_cast<double>(from), static_cast<double>(to), 1, wave.data(), wave.size(), nullptr,
+                           result.data(), result.size(), &written, nullptr, nullptr, nullptr);
+  if (failure) throw Error("it cannot be resampled from {} to {} Hz: {}", from, to, failure);
+  return result;
+}
+
+}  // namespace
+
+std::vector<float> read(const Bytes& file, int64_t rate) {
+  if (const FileKind kind = sniff(file); kind != FileKind::wav && kind != FileKind::flac)
+    throw wrong_kind(file, "a WAV or FLAC recording", "save it as one of those, or leave it out");
+  check_whole(file);
+  Cursor cursor{file.span()};
+  SF_VIRTUAL_IO access{.get_filelen = Cursor::length, .seek = Cursor::seek, .read = Cursor::read, .tell = Cursor::tell};
+  SF_INFO info{};
+  const std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> stream(libraries().open(&access, SFM_READ, &info, &cursor),
+                                                           libraries().close);
+  if (!stream) throw damaged_sound(libraries().reason(nullptr));
+  if (info.samplerate < lowest_rate || info.samplerate > highest_rate || info.channels > most_channels)
+    throw Error("it has {} at {} Hz, and the limits are {} channels and {} to {} Hz", counted(info.channels, "channel"),
+                info.samplerate, most_channels, lowest_rate, highest_rate)
+        .help("convert it, or leave it out");
+  std::vector<float> wave = read_mono(stream.get(), info);
+  if (info.samplerate != rate) wave = resampled(wave, info.samplerate, rate);
+  return wave;
+}
+
+void normalize(std::span<float> wave) {
+  constexpr double epsilon = 1e-7;
+  const auto count = static_cast<double>(wave.size());
+  const double mean = std::accumulate(wave.begin(), wave.end(), 0.0) / count;
+  double variance = 0;
+  for (const float x : wave) variance += (x - mean) * (x - mean) / count;
+  const double deviation = std::sqrt(variance + epsilon);
+  for (float& x : wave) x = static_cast<float>((x - mean) / deviation);
+}
+
+}  // namespace ptec::sound
