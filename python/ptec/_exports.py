@@ -4,10 +4,12 @@ import json
 import operator
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,6 +41,22 @@ def scratch_folder() -> Iterator[Path]:
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def listed_if_paths(data: Any) -> Any:
+    """An iterator of paths, such as Path.glob's, as a sorted list. Any other gives the same items as before."""
+    if not isinstance(data, Iterator):
+        return data
+    first = list(islice(data, 1))
+    return (
+        sorted(chain(first, data), key=os.fspath) if first and isinstance(first[0], os.PathLike) else chain(first, data)
+    )
+
+
+def paths_in(data: object) -> list[str]:
+    """Empty unless it is a path, or a list or tuple of them."""
+    given: Any = data if isinstance(data, list | tuple) else [data]
+    return [os.fspath(path) for path in given] if all(map(is_path, given)) else []
 
 
 def is_module(value: object) -> bool:
@@ -94,7 +112,8 @@ def fixed_batch(model: str, options: Mapping[str, Any]) -> int | None:
 
 
 def rebatched(samples: Iterable[Sample], size: int) -> Iterator[Sample]:
-    """Cuts and joins samples to `size` rows each. Rows that are left over at the end are dropped."""
+    """Cuts and joins samples to `size` rows each. Rows that are left over are dropped, with a warning."""
+    dropped = 0
     rest: Sample = []
     for sample in samples:
         if any(x.ndim == 0 or len(x) != len(sample[0]) for x in sample):
@@ -102,10 +121,16 @@ def rebatched(samples: Iterable[Sample], size: int) -> Iterator[Sample]:
             continue
         if rest and all(a.shape[1:] == b.shape[1:] for a, b in zip(rest, sample, strict=True)):
             sample = [np.concatenate(pair) for pair in zip(rest, sample, strict=True)]
+        elif rest:
+            dropped += len(rest[0])
         whole = len(sample[0]) // size * size
         for start in range(0, whole, size):
             yield [x[start : start + size] for x in sample]
         rest = [x[whole:].copy() for x in sample] if whole < len(sample[0]) else []
+    if dropped := dropped + (len(rest[0]) if rest else 0):
+        warnings.warn(
+            f"the model takes a batch of {size}, so {dropped} of the samples' rows are left out", stacklevel=2
+        )
 
 
 def batches_of(data: Any) -> Iterable[Any]:
@@ -129,7 +154,7 @@ def token_file(text: Any, tokenizer: Callable[[], Tokenizer], path: Path) -> str
         return save_tokens(
             path, [operator.index(token) for token in (text.tolist() if _arrays.is_array(text) else text)]
         )
-    if str(os.fspath(text)).endswith(ARRAY_SUFFIXES) or os.path.isdir(text):
+    if str(os.fspath(text)).lower().endswith(ARRAY_SUFFIXES) or os.path.isdir(text):
         return str(os.fspath(text))
     words = read_text(text)
     return save_tokens(path, tokenizer().encode(words))
@@ -150,14 +175,13 @@ def sample_paths(
     data: Any, model: str, options: Mapping[str, Any], folder: Path, tokenizer: StrPath | None
 ) -> list[str]:
     """Goes through `data` once. Calibration reads samples more than once, and from files it holds one at a time."""
+    data = listed_if_paths(data)
     given = data if isinstance(data, list | tuple) else [data]
     has_text = any(is_text(each) or (is_path(each) and os.fspath(each).endswith(".txt")) for each in given)
     if has_text or tokenizer is not None or os.path.isdir(model):
         return text_samples(data, tokenizer or model, folder)
-    if is_path(data):
-        return [os.fspath(data)]
-    if isinstance(data, list | tuple) and data and all(map(is_path, data)):
-        return [os.fspath(path) for path in data]
+    if paths := paths_in(data):
+        return paths
     signature = Signature(_native.load(model, options, 1))
     batches = batches_of(data)
     samples: Iterable[Sample] = ([_arrays.to_numpy(x) for x in signature.arrays_in(batch)] for batch in batches)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
 from ._errors import Error
-from ._exports import batches_of, engine_options, saved, scratch_folder
+from ._exports import batches_of, engine_options, is_path, listed_if_paths, paths_in, saved, scratch_folder
 from ._options import EngineOptions, LoadOptions, StrPath, load_options
 from ._results import Benchmark, Description, RanOn, Verification
 from ._signature import Signature
@@ -28,9 +28,26 @@ class Model:
         self._native, self._signature = native, Signature(native)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Takes NumPy arrays or PyTorch tensors, nested as in the export. Returns tensors if it was given any."""
+        """Takes NumPy arrays or PyTorch tensors, nested as in the export. Returns tensors if it was given any.
+
+        It also takes the path of a picture, a recording or a file of arrays that makes one call.
+        """
+        if len(args) == 1 and not kwargs and is_path(args[0]) and all(port.is_array for port in self._signature.inputs):
+            return self._call_on_file(args[0])
         inputs = self._signature.arrays(args, kwargs)
         return self._signature.results(self._native.run([_arrays.lent(x) for x in inputs]), inputs)
+
+    def _call_on_file(self, path: StrPath) -> Any:
+        calls = self._native.samples([os.fspath(path)])
+        if len(calls) != 1:
+            raise Error(f"{path} makes {len(calls)} calls", remedy="go through them with Model.samples")
+        inputs = self._native.load_sample(calls[0])
+        return self._signature.results(self._native.run(inputs), [_arrays.received(x, False) for x in inputs])
+
+    def samples(self, *paths: StrPath) -> Iterator[tuple[str, list[Any]]]:
+        """A name and the flattened inputs for each call that files of arrays, pictures and sound make, or folders."""
+        for call in self._native.samples([os.fspath(path) for path in paths]):
+            yield call.name, [_arrays.received(x, False) for x in self._native.load_sample(call)]
 
     def instance(self, threads: int = 0) -> Model:
         """Another, which shares this one's weights, starts from the initial state, and can run at the same time."""
@@ -66,7 +83,7 @@ def _calls(path: str, batches: Iterable[Any], options: Mapping[str, Any]) -> lis
 def verify(
     model: StrPath | Any,
     program: StrPath,
-    inputs: Iterable[Any] | None = None,
+    inputs: StrPath | Iterable[Any] | None = None,
     *,
     min_snr: float | None = None,
     threads: int = 0,
@@ -81,10 +98,12 @@ def verify(
     given = load_options(options)
     with scratch_folder() as folder:
         path = saved(model, folder / "model.pt2")
-        calls = [] if inputs is None else _calls(path, batches_of(inputs), given | {"on": "ptec"})
-        if inputs is not None and not calls:
+        inputs = listed_if_paths(inputs)
+        files = paths_in(inputs)
+        calls = [] if inputs is None or files else _calls(path, batches_of(inputs), given | {"on": "ptec"})
+        if inputs is not None and not calls and not files:
             raise Error("there are no inputs to verify on", remedy="give some; an iterator that has been used is empty")
-        return Verification(*_native.verify(path, os.fspath(program), calls, given, min_snr, threads))
+        return Verification(*_native.verify(path, os.fspath(program), calls, files, given, min_snr, threads))
 
 
 def inspect(model: StrPath | Any, *, graph: bool = False, **options: Unpack[LoadOptions]) -> Description:
@@ -105,16 +124,17 @@ def bench(
     depth: int = 0,
     **options: Unpack[EngineOptions],
 ) -> Benchmark:
-    """Times a .pt2, a .pte or an ExportedProgram on one batch of `inputs`, or on the export's example.
+    """Times a .pt2, a .pte or an ExportedProgram on one batch or file of `inputs`, or on the export's example.
 
     A language model with no `inputs` is timed on a prompt of `prompt` tokens, and on `generate` single ones, each after
     `depth` others. The first two default to 128 and 64, and 0 leaves a phase out.
     """
-    timing = {"threads": threads, "seconds": seconds, "profile": bool(profile)}
+    sample = os.fspath(inputs) if is_path(inputs) else None
+    timing = {"threads": threads, "seconds": seconds, "profile": bool(profile), "sample": sample}
     with scratch_folder() as folder:
         path = saved(model, folder / "model.pt2")
         given = engine_options(options, path, None, folder)
-        arrays = [] if inputs is None else _calls(path, [inputs], given)[0]
+        arrays = [] if inputs is None or sample else _calls(path, [inputs], given)[0]
         return Benchmark(
             *_native.bench(path, arrays, given, timing | {"prompt": prompt, "generate": generate, "depth": depth})
         )

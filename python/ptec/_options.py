@@ -1,7 +1,9 @@
 """The keywords' types. What they mean, and which need which, is in the library's table of options."""
 
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, TypedDict
@@ -24,6 +26,15 @@ class ModelOptions(TypedDict, total=False):
     weights: StrPath | None
     qnn_libs: StrPath | None
     qnn_any_version: bool
+    preprocessor: StrPath | None
+    resize: int | Sequence[int] | None
+    crop: int | Sequence[int] | None
+    fit: str | None
+    resample: str | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    sample_rate: int | None
+    sound_features: str | None
 
 
 class LoadOptions(ModelOptions, total=False):
@@ -79,6 +90,14 @@ class CompileOptions(ModelOptions, QuantizeOptions, total=False):
     skip_passes: str | Iterable[str]
     time_passes: bool
     verify_passes: bool
+
+
+def say(line: str, is_warning: bool) -> None:
+    """The library calls this with how it reads samples, and what it leaves out."""
+    if is_warning:
+        warnings.warn(line, stacklevel=3)
+    else:
+        logging.getLogger("ptec").info(line)
 
 
 def by_input(value: Any) -> dict[str, Any]:

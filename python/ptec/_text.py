@@ -14,7 +14,7 @@ from typing import Any
 from ._errors import Error
 
 Messages = Sequence[Mapping[str, Any]]
-ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors")
+ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 WEIGHTS_INDEX = "model.safetensors.index.json"
 WEIGHTS_FILES = ["model.safetensors", WEIGHTS_INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json"]
 ADAPTER_CONFIG = "adapter_config.json"
@@ -36,7 +36,7 @@ def is_hub_name(name: object) -> bool:
     """It is OWNER/NAME, where there is no such owner's folder, and is not named as our files are."""
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
         return False
-    return not name.endswith((".pt2", ".pte", ".pt", *ARRAY_SUFFIXES)) and not os.path.exists(name.partition("/")[0])
+    return not name.endswith((".pt2", ".pte", *ARRAY_SUFFIXES)) and not os.path.exists(name.partition("/")[0])
 
 
 def download(name: str, files: list[str], revision: str | None = None) -> Path:

@@ -15,6 +15,7 @@ struct BenchOptions {
   // cache holds before either. The first two default to 128 and 64, or to what fits.
   std::optional<int64_t> prompt, generate;
   int64_t depth = 0;
+  std::string sample;  // A file or folder, whose first call is timed in place of `inputs`.
 };
 
 // With no inputs, it takes those stored in the export, or makes some up, and it times a language model in phases.

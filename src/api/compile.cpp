@@ -5,6 +5,7 @@
 #include "api/input_files.h"
 #include "base/file.h"
 #include "compiler/write_files.h"
+#include "runtime/preprocessing.h"
 
 namespace ptec::inline api {
 namespace {
@@ -19,8 +20,12 @@ void check_outputs(const std::vector<std::string>& outputs, const InputFiles& in
 
 }  // namespace
 
-Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& options) {
+Report compile(const std::vector<Source>& sources, const std::string& output, const CompileOptions& given) {
+  CompileOptions options = given;
+  for (const Source& source : sources) look_beside(options, source.path);
+  if (options.rgb_io) options.load.samples.folded = scaling_to_fold(options.load.samples);
   InputFiles inputs;
+  inputs.add(options.load.samples.preprocessor);
   for (const Source& source : sources) add_inputs(inputs, source.path);
   add_inputs(inputs, options.quantize);
   check_outputs({output, options.weights, options.report, options.quantize.save_statistics}, inputs);

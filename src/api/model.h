@@ -37,7 +37,12 @@ class Model {
 
   // Takes the flattened inputs, by name, or in order if they are unnamed or called arr_0, arr_1, ...
   // Another dtype is converted if its values fit. Gives the flattened outputs, led by any inputs that were updated.
+  // A program that takes RGB bytes also takes the floats that its export did.
   Arrays run(const Arrays& inputs);
+  // The calls that files of arrays, pictures and sound make, and folders of them, as LoadOptions::samples says.
+  std::vector<SampleCall> samples(const std::vector<std::string>& paths) const;
+  // The arrays as run() would match and convert them, in the model's order.
+  Arrays ordered(const Arrays& inputs) const;
   // Those stored in the export. Refuses if there are none.
   Arrays example_inputs() const;
   Signature signature() const;

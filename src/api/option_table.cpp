@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "formats/samples/preprocessor.h"
+#include "formats/samples/sound.h"
+
 namespace ptec::inline api {
 namespace {
 
@@ -81,6 +84,62 @@ OptionGroup stored_program_group(LoadOptions& options) {
                .flag = "--qnn-any-version",
                .about = "Accept a release of the libraries that ptec was not tested with",
                .field = &options.qnn_any_version},
+          }};
+}
+
+std::vector<std::string> choices_of(std::span<const std::string_view> names) { return {names.begin(), names.end()}; }
+
+OptionGroup sample_group(SampleOptions& options) {
+  return {"Reading pictures and sound",
+          {
+              {.keyword = "preprocessor",
+               .flag = "--preprocessor",
+               .value = "FILE|none",
+               .about = "A preprocessor_config.json; the default is one beside the model or the samples",
+               .field = &options.preprocessor},
+              {.keyword = "resize",
+               .flag = "--resize",
+               .value = "EDGE|HxW",
+               .about = "Scale a picture to this shorter edge or size, and then keep its centre",
+               .field = &options.resize},
+              {.keyword = "crop",
+               .flag = "--crop",
+               .value = "EDGE|HxW",
+               .about = "How much of the centre to keep, if the model takes any size",
+               .field = &options.crop},
+              {.keyword = "fit",
+               .flag = "--fit",
+               .value = "HOW",
+               .about = "How a picture gets the model's shape; the default is to stretch it, or with a mask to pad it",
+               .field = &options.fit,
+               .choices = choices_of(picture::fit_names)},
+              {.keyword = "resample",
+               .flag = "--resample",
+               .value = "FILTER",
+               .about = "How a picture is scaled; the default is bilinear",
+               .field = &options.resample,
+               .choices = choices_of(picture::filter_names)},
+              {.keyword = "mean",
+               .flag = "--mean",
+               .value = "R,G,B",
+               .about = "What to subtract from pixels that go from 0 to 1",
+               .field = &options.mean},
+              {.keyword = "std",
+               .flag = "--std",
+               .value = "R,G,B",
+               .about = "What to divide them by then",
+               .field = &options.deviation},
+              {.keyword = "sample_rate",
+               .flag = "--sample-rate",
+               .value = "HZ",
+               .about = "The rate at which the model takes sound",
+               .field = Integer{&options.sample_rate, sound::lowest_rate, sound::highest_rate}},
+              {.keyword = "sound_features",
+               .flag = "--sound-features",
+               .value = "KIND",
+               .about = "What the model takes of a recording; the default is its wave",
+               .field = &options.sound_features,
+               .choices = choices_of(preprocessor::feature_names)},
           }};
 }
 
@@ -234,67 +293,65 @@ OptionGroup debug_group(DebugOptions& options) {
 // Options are applied in the table's order, so keep_float wins over layers.
 OptionGroup quantize_group(QuantizeOptions& options) {
   const QuantizeChoices choices = quantize_choices();
-  return {
-      "Quantization",
-      {
-          {.keyword = "quantize",
-           .flag = "--quantize",
-           .value = "SCHEME",
-           .about = "Quantize a float model",
-           .field = &options.scheme,
-           .choices = choices.schemes},
-          {.keyword = "calibrate",
-           .flag = "--calibrate",
-           .value = "[METHOD=]SAMPLES",
-           .about =
-               "Sample inputs: .npz, .npy or .safetensors files, or folders of them; for a language model, texts too",
-           .field = &options.samples,
-           .needs = Needs::scheme},
-          {.keyword = "group_size",
-           .flag = "--group-size",
-           .value = "N",
-           .about = "How many 4-bit weights share a scale; the default is 32",
-           .field = Integer{&options.group_size, 1},
-           .needs = Needs::scheme},
-          {.keyword = "layers",
-           .flag = "--layer",
-           .value = "PATTERN=SCHEME",
-           .about = "Give these modules another scheme; the last match counts",
-           .field = &options.layer_schemes,
-           .needs = Needs::scheme},
-          {.keyword = "keep_float",
-           .flag = "--keep-float",
-           .value = "PATTERN",
-           .about = "Leave these modules in float; * is any text",
-           .field = Option::FloatLayers{&options.layer_schemes},
-           .needs = Needs::scheme},
-          {.keyword = "min_snr",
-           .flag = "--min-snr",
-           .value = "DB",
-           .about = "Raise layers in precision until every output has this signal-to-noise ratio",
-           .field = &options.min_snr,
-           .needs = Needs::scheme},
-          {.keyword = "ranges",
-           .flag = "--ranges",
-           .value = "METHOD",
-           .about = "How activations' ranges are chosen; the default is least-error",
-           .field = &options.ranges,
-           .choices = choices.ranges,
-           .needs = Needs::scheme},
-          {.keyword = "without",
-           .flag = "--without",
-           .value = "TECHNIQUE",
-           .about = "Leave a technique out",
-           .field = &options.without,
-           .choices = choices.techniques,
-           .needs = Needs::scheme},
-          {.keyword = "statistics",
-           .flag = "--statistics",
-           .value = "FILE",
-           .about = "Use saved statistics in place of calibrating; samples then only measure the cost",
-           .field = &options.statistics,
-           .needs = Needs::scheme},
-      }};
+  return {"Quantization",
+          {
+              {.keyword = "quantize",
+               .flag = "--quantize",
+               .value = "SCHEME",
+               .about = "Quantize a float model",
+               .field = &options.scheme,
+               .choices = choices.schemes},
+              {.keyword = "calibrate",
+               .flag = "--calibrate",
+               .value = "[METHOD=]SAMPLES",
+               .about = "Sample inputs: arrays, pictures or sound, or folders of them; for a language model, texts too",
+               .field = &options.samples,
+               .needs = Needs::scheme},
+              {.keyword = "group_size",
+               .flag = "--group-size",
+               .value = "N",
+               .about = "How many 4-bit weights share a scale; the default is 32",
+               .field = Integer{&options.group_size, 1},
+               .needs = Needs::scheme},
+              {.keyword = "layers",
+               .flag = "--layer",
+               .value = "PATTERN=SCHEME",
+               .about = "Give these modules another scheme; the last match counts",
+               .field = &options.layer_schemes,
+               .needs = Needs::scheme},
+              {.keyword = "keep_float",
+               .flag = "--keep-float",
+               .value = "PATTERN",
+               .about = "Leave these modules in float; * is any text",
+               .field = Option::FloatLayers{&options.layer_schemes},
+               .needs = Needs::scheme},
+              {.keyword = "min_snr",
+               .flag = "--min-snr",
+               .value = "DB",
+               .about = "Raise layers in precision until every output has this signal-to-noise ratio",
+               .field = &options.min_snr,
+               .needs = Needs::scheme},
+              {.keyword = "ranges",
+               .flag = "--ranges",
+               .value = "METHOD",
+               .about = "How activations' ranges are chosen; the default is least-error",
+               .field = &options.ranges,
+               .choices = choices.ranges,
+               .needs = Needs::scheme},
+              {.keyword = "without",
+               .flag = "--without",
+               .value = "TECHNIQUE",
+               .about = "Leave a technique out",
+               .field = &options.without,
+               .choices = choices.techniques,
+               .needs = Needs::scheme},
+              {.keyword = "statistics",
+               .flag = "--statistics",
+               .value = "FILE",
+               .about = "Use saved statistics in place of calibrating; samples then only measure the cost",
+               .field = &options.statistics,
+               .needs = Needs::scheme},
+          }};
 }
 
 OptionGroup evaluation_group(QuantizeOptions& options) {
@@ -354,6 +411,8 @@ OptionTable runtime_options(LoadOptions& options) {
            }}};
 }
 
+OptionTable sample_options(SampleOptions& options) { return {sample_group(options)}; }
+
 OptionTable quantize_options(QuantizeOptions& options) { return {quantize_group(options)}; }
 
 OptionTable compile_options(CompileOptions& options) {
@@ -369,6 +428,7 @@ OptionTable compile_options(CompileOptions& options) {
           export_group(options.load),
           quantizing,
           evaluation_group(options.quantize),
+          sample_group(options.load.samples),
           npu_group(options.npu),
           debug_group(options.debug)};
 }

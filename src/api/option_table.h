@@ -23,8 +23,8 @@ struct Option {
   };
   // A bool's flag gives it the opposite of its default. An optional one has a second flag, with no-.
   using Field = std::variant<bool*, std::optional<bool>*, Integer, std::optional<double>*, std::string*,
-                             std::vector<std::string>*, Bounds*, Shapes*, Targets*, LayerSchemes*, FloatLayers,
-                             std::vector<Source>*, std::vector<ConstantMethod>*>;
+                             std::vector<std::string>*, std::vector<int64_t>*, std::vector<double>*, Bounds*, Shapes*,
+                             Targets*, LayerSchemes*, FloatLayers, std::vector<Source>*, std::vector<ConstantMethod>*>;
   enum class Needs : uint8_t { nothing, scheme, npu };
 
   std::string_view keyword;  // In Python.
@@ -48,6 +48,8 @@ using OptionTable = std::vector<OptionGroup>;
 OptionTable load_options(LoadOptions& options);
 // What runs a program.
 OptionTable runtime_options(LoadOptions& options);
+// How pictures and sound become inputs.
+OptionTable sample_options(SampleOptions& options);
 OptionTable quantize_options(QuantizeOptions& options);
 // All that compile() takes.
 OptionTable compile_options(CompileOptions& options);

@@ -6,7 +6,10 @@
 
 namespace ptec::inline api {
 
-Verification verify(const std::string& model, const std::string& program, const VerifyOptions& options) {
+Verification verify(const std::string& model, const std::string& program, const VerifyOptions& given) {
+  VerifyOptions options = given;
+  for (const std::string& path : {model, program}) look_beside(options.load.samples, path);
+  for (const std::string& path : options.samples) look_beside(options.load.samples, path);
   const Method reference = load_method(model, options.load);
   const StoredProgram stored(program, options.load);
   const auto twin = [&] { return compile_again(model, stored, options.load); };

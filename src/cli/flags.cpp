@@ -57,6 +57,16 @@ class FlagMaker {
   void operator()(std::vector<std::string>* target) const {
     add([target](const std::string& text) { target->push_back(text); }, Flag::repeated);
   }
+  void operator()(std::vector<int64_t>* sizes) const {
+    add([sizes](const std::string& text) { *sizes = named_sizes(text, "256 or 480x640").second; });
+  }
+  void operator()(std::vector<double>* numbers) const {
+    add([numbers](const std::string& text) {
+      for (const std::string_view part : split(text, ','))
+        if (!parse_number(part, numbers->emplace_back()))
+          throw UsageError{text + " is not of the form 0.5 or 0.485,0.456,0.406"};
+    });
+  }
   void operator()(Option::Bounds* bounds) const {
     const auto take = [bounds](const std::string& text) {
       const auto [name, sizes] = named_sizes(text, "tokens:1=256");
@@ -159,6 +169,13 @@ void add_options(Call& call, const OptionTable& table) {
   }
 }
 
+void report_on_samples(Call& call, SampleOptions& options) {
+  options.say = without_repeats([&](const std::string& line, bool is_warning) {
+    if (is_warning || !call.console.quiet)
+      call.console.tell(fmt::format("{}{}\n", is_warning ? "warning: " : "", printable(line)));
+  });
+}
+
 void finish_options(Call& call, CompileOptions& options) {
   std::vector<std::string_view> given;
   for (const Flag& flag : call.flags)
@@ -171,6 +188,7 @@ void finish_options(Call& call, CompileOptions& options) {
     throw UsageError{flag.name() + " needs " +
                      (unmet->needs == Option::Needs::scheme ? "--quantize" : "--backend " + npu_backend())};
   }
+  report_on_samples(call, options.load.samples);
   options.progress = [&](std::string_view task, size_t so_far, size_t total) {
     call.console.progress(task, so_far, total);
   };

@@ -18,5 +18,7 @@ void add_threads(Call& call, int& threads);
 void add_options(Call& call, const OptionTable& table);
 // Once they are parsed: fills in what follows from those given, and refuses one that needs another.
 void finish_options(Call& call, CompileOptions& options);
+// Sends what the readers of samples say to the console. finish_options() does this too.
+void report_on_samples(Call& call, SampleOptions& options);
 
 }  // namespace ptec::cli

@@ -13,9 +13,7 @@
 namespace ptec::cli {
 namespace {
 
-bool holds_arrays(const std::string& path) {
-  return path.ends_with(".npy") || path.ends_with(".npz") || path.ends_with(".safetensors");
-}
+bool holds_arrays(const std::string& path) { return kind_by_name(path) == SampleKind::arrays; }
 
 bool is_folder(const std::string& path) { return list_folder(path, "config.json").has_value(); }
 
@@ -29,7 +27,7 @@ bool is_hub_name(const std::string& name) {
   };
   const std::vector<std::string_view> parts = split(name, '/');
   return parts.size() == 2 && std::ranges::all_of(parts, is_word) && !holds_arrays(name) && !name.ends_with(".pt2") &&
-         !name.ends_with(".pte") && !name.ends_with(".pt") && !file_exists(std::string(parts[0]));
+         !name.ends_with(".pte") && !file_exists(std::string(parts[0]));
 }
 
 std::vector<int64_t> token_list(const std::string& text) {
@@ -75,9 +73,10 @@ std::string Text::fetch(const std::string& model) {
 
 std::string Text::prepare(const std::string& model, QuantizeOptions& quantize) {
   fetch(model);
-  for (Source& samples : quantize.samples)
-    if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
-      samples.path = token_file(samples.path);
+  for (std::vector<Source>* sources : {&quantize.samples, &quantize.evaluation})
+    for (Source& samples : *sources)
+      if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
+        samples.path = token_file(samples.path);
   return model_;
 }
 

@@ -13,6 +13,11 @@ pte::Program compile_again(const std::string& model, const StoredProgram& stored
   const BackendEntry& backend = like.delegates.empty() ? kernel_backend() : *backend_of(like.delegates[0]);
   CompileOptions options{
       .backend = std::string(backend.name), .load = load, .channels_last_io = like.notes->channels_last};
+  for (const pte::Notes::Port& input : like.notes->inputs)
+    if (input.rgb) {
+      options.rgb_io = true;
+      options.load.samples.folded = input.rgb->scaling;
+    }
   options.runtime = like.notes->runtime;
   options.weights = stored.weights_path();  // Nothing is written there, but it decides the form of f16 weights.
   const Targets targets(options);

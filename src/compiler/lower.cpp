@@ -13,13 +13,21 @@ namespace {
 
 // Makes the quantized ones bytes, if asked. Lists them all if any is now in another form than the export's.
 std::vector<MethodReport::Port> retype_ports(Method& method, const CompileOptions& options) {
-  if (!options.uint8_io && !options.channels_last_io) return {};
+  if (!options.uint8_io && !options.channels_last_io && !options.rgb_io) return {};
   if (options.uint8_io) uint8_io(method);
   std::vector<MethodReport::Port> ports = describe_ports(method);
   if (options.uint8_io && std::ranges::none_of(ports, [](const MethodReport::Port& port) { return port.scale > 0; }))
     throw Error("none of its inputs and outputs is quantized, so none can be bytes")
         .help("add --quantize, or leave --io uint8 out");
   return ports;
+}
+
+void take_rgb(Method& method, const CompileOptions& options) {
+  rgb_io(method, options.load.samples.folded.value());
+  if (std::ranges::none_of(method.inputs, [](const Port& port) { return port.rgb.has_value(); }))
+    throw Error("none of its inputs is a colour picture of floats, so none can be RGB bytes")
+        .note("it takes {}", join(types_of(method.graph->inputs())))
+        .help("leave --io rgb out");
 }
 
 }  // namespace
@@ -36,6 +44,7 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
   const Backend& backend = targets.chosen();
   Graph& top = *method.graph;
   pipeline.run(Stage::protect, top);
+  if (options.rgb_io) take_rgb(method, options);
   if (options.channels_last_io) channels_last_io(method);
   expose_input_layouts(method);
   pipeline.run(Stage::simplify, top);

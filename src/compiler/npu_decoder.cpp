@@ -138,7 +138,7 @@ class Calls {
 QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, const std::string& model_path,
                                   const std::vector<std::string>& paths, const CompileOptions& options,
                                   const Targets& targets, OutputFile* statistics) {
-  Calls calls(split, decoder, sample_files(paths));
+  Calls calls(split, decoder, sample_files(paths, options.load.samples));
   legalize_stack(*split.stack.graph, targets, {{split.length, decoder.chunk}});
   calls.fill(options);
   const Samples samples{

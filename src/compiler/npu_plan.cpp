@@ -8,6 +8,7 @@
 #include "ops/quantize.h"
 #include "quant/npu/placing.h"
 #include "quant/schemes.h"
+#include "runtime/rgb_bytes.h"
 #include "runtime/stand_ins.h"
 
 namespace ptec::inline compiler {
@@ -15,10 +16,14 @@ namespace {
 
 // Those that are measured, or else the example.
 Samples in_memory(const Method& method, const Calibration& calibration, const CompileOptions& options) {
-  const Samples all = calibration.sample_paths.empty()
-                          ? Samples{1, [&](size_t) { return stand_in_inputs(method); }}
-                          : samples_of(method, calibration.sample_paths, calibration.one_of_several_sizes,
-                                       quantizes(options.quantize) ? Nans::refused : Nans::allowed);
+  const Samples all =
+      calibration.sample_paths.empty()
+          ? Samples{1,
+                    [&](size_t) {
+                      return rounded_to_pixels(stand_in_inputs(method), {.folded = options.load.samples.folded});
+                    }}
+          : samples_of(method, calibration.sample_paths, calibration.one_of_several_sizes,
+                       quantizes(options.quantize) ? Nans::refused : Nans::allowed, options.load.samples);
   std::vector<Tensors> calls;
   for (size_t k = 0; k < std::min(all.count, all.measured); ++k) calls.push_back(all.load(k));
   return {calls.size(), [calls](size_t k) { return calls[k]; }, options.progress, all.starts_afresh};

@@ -71,7 +71,8 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   quantizer.repairs = reference != nullptr;
   quantizer.sparing = options.require_full;
   quantizer.wary = wary;
-  Samples samples = made ? *made : samples_of(method, sample_paths, one_of_several_sizes);
+  Samples samples =
+      made ? *made : samples_of(method, sample_paths, one_of_several_sizes, Nans::refused, options.load.samples);
   samples.progress = options.progress;
   Graph& graph = *method.graph;
   targets.pipeline().run(Stage::simplify, graph);

@@ -6,6 +6,7 @@
 #include "ops/quantize.h"
 #include "ops/shape.h"
 #include "quant/npu/placing.h"
+#include "runtime/rgb_bytes.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -28,6 +29,10 @@ class Ports {
 
   Tensors passed(Tensors inputs) const {
     for (size_t k = 0; k < inputs.size(); ++k) {
+      if (const std::optional<RgbInput>& rgb = inputs_[k]->rgb) {
+        inputs[k] = to_rgb_bytes(inputs[k], *rgb);
+        continue;
+      }
       if (const Ints order = order_of(*inputs_[k], inputs[k]); !order.empty()) inputs[k] = inputs[k].permuted(order);
       if (const Type& type = graph_.inputs()[k].type(); type.encoding && is_float(inputs[k].dtype()))
         inputs[k] = Constant::derive(Quantize{type.with(Shape{})}, {Constant(inputs[k])}).load();

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ops/create.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
+#include "passes/picture_layout.h"
 
 namespace ptec::inline passes {
 namespace {
@@ -19,7 +21,7 @@ void change_inputs(Method& method, const Retype& retype, const Restore& restore)
   for (size_t k = 0; k < ports.size(); ++k) {
     const Value old = graph.inputs()[k];
     const std::optional<Type> type = retype(old);
-    if (!type) continue;
+    if (!type || ports[k]->rgb) continue;
     if (!ports[k]->memory_order.empty() || written[k])
       throw Error("the input {} is {}, so its form cannot be changed", ports[k]->name,
                   ports[k]->memory_order.empty() ? "written to" : "not row-major")
@@ -58,7 +60,49 @@ Type uint8_type(const Values& values) {
                              .zero_points = {static_cast<int32_t>(std::lround(-low / scale))}});
 }
 
+// The scaling stays ahead of the first layer. Inside its weights and bias, it would turn that layer's padding black,
+// and change the weights that were quantized and measured.
+Value scaled_pixels(Value bytes, const PixelScaling& scaling) {
+  // A loop over three channels is too short for vectors, so a whole row is done at once if its length is known.
+  const bool by_rows = bytes.size(-2).is_static();
+  const Value levels = by_rows ? flatten(cast(bytes, DType::f32), -2) : cast(bytes, DType::f32);
+  const int64_t count = levels.size(-1).value();
+  std::vector<double> means, factors;
+  for (int64_t k = 0; k < count; ++k) {
+    means.push_back(scaling.mean[k % 3] * 255);
+    factors.push_back(1 / (scaling.deviation[k % 3] * 255));
+  }
+  const auto row = [&](const std::vector<double>& numbers) {
+    return constant(bytes.graph(), Tensor::of(DType::f32, {count}, numbers));
+  };
+  const Value centred = scaling.mean == PixelScaling{}.mean ? levels : levels - row(means);
+  return reshape(centred * row(factors), bytes.shape());
+}
+
 }  // namespace
+
+void rgb_io(Method& method, const PixelScaling& scaling) {
+  Graph& graph = *method.graph;
+  const Types types = types_of(graph.inputs());
+  const std::vector<std::optional<PictureLayout>> layouts = picture_layouts(types);
+  int next = 0;
+  for (Port& port : method.inputs) {
+    if (port.literal) continue;
+    const int k = next++;
+    const std::optional<PictureLayout>& layout = layouts[k];
+    if (!layout || layout->channels != 3 || !is_float(types[k].dtype)) continue;
+    if (std::ranges::count(method.outputs, k, &Port::updates) > 0)
+      throw Error("the input {} is written to, so its form cannot be changed", port.name).help("leave --io out");
+    port.rgb = {scaling, layout->channels_first};
+    port.memory_order.clear();
+    const Ints order = layout->to_channels_last();
+    const Value old = graph.inputs()[k];
+    graph.insert_after(old.producer());
+    graph.set_origin(Origin{port.name, "input"});
+    const Value bytes = graph.retype_input(k, {DType::u8, picked(types[k].shape, order)});
+    graph.replace(old, permute(cast(scaled_pixels(bytes, scaling), types[k].dtype), inverse(order)));
+  }
+}
 
 void channels_last_io(Method& method) {
   const Ints order = channels_last_order(4);

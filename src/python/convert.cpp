@@ -40,6 +40,8 @@ struct FieldReader {
     convert(nb::isinstance<nb::str>(value) ? nb::object(nb::make_tuple(value)) : nb::object(nb::list(value)), name,
             *target);
   }
+  void operator()(std::vector<int64_t>* target) const { read_numbers(*target); }
+  void operator()(std::vector<double>* target) const { read_numbers(*target); }
   void operator()(Option::Bounds* target) const { read_by_input(*target); }
   void operator()(Option::Shapes* target) const { read_by_input(*target); }
   void operator()(Option::Targets* target) const {
@@ -63,6 +65,14 @@ struct FieldReader {
     }
   }
 
+  // One number stands for a list of one.
+  template <class T>
+  void read_numbers(std::vector<T>& target) const {
+    if (T number{}; !nb::hasattr(value, "__len__") && nb::try_cast(value, number))
+      target = {number};
+    else
+      convert(value, name, target);
+  }
   nb::list items() const {
     if (!nb::hasattr(value, "items")) throw nb::type_error(fmt::format("{} must be a dict", name).c_str());
     return nb::list(value.attr("items")());
@@ -74,6 +84,13 @@ struct FieldReader {
     for (const nb::handle entry : items()) convert(nb::object(entry[1]), name, target[nb::cast<std::string>(entry[0])]);
   }
 };
+
+void report_on_samples(SampleOptions& options) {
+  options.say = without_repeats([](const std::string& line, bool is_warning) {
+    const nb::gil_scoped_acquire gil;
+    nb::module_::import_("ptec._options").attr("say")(text(line), is_warning);
+  });
+}
 
 // A dict of keywords, of which each has to be read.
 class Keywords {
@@ -104,7 +121,9 @@ class Keywords {
   void read(LoadOptions& options) {
     read(load_options(options));
     read(runtime_options(options));
+    read(sample_options(options.samples));
     read("python", options.python);
+    report_on_samples(options.samples);
   }
 
   void refuse_unknown() const {
@@ -160,6 +179,7 @@ CompileOptions read_compile_options(const nb::dict& given) {
   CompileOptions options;
   Keywords keywords(given);
   keywords.read(compile_options(options));
+  report_on_samples(options.load.samples);
   if (const nb::handle log = keywords.find("log"))
     options.debug.log = [log](const std::string& lines) {
       const nb::gil_scoped_acquire gil;
@@ -200,6 +220,7 @@ BenchOptions read_bench_options(const nb::dict& model, const nb::dict& timing) {
   keywords.read("prompt", options.prompt);
   keywords.read("generate", options.generate);
   keywords.read("depth", options.depth);
+  keywords.read("sample", options.sample);
   keywords.refuse_unknown();
   return options;
 }

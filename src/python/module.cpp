@@ -47,6 +47,21 @@ nb::list run(SharedModel& shared, nb::handle list) {
   return list_of(outputs);
 }
 
+std::vector<SampleCall> samples(const SharedModel& shared, const std::vector<std::string>& paths) {
+  std::vector<SampleCall> calls;
+  released([&] { calls = shared.model->samples(paths); });
+  return calls;
+}
+
+nb::list load_sample(const SharedModel& shared, const SampleCall& call) {
+  Arrays arrays;
+  released([&] {
+    const Arrays given = call.load();
+    arrays = within(call.source, [&] { return shared.model->ordered(given); });
+  });
+  return list_of(arrays);
+}
+
 nb::list ports(const std::vector<Signature::Port>& all) {
   nb::list list;
   for (const Signature::Port& port : all) {
@@ -93,10 +108,11 @@ nb::tuple bench_file(const std::string& path, nb::handle list, const nb::dict& g
   return json_and_summary(result);
 }
 
-nb::tuple verify_files(const std::string& model, const std::string& program, nb::handle calls, const nb::dict& given,
-                       std::optional<double> min_snr, int threads) {
+nb::tuple verify_files(const std::string& model, const std::string& program, nb::handle calls,
+                       const std::vector<std::string>& samples, const nb::dict& given, std::optional<double> min_snr,
+                       int threads) {
   Loans loans;
-  VerifyOptions options{.load = read_load_options(given), .min_snr = min_snr, .threads = threads};
+  VerifyOptions options{.load = read_load_options(given), .samples = samples, .min_snr = min_snr, .threads = threads};
   for (const nb::handle call : calls) options.inputs.push_back(loans.arrays(call));
   Verification result;
   released([&] { result = verify(model, program, options); });
@@ -155,8 +171,11 @@ void define(nb::module_& module) {
   // Objects that a program still holds as it exits are no leak.
   nb::set_leak_warnings(false);
   module.attr("version") = PTEC_VERSION;
+  nb::class_<SampleCall>(module, "SampleCall").def_ro("name", &SampleCall::name);
   nb::class_<SharedModel>(module, "Model")
       .def("run", run)
+      .def("samples", samples)
+      .def("load_sample", load_sample)
       .def("signature", signature)
       .def("instance", instance)
       .def("ran_on", ran_on);
@@ -167,7 +186,8 @@ void define(nb::module_& module) {
       .def("html", report_text<&Report::html>)
       .def("verifications", verifications);
   module.def("load", load).def("compile", compile_sources).def("inspect", inspect_file).def("bench", bench_file);
-  module.def("verify", verify_files, "model"_a, "program"_a, "calls"_a, "options"_a, "min_snr"_a.none(), "threads"_a);
+  module.def("verify", verify_files, "model"_a, "program"_a, "calls"_a, "samples"_a, "options"_a, "min_snr"_a.none(),
+             "threads"_a);
   nb::class_<Generator>(module, "Generator")
       .def("limits", limits)
       .def("start", start)

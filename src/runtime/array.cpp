@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "formats/safetensors.h"
 #include "formats/samples/npz.h"
+#include "formats/samples/saved_tensors.h"
 #include "formats/sniff.h"
 #include "import/import.h"
 #include "runtime/ports.h"
@@ -15,12 +16,42 @@ namespace {
 
 using NamedTensors = std::vector<std::pair<std::string, StoredTensor>>;
 
+// A reader sees only one of the archives that were saved to an open file in turn.
+void require_one_archive(const Bytes& file, const zip::Archive& archive) {
+  constexpr std::string_view entry_mark = "PK\3\4", end_mark = "PK\5\6";
+  constexpr size_t end_size = 22;
+  if (archive.entries().empty()) return;
+  const auto [first, last] = std::ranges::minmax(archive.entries(), {}, &zip::Entry::header_offset);
+  const std::string_view before = file.text().substr(0, first.header_offset);
+  const std::string_view after = file.text().substr(last.header_offset + last.packed_size);
+  for (const std::string_view outside : {before, after})
+    for (size_t at = outside.find(end_mark); at != std::string_view::npos; at = outside.find(end_mark, at + 1))
+      if (const size_t next = outside.data() - file.text().data() + at + end_size;
+          next < file.size() && file.text().substr(next).starts_with(entry_mark))
+        throw Error("it is several archives, one after another")
+            .help("save each in a file of its own, or save a list of them all at once");
+}
+
+NamedTensors read_zip(const Bytes& file) {
+  zip::Archive archive(file);
+  require_one_archive(file, archive);
+  return sniff(archive) == FileKind::torch_save ? read_saved_tensors(std::move(archive)) : npz::read(file);
+}
+
+NamedTensors read_npy(const Bytes& file) {
+  NamedTensors tensors;
+  for (const StoredTensor& array : npz::read_appended(file)) tensors.emplace_back("", array);
+  return tensors;
+}
+
 NamedTensors read_by_content(const Bytes& file) {
   const FileKind kind = sniff(file);
-  if (kind == FileKind::zip) return npz::read(file);
-  if (kind == FileKind::npy) return {{"", npz::read_array(file)}};
+  if (kind == FileKind::zip) return read_zip(file);
+  if (kind == FileKind::npy) return read_npy(file);
+  if (kind == FileKind::torch_save)
+    throw Error("it is in the format that torch.save had before PyTorch 1.6").help("load it, and save it again");
   if (kind != FileKind::safetensors)
-    throw wrong_kind(file, "a .npz, .npy or .safetensors file", "save the arrays with numpy.savez(path, *arrays)");
+    throw wrong_kind(file, "a .npz, .npy, .safetensors or .pt file", "save the arrays with numpy.savez(path, *arrays)");
   // The format keeps no order, and this one puts arr_2 before arr_10.
   NamedTensors tensors = safetensors::read(file);
   std::ranges::sort(tensors, {}, [](const auto& entry) { return std::pair(entry.first.size(), entry.first); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,16 @@ struct Array {
 };
 using Arrays = std::vector<Array>;
 
-// A .npz, .npy or .safetensors file, whatever it is called. The array of a .npy has no name.
+// One call's inputs, in files that have yet to be read.
+struct SampleCall {
+  std::string name;    // Such as cats/1.jpg, or stacked.npy[3].
+  std::string source;  // The same with the whole path, for errors.
+  std::function<Arrays()> load;
+  bool is_decoded = false;  // From pictures or sound.
+};
+
+// A .npz, .npy or .safetensors file or one from torch.save, whatever it is called. The arrays of a .npy, a tuple or a
+// list have no names.
 Arrays read_arrays(const std::string& path);
 Arrays read_npz(const std::string& path);
 // As arr_0, arr_1, ..., with bfloat16 as float32.

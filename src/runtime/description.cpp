@@ -9,6 +9,7 @@
 #include "ops/state.h"
 #include "passes/pipeline.h"
 #include "runtime/known_faults.h"
+#include "runtime/preprocessing.h"
 
 namespace ptec::inline runtime {
 namespace {
@@ -30,6 +31,7 @@ std::vector<Description::Entry> entries(const std::vector<Port>& ports, const Va
   for (const Port& port : ports) {
     const char* remark = port.updates ? ", updated in place" : port.memory_order.empty() ? "" : ", channels-last";
     list.push_back({port.name, port.literal ? literal_text(*port.literal) : to_string(next++->type()) + remark});
+    if (port.rgb) list.back().type += ", RGB bytes, to which it applies the " + scaling_text(port.rgb->scaling);
   }
   return list;
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "formats/checkpoint/checkpoint.h"
+#include "runtime/sample_files.h"
 #include "runtime/stored_program.h"
 
 namespace ptec::inline runtime {
@@ -41,9 +42,14 @@ InputFiles model_files(const std::string& path, const std::string& weights) {
 void add_inputs(InputFiles& files, const std::string& path) {
   files.add(path);
   for (const std::string& folder : with_base(path))
-    for (const char* suffix : {".safetensors", "adapter_model.bin", ".npz", ".npy", ".index.json", "config.json",
-                               "tokenizer.json", "tokens_map.json", ".jinja"})
+    for (const char* suffix : {".safetensors", "adapter_model.bin", ".index.json", "config.json", "tokenizer.json",
+                               "tokens_map.json", ".jinja"})
       add_inside(files, folder, suffix);
+}
+
+void add_samples(InputFiles& files, const std::string& path) {
+  for (const std::string& file : files_under(path).value_or(std::vector{path}))
+    if (file == path || kind_by_name(file) != SampleKind::other) files.add(file);
 }
 
 }  // namespace ptec::inline runtime

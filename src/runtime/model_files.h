@@ -16,7 +16,9 @@ std::optional<AdapterBase> adapter_base(const std::string& path);
 
 // The files that stay mapped while a model runs. `weights` is a program's .ptd, if it is not the one beside it.
 InputFiles model_files(const std::string& path, const std::string& weights = "");
-// Adds whatever is read for a path: the file, or the weights, settings or samples in the folder.
+// Adds whatever is read for a path: the file, or the weights and settings in the folder.
 void add_inputs(InputFiles& files, const std::string& path);
+// Adds the file, or the samples under the folder.
+void add_samples(InputFiles& files, const std::string& path);
 
 }  // namespace ptec::inline runtime

@@ -5,6 +5,7 @@
 
 #include "ir/guards.h"
 #include "ir/interpret.h"
+#include "runtime/rgb_bytes.h"
 
 namespace ptec::inline runtime {
 namespace {
@@ -34,17 +35,21 @@ std::vector<std::string> tensor_names(const std::vector<Port>& ports) {
   return names;
 }
 
-// The array for each input. Those that the export fixed may be left out, and are then null.
-std::vector<const Array*> match(const std::vector<Port>& ports, const Arrays& arrays) {
+}  // namespace
+
+bool are_in_order(const Arrays& arrays) {
+  for (size_t k = 0; k < arrays.size(); ++k)
+    if (!arrays[k].name.empty() && arrays[k].name != fmt::format("arr_{}", k)) return false;
+  return true;
+}
+
+std::vector<const Array*> match_arrays(const std::vector<Port>& ports, const Arrays& arrays) {
   std::vector<const Array*> matched(ports.size());
   const std::vector<std::string> names = tensor_names(ports);
   const auto misfit = [&](Error error) {
     return std::move(error).help("the model takes {}", names.empty() ? "no arrays" : join(names));
   };
-  bool in_order = true;
-  for (size_t k = 0; k < arrays.size(); ++k)
-    in_order &= arrays[k].name.empty() || arrays[k].name == fmt::format("arr_{}", k);
-  if (in_order) {
+  if (are_in_order(arrays)) {
     size_t next = 0;
     for (size_t k = 0; k < ports.size(); ++k)
       if ((!ports[k].literal || (arrays.size() > names.size() && number_of(*ports[k].literal))) &&
@@ -57,14 +62,13 @@ std::vector<const Array*> match(const std::vector<Port>& ports, const Arrays& ar
   for (size_t k = 0; k < ports.size(); ++k) places.emplace(ports[k].name, k);
   for (const Array& array : arrays) {
     if (!places.contains(array.name)) throw misfit(Error("the model has no input called {}", array.name));
+    if (matched[places[array.name]]) throw misfit(Error("the input {} is given twice", array.name));
     matched[places[array.name]] = &array;
   }
   for (size_t k = 0; k < ports.size(); ++k)
     if (!matched[k] && !ports[k].literal) throw misfit(Error("the input {} is missing", ports[k].name));
   return matched;
 }
-
-}  // namespace
 
 std::optional<Tensor> number_of(const Literal& literal) {
   if (const auto* flag = std::get_if<bool>(&literal)) return Tensor::of(DType::boolean, {}, Ints{*flag});
@@ -81,12 +85,15 @@ Array array_of(std::string name, const Tensor& tensor) {
   return {std::move(name), tensor.dtype(), tensor.sizes(), tensor.bytes()};
 }
 
-Tensors graph_inputs(const Method& method, const Arrays& arrays) {
-  const std::vector<const Array*> matched = match(method.inputs, arrays);
+Tensors graph_inputs(const Method& method, const Arrays& arrays, const SampleOptions::Listener& say) {
+  const std::vector<const Array*> matched = match_arrays(method.inputs, arrays);
   Tensors tensors;
   for (size_t k = 0; k < matched.size(); ++k) {
     const Port& port = method.inputs[k];
-    if (!port.literal) {
+    if (port.rgb && is_float(matched[k]->dtype)) {
+      const Tensor floats = tensor_of(*matched[k]);
+      tensors.push_back(within("input " + port.name, [&] { return to_rgb_bytes(floats, *port.rgb, say); }));
+    } else if (!port.literal) {
       tensors.push_back(converted(tensor_of(*matched[k]), method.graph->inputs()[tensors.size()].dtype(), port.name));
     } else if (const std::optional<Tensor> number = number_of(*port.literal);
                matched[k] && number && tensor_of(*matched[k]).values<double>() != number->values<double>()) {

@@ -8,7 +8,9 @@
 #include "ops/state.h"
 #include "report/layers.h"
 #include "runtime/ports.h"
+#include "runtime/rgb_bytes.h"
 #include "runtime/runner.h"
+#include "runtime/sample_calls.h"
 #include "runtime/stand_ins.h"
 #include "verify/judge.h"
 
@@ -43,8 +45,18 @@ class Comparison {
   }
 
   Verification run() {
+    SampleOptions reading = options_.load.samples;
+    for (const Port* port : input_ports_)
+      if (port->rgb) reading.folded = port->rgb->scaling;
     for (const Arrays& arrays : options_.inputs) call(graph_inputs(reference_, arrays), "given");
-    if (options_.inputs.empty()) make_calls();
+    for (const SampleCall& sample : sample_calls(reference_, options_.samples, reading)) {
+      const Arrays arrays = sample.load();
+      within(sample.source, [&] { call(graph_inputs(reference_, arrays), sample.name); });
+    }
+    if (options_.inputs.empty() && options_.samples.empty()) make_calls();
+    if (reading.folded)
+      result_.notes.emplace_back(
+          "the program takes RGB bytes, so the export was given the floats that those stand for");
     if (any_node(*reference_.graph, [](const Node& node) { return node.op().info().name == "random"; }))
       result_.notes.emplace_back("the model draws random numbers, which differ from one runtime to another");
     if (runner_.stock() && !result_.ran_on.weight_cache && !program_.method().delegates.empty())
@@ -66,13 +78,18 @@ class Comparison {
     return rank == 4 && program_.method().notes && program_.method().notes->channels_last;
   }
 
+  Ints in_export_order(const Ints& sizes, const Port& input) const {
+    const bool is_moved = input.rgb ? input.rgb->channels_first : is_channels_last(std::ssize(sizes));
+    if (!is_moved) return sizes;
+    return sizes.size() == 4 ? picked(sizes, {0, 3, 1, 2}) : sizes.size() == 3 ? picked(sizes, {2, 0, 1}) : sizes;
+  }
+
   // The values that both sides take for each symbol.
   std::map<std::string, std::pair<int64_t, int64_t>> symbol_ranges(const Bindings& example) {
     std::map<std::string, std::pair<int64_t, int64_t>> ranges;
     for (size_t k = 0; k < inputs().size(); ++k) {
       const pte::Tensor& declared = *declared_[k];
-      const Ints sizes =
-          is_channels_last(std::ssize(declared.sizes)) ? picked(declared.sizes, {0, 3, 1, 2}) : declared.sizes;
+      const Ints sizes = in_export_order(declared.sizes, *input_ports_[k]);
       for (int64_t axis = 0; axis < std::min(inputs()[k].rank(), std::ssize(sizes)); ++axis) {
         const Size& size = inputs()[k].size(axis);
         const Atom* s = size.linear_symbol();
@@ -135,6 +152,10 @@ class Comparison {
 
   Tensors program_inputs(Tensors in) const {
     for (size_t k = 0; k < in.size(); ++k) {
+      if (const std::optional<RgbInput>& rgb = input_ports_[k]->rgb) {
+        in[k] = to_rgb_bytes(in[k], *rgb);
+        continue;
+      }
       const DType dtype = declared_[k]->dtype;
       if (is_channels_last(in[k].rank())) in[k] = in[k].permuted({0, 2, 3, 1});
       if (const pte::Notes::Port* port = note(true, k); port && port->scale > 0) {
@@ -158,7 +179,10 @@ class Comparison {
   }
 
   // False if the reference refuses inputs that are `optional`.
-  bool call(const Tensors& in, const std::string& source, bool optional = false) {
+  bool call(Tensors in, const std::string& source, bool optional = false) {
+    for (size_t k = 0; k < in.size(); ++k)
+      if (const std::optional<RgbInput>& rgb = input_ports_[k]->rgb)
+        in[k] = from_rgb_bytes(to_rgb_bytes(in[k], *rgb), *rgb).cast(in[k].dtype());
     const Replay before{*reference_.graph, in, session_.state};
     Arrays expected;
     try {

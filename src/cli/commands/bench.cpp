@@ -9,10 +9,10 @@ namespace ptec::cli {
 namespace {
 
 Status bench_command(Call& call) {
-  std::string model, inputs, trace;
+  std::string model, trace;
   BenchOptions options;
   add_model(call, model);
-  call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file; the default is the export's example", inputs);
+  call.add("inputs", "INPUTS", "Arrays, a picture or sound; the default is the export's example", options.sample);
   add_options(call, runtime_options(options.load));
   add_threads(call, options.threads);
   call.add("--seconds", "S", "How long to keep calling it; the default is 1", real(options.seconds, 0));
@@ -25,16 +25,19 @@ Status bench_command(Call& call) {
            some_count(options.generate));
   call.add("--depth", "N", "Tokens that the cache holds before either; the default is 0", integer(options.depth, 0));
   add_options(call, load_options(options.load));
+  add_options(call, sample_options(options.load.samples));
   add_options(call, quantize_options(options.quantize));
   call.parse();
 
   CompileOptions settled{.quantize = options.quantize};
   finish_options(call, settled);
+  report_on_samples(call, options.load.samples);
   std::optional<OutputFile> trace_file;
   if (!trace.empty()) {
     if (!trace.ends_with(".json")) throw UsageError{"--trace takes a file name that ends in .json"};
     InputFiles read = model_files(model, options.load.weights);
-    for (const std::string& path : {model, inputs}) add_inputs(read, path);
+    add_inputs(read, model);
+    add_samples(read, options.sample);
     add_inputs(read, options.quantize);
     read.require_apart(trace);
     trace_file.emplace(trace);
@@ -42,7 +45,7 @@ Status bench_command(Call& call) {
   }
   Text text(call);
   model = text.prepare(model, options.quantize);
-  const Benchmark result = bench(model, inputs.empty() ? Arrays() : read_arrays(inputs), options);
+  const Benchmark result = bench(model, {}, options);
   if (trace_file) {
     trace_file->write_at(0, bytes_of(result.trace()));
     trace_file->commit();

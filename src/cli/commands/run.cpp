@@ -16,31 +16,38 @@ Status run_command(Call& call) {
   CompileOptions options;
   int threads = 0;
   add_model(call, path);
-  call.add("inputs", "INPUTS", "A .npz, .npy or .safetensors file for each call; the default is the export's example",
-           files);
+  call.add("inputs", "INPUTS",
+           "Arrays, pictures or sound for each call, or folders of them; the default is the export's example", files);
   call.add("-o,--output", "DIR", "Write the outputs of call K to DIR/K.npz", folder);
   add_options(call, runtime_options(options.load));
   add_threads(call, threads);
   add_options(call, load_options(options.load));
+  add_options(call, sample_options(options.load.samples));
   add_options(call, quantize_options(options.quantize));
   call.parse();
 
   finish_options(call, options);
   path = Text(call).fetch(path);
-  const size_t count = std::max<size_t>(files.size(), 1);
   const auto output_of = [&](size_t k) { return folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k); };
   InputFiles read = model_files(path, options.load.weights);
-  for (const std::string& file : files) read.add(file);
+  for (const std::string& file : files) add_samples(read, file);
   add_inputs(read, options.quantize);
-  for (size_t k = 0; k < count; ++k) read.require_apart(output_of(k));
+  read.require_apart(output_of(0));
   Model model =
       options.quantize.scheme.empty() ? Model(path, options.load, threads) : Model::quantized(path, options, threads);
   if (options.load.on == "executorch" && !call.console.quiet)
     call.console.tell(fmt::format("running on {}\n", model.ran_on().text()));
+  std::vector<SampleCall> samples = model.samples(files);
+  if (files.empty()) samples.push_back({.source = path, .load = [&] { return model.example_inputs(); }});
+  for (size_t k = 0; k < samples.size(); ++k) read.require_apart(output_of(k));
+  // A folder or a stack does not show which call is which.
+  const bool names_calls = !files.empty() && !std::ranges::equal(samples, files, {}, &SampleCall::source);
   JsonValue calls = JsonValue::array();
-  for (size_t k = 0; k < count; ++k) {
-    const Arrays inputs = files.empty() ? model.example_inputs() : read_arrays(files[k]);
-    const Arrays outputs = within(files.empty() ? path : files[k], [&] { return model.run(inputs); });
+  for (size_t k = 0; k < samples.size(); ++k) {
+    const Arrays inputs = samples[k].load();
+    const Arrays outputs = within(samples[k].source, [&] { return model.run(inputs); });
+    if (names_calls && !call.console.json)
+      call.console.print(fmt::format("call {}  of {}\n", k, printable(samples[k].source)));
     const std::string saved = output_of(k);
     if (call.console.json)
       calls.push_back({{"file", saved.empty() ? JsonValue() : JsonValue(saved)},
@@ -53,8 +60,9 @@ Status run_command(Call& call) {
     make_folder(folder);
     write_npz(saved, outputs);
   }
-  if (call.console.json)
-    call.console.print(json_text({{"calls", calls}, {"ran_on", JsonValue::parse(model.ran_on().json())}}) + '\n');
+  const JsonValue sources = json_array(samples, [](const SampleCall& sample) { return sample.source; });
+  const JsonValue result{{"calls", calls}, {"inputs", sources}, {"ran_on", JsonValue::parse(model.ran_on().json())}};
+  if (call.console.json) call.console.print(json_text(result) + '\n');
   return done;
 }
 

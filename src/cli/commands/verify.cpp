@@ -8,22 +8,22 @@ namespace {
 
 Status verify_command(Call& call) {
   std::string model, program;
-  std::vector<std::string> files;
   VerifyOptions options;
   call.add("model", "MODEL.pt2", "A file from torch.export.save", model).required();
   call.add("program", "PROGRAM.pte", "The program that was made from it, by any compiler", program).required();
   call.add("inputs", "INPUTS",
-           "A .npz, .npy or .safetensors file for each call; the default is the export's example, and more like it",
-           files);
+           "Arrays, pictures or sound, or folders of them; the default is the export's example, and more like it",
+           options.samples);
   call.add("--min-snr", "DB", "What each float output must reach; the default follows the program's precision",
            real(options.min_snr));
   add_options(call, runtime_options(options.load));
   add_threads(call, options.threads);
   add_options(call, load_options(options.load));
+  add_options(call, sample_options(options.load.samples));
   call.parse();
 
   model = Text(call).fetch(model);
-  for (const std::string& file : files) options.inputs.push_back(read_arrays(file));
+  report_on_samples(call, options.load.samples);
   const Verification result = verify(model, program, options);
   call.console.show(result);
   if (!result.passed && call.console.quiet) call.console.tell(result.summary());

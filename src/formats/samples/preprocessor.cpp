@@ -60,7 +60,9 @@ class Keys {
     return find(key)->get<bool>();
   }
   double number(const char* key, double fallback) const { return find(key) ? number_in(*find(key), key) : fallback; }
-  int64_t count(const char* key, int64_t fallback = 0) const { return find(key) ? count_in(*find(key), key) : fallback; }
+  int64_t count(const char* key, int64_t fallback = 0) const {
+    return find(key) ? count_in(*find(key), key) : fallback;
+  }
   std::string text(const char* key) const {
     return find(key) && find(key)->is_string() ? find(key)->get<std::string>() : "";
   }

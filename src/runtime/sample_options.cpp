@@ -1,0 +1,36 @@
+#include "runtime/sample_options.h"
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "base/file.h"
+
+namespace ptec::inline runtime {
+
+SampleOptions::Listener without_repeats(SampleOptions::Listener listener) {
+  struct Heard {
+    std::mutex mutex;
+    std::set<std::string> lines;
+
+    bool is_new(const std::string& line) {
+      const std::lock_guard lock(mutex);
+      return lines.insert(line).second;
+    }
+  };
+  return [heard = std::make_shared<Heard>(), listener = std::move(listener)](const std::string& line, bool is_warning) {
+    if (heard->is_new(line)) listener(line, is_warning);
+  };
+}
+
+void look_beside(SampleOptions& options, const std::string& path) {
+  const auto add = [&](const std::string& folder) {
+    if (std::ranges::count(options.folders, folder) == 0) options.folders.push_back(folder);
+  };
+  const std::string bare = path.substr(0, path.find_last_not_of('/') + 1);
+  if (file_exists(bare + "/.")) add(bare + '/');
+  add(bare.substr(0, bare.rfind('/') + 1));
+}
+
+}  // namespace ptec::inline runtime
