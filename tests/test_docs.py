@@ -25,6 +25,7 @@ from torch import nn
 from torch.export import Dim
 
 from harness import PTEC, ROOT, TIMEOUT_S, check, export_to, ptec
+from sample_files import photos
 from stock import QNN_LIBS
 from tiny_text import talking_checkpoint
 
@@ -40,6 +41,7 @@ NOT_CODE = {
     "docs/ops.md": ("__and__",),
     "docs/qnn.md": ("input     x: u8",),
     "docs/quantization.md": ("quantized as int8",),
+    "docs/samples.md": ("pictures: shorter edge",),
 }
 BUILD = Path(PTEC).absolute().parent
 WHEEL = Path(next(iter(executorch.__path__)))
@@ -123,6 +125,7 @@ def stand_ins(tmp_path_factory):
     (folder / "samples").mkdir()
     for name in ("inputs", "first", "second", "samples/0", "samples/1"):
         np.savez(folder / f"{name}.npz", image().numpy())
+    photos(folder / "photos", 8)
     # A folder of this name keeps the hub out of it.
     talking_checkpoint(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", max_position_embeddings=2048)
     for name in ("book", "other"):

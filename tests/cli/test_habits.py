@@ -173,6 +173,7 @@ def test_inputs_and_samples_are_read_by_content(tmp_path):
     (tmp_path / "misnamed.npz").write_bytes(tensors.read_bytes())
     calls = json.loads(ptec("run", DIGITS, IMAGES, npy, tensors, tmp_path / "misnamed.npz", "--json").stdout)["calls"]
     assert calls == [calls[0]] * 4
+    np.save(npy, images[::-1])
     done = ptec("compile", DIGITS, "-o", tmp_path / "m.pte", "--quantize", "int8", "--calibrate", npy.parent)
     assert "calibrated on 2 samples" in done.stdout
 
