@@ -49,7 +49,8 @@ NamedTensors read_by_content(const Bytes& file) {
   if (kind == FileKind::zip) return read_zip(file);
   if (kind == FileKind::npy) return read_npy(file);
   if (kind == FileKind::torch_save)
-    throw Error("it is in the format that torch.save had before PyTorch 1.6").help("load it, and save it again");
+    throw Error("the file is a state_dict or other object in the format that torch.save had before PyTorch 1.6")
+        .help("if it holds inputs, load it and save it again");
   if (kind != FileKind::safetensors)
     throw wrong_kind(file, "a .npz, .npy, .safetensors or .pt file", "save the arrays with numpy.savez(path, *arrays)");
   // The format keeps no order, and this one puts arr_2 before arr_10.

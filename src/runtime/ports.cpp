@@ -61,7 +61,9 @@ std::vector<const Array*> match_arrays(const std::vector<Port>& ports, const Arr
   std::map<std::string_view, size_t> places;
   for (size_t k = 0; k < ports.size(); ++k) places.emplace(ports[k].name, k);
   for (const Array& array : arrays) {
-    if (!places.contains(array.name)) throw misfit(Error("the model has no input called {}", array.name));
+    if (!places.contains(array.name))
+      throw misfit(Error("the model has no input called {}{}", array.name,
+                         array.name.ends_with("weight") ? "; this may be a state_dict, which holds no inputs" : ""));
     if (matched[places[array.name]]) throw misfit(Error("the input {} is given twice", array.name));
     matched[places[array.name]] = &array;
   }

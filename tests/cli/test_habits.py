@@ -129,7 +129,17 @@ def test_colour_is_for_terminals_that_want_it(args):
 
 
 def test_progress_is_for_terminals(tmp_path):
-    args = ["compile", DIGITS, "-o", tmp_path / "m.pte", "--quantize", "int8", "--calibrate", IMAGES, IMAGES]
+    args = [
+        "compile",
+        DIGITS,
+        "-o",
+        tmp_path / "m.pte",
+        "--quantize",
+        "int8",
+        "--calibrate",
+        IMAGES,
+        DIGITS.with_name("calibration.npz"),
+    ]
     assert re.search(r"\r.* \[#+ +\] 1 of 2", on_a_terminal(*args))
     assert "\r" not in on_a_terminal(*args, "--quiet")
     assert " of 2" not in ptec(*args).stderr

@@ -50,7 +50,7 @@ def compiled(pt2, *flags):
 )
 def test_bytes_give_what_floats_did(tmp_path, flags, floor_db):
     model, pictures = net(), photos(tmp_path / "pictures", 8, height=10, width=12)
-    pt2 = export_to(tmp_path / "m.pt2", model, torch.randn(1, 3, 10, 12))
+    pt2 = export_to(tmp_path / "m.pt2", model, scaled(pixels_of(photo(10, 12, seed=9))).contiguous())
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(IMAGENET))
     pte, done = compiled(pt2, *flags, *(("--calibrate", pictures) if "--quantize" in flags else ()), "--verify")
     assert "u8[1,10,12,3]" in done.stdout and "preprocessor_config.json" in done.stderr

@@ -148,7 +148,7 @@ def test_dynamic_shapes_and_several_methods():
     report = ptec.compile(module, "sized.pte", **free, shapes=[(2, 4), (5, 4)])
     assert [method.name for method in report.methods] == ["forward", "forward_5x4"]
     programs = {"a": torch.export.export(module, (x,)), "b": torch.export.export(nn.ReLU(), (x,))}
-    report = ptec.compile(programs, "two.pte", quantize="int8", calibrate={"a": [x, x], "b": [x]})
+    report = ptec.compile(programs, "two.pte", quantize="int8", calibrate={"a": [x, x * 2], "b": [x]})
     assert [method.quantization.calibration_samples for method in report.methods] == [2, 1]
     assert_close(stock("two.pte", x, method="b")[0], x.relu())
 

@@ -83,6 +83,10 @@ Picture with_height(const Picture& from, int64_t height, Filter filter) {
 Picture resize(const Picture& from, Extent extent, Filter filter) {
   if (extent == from.extent) return from;
   check_extent(extent);
+  // The order shows in the rounding. Pillow starts with the height only if that loses over twice as many pixels.
+  const int64_t lost_rows = from.extent.height - extent.height, lost_columns = from.extent.width - extent.width;
+  if (lost_rows > std::max<int64_t>(2 * lost_columns, 0))
+    return with_width(with_height(from, extent.height, filter), extent.width, filter);
   return with_height(with_width(from, extent.width, filter), extent.height, filter);
 }
 
