@@ -50,7 +50,8 @@ def compiled(pt2, *flags):
 )
 def test_bytes_give_what_floats_did(tmp_path, flags, floor_db):
     model, pictures = net(), photos(tmp_path / "pictures", 8, height=10, width=12)
-    pt2 = export_to(tmp_path / "m.pt2", model, scaled(pixels_of(photo(10, 12, seed=9))).contiguous())
+    pixels = pixels_of(Image.open(pictures / "0.jpg"))
+    pt2 = export_to(tmp_path / "m.pt2", model, scaled(pixels).contiguous())
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(IMAGENET))
     pte, done = compiled(pt2, *flags, *(("--calibrate", pictures) if "--quantize" in flags else ()), "--verify")
     assert "u8[1,10,12,3]" in done.stdout and "preprocessor_config.json" in done.stderr
@@ -58,7 +59,6 @@ def test_bytes_give_what_floats_did(tmp_path, flags, floor_db):
 
     # From here on, the program alone knows the mean.
     (tmp_path / "preprocessor_config.json").unlink()
-    pixels = pixels_of(Image.open(pictures / "0.jpg"))
     expected = model(scaled(pixels)).detach()
     assert not mismatch(run_on_stock_runtime(pte, [[pixels]])[0][0].float(), expected, floor_db)
     libraries = ("--qnn-libs", QNN_LIBS)

@@ -1,4 +1,4 @@
-"""soundfile, SciPy and transformers judge the tensors that ptec makes of recordings."""
+"""soundfile and transformers judge the tensors that ptec makes of recordings."""
 
 import io
 import json
@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pytest
-import scipy.signal
 import soundfile
 import torch
 from torch.export import Dim
@@ -50,11 +49,14 @@ def test_waves_are_soundfiles(echo, tmp_path, name, channels, options):
 
 @pytest.mark.parametrize("rate", [8000, 22050, 44100, 48000])
 def test_any_rate(echo, tmp_path, rate):
-    # Resamplers differ near the highest frequency, so the noise is kept from there.
-    wave = scipy.signal.sosfilt(scipy.signal.butter(12, 2500, fs=rate, output="sos"), recording(rate)[:, 0])
-    wave = saved(tmp_path / "a.wav", wave * np.hanning(len(wave)), rate)
-    expected = scipy.signal.resample_poly(wave, 16000, rate)
-    assert snr(only_output(echo, tmp_path, "--sample-rate", 16000), expected[None]) > 50
+    def tones(rate, *pitches):
+        time = np.arange(rate // 2) / rate
+        return sum(np.sin(2 * np.pi * hertz * time) for hertz in pitches) * np.sin(2 * np.pi * time) ** 2 / 4
+
+    # One is just inside what both rates hold. Another is just outside 16 kHz, and must not fold back.
+    kept, lost = (440, 0.44 * min(rate, 16000)), (8200,) * (rate > 16000)
+    saved(tmp_path / "a.wav", tones(rate, *kept, *lost), rate, subtype="FLOAT")
+    assert snr(only_output(echo, tmp_path, "--sample-rate", 16000), tones(16000, *kept)[None]) > 70
 
 
 def test_a_stream_has_no_size(echo, tmp_path):

@@ -30,6 +30,7 @@ struct Libraries {
   decltype(sf_error)* error = find<decltype(sf_error)>(sndfile, "sf_error");
   decltype(sf_strerror)* reason = find<decltype(sf_strerror)>(sndfile, "sf_strerror");
   decltype(sf_close)* close = find<decltype(sf_close)>(sndfile, "sf_close");
+  decltype(soxr_quality_spec)* quality = find<decltype(soxr_quality_spec)>(soxr, "soxr_quality_spec");
   decltype(soxr_oneshot)* resample = find<decltype(soxr_oneshot)>(soxr, "soxr_oneshot");
 };
 
@@ -95,15 +96,16 @@ std::vector<float> read_mono(SNDFILE* stream, const SF_INFO& info) {
   return wave;
 }
 
-// With soxr's default quality and the length rounded up, as librosa does it.
+// With soxr's high quality and the length rounded up, as librosa does it.
 std::vector<float> resampled(const std::vector<float>& wave, int64_t from, int64_t to) {
   const int64_t length = ceil_div(std::ssize(wave) * to, from);
   check_length(length);
   std::vector<float> result(length);
   size_t written = 0;
+  const soxr_quality_spec_t quality = libraries().quality(SOXR_HQ, 0);
   const soxr_error_t failure =
       libraries().resample(static_cast<double>(from), static_cast<double>(to), 1, wave.data(), wave.size(), nullptr,
-                           result.data(), result.size(), &written, nullptr, nullptr, nullptr);
+                           result.data(), result.size(), &written, nullptr, &quality, nullptr);
   if (failure) throw Error("it cannot be resampled from {} to {} Hz: {}", from, to, failure);
   return result;
 }
