@@ -56,7 +56,8 @@ def test_any_rate(echo, tmp_path, rate):
     # One is just inside what both rates hold. Another is just outside 16 kHz, and must not fold back.
     kept, lost = (440, 0.44 * min(rate, 16000)), (8200,) * (rate > 16000)
     saved(tmp_path / "a.wav", tones(rate, *kept, *lost), rate, subtype="FLOAT")
-    assert snr(only_output(echo, tmp_path, "--sample-rate", 16000), tones(16000, *kept)[None]) > 70
+    # soxr may lose 0.01 dB of the high tone, which alone is an error at 62 dB.
+    assert snr(only_output(echo, tmp_path, "--sample-rate", 16000), tones(16000, *kept)[None]) > 60
 
 
 def test_a_stream_has_no_size(echo, tmp_path):
