@@ -22,7 +22,7 @@ BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
                   nlohmann-json3-dev libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev python3-dev \
-                  libjpeg-dev libpng-dev libexif-dev libsndfile1-dev libsoxr-dev libkissfft-dev
+                  libjpeg-dev libpng-dev libexif-dev libsndfile1-dev libsoxr-dev libkissfft-dev patchelf
 CLANG_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 CXX_FILES = $(shell find src tests bench cmake examples -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 WITH_PYTHON := -DPTEC_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python

@@ -6,4 +6,7 @@ foreach(library IN LISTS libraries opened)
   get_filename_component(name "${library}" NAME)
   file(REAL_PATH "${library}" real)
   file(INSTALL "${real}" DESTINATION "${CMAKE_INSTALL_PREFIX}/ptec/libs" RENAME ${name})
+  # Some need others, which they must then find beside them.
+  execute_process(COMMAND "${patchelf}" --set-rpath $ORIGIN "${CMAKE_INSTALL_PREFIX}/ptec/libs/${name}"
+                  COMMAND_ERROR_IS_FATAL ANY)
 endforeach()

@@ -45,6 +45,10 @@ if(PTEC_PYTHON)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
   need("${Python_FOUND}" Python.h python3-dev python3-devel python)
 endif()
+if(SKBUILD)
+  find_program(PATCHELF patchelf)
+  need("${PATCHELF}" patchelf patchelf patchelf patchelf)
+endif()
 
 if(missing_what)
   message(FATAL_ERROR "ptec cannot be built without:${missing_what}\n"
