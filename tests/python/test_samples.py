@@ -12,6 +12,11 @@ from sample_files import photos, snr
 SCALING = {"mean": (0.4, 0.5, 0.6), "std": 0.25}
 
 
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def test_pictures_serve_every_function(tmp_path, caplog):
     folder = photos(tmp_path / "pictures", 8, height=10, width=12)
     layer = nn.Conv2d(3, 4, 3, padding=1)
