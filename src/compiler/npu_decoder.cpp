@@ -136,10 +136,10 @@ class Calls {
 
 QuantizationReport quantize_stack(SplitDecoder& split, const Decoder& decoder, Calibration calibration,
                                   const CompileOptions& options, const Targets& targets) {
-  Calls calls(split, decoder, sample_files(calibration.sample_paths));
+  Calls calls(split, decoder, sample_files(calibration.sample_paths, options.load.samples));
   std::optional<Calls> unseen_calls;
   if (!calibration.evaluation_paths.empty())
-    unseen_calls.emplace(split, decoder, sample_files(calibration.evaluation_paths));
+    unseen_calls.emplace(split, decoder, sample_files(calibration.evaluation_paths, options.load.samples));
   legalize_stack(*split.stack.graph, targets, {{split.length, decoder.chunk}});
   const auto samples_of_calls = [&](Calls& each) {
     each.fill(options);

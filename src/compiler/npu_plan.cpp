@@ -9,6 +9,7 @@
 #include "ops/quantize.h"
 #include "quant/npu/placing.h"
 #include "quant/schemes.h"
+#include "runtime/rgb_bytes.h"
 #include "runtime/stand_ins.h"
 
 namespace ptec::inline compiler {
@@ -16,12 +17,16 @@ namespace {
 
 constexpr size_t most_planned_samples = 16;
 
-// The first few, or else the example.
-Samples in_memory(const Method& method, const Calibration& calibration, const CompileOptions& options) {
-  const Samples all = calibration.sample_paths.empty()
-                          ? Samples{1, [&](size_t) { return stand_in_inputs(method); }}
-                          : samples_of(method, calibration.sample_paths, calibration.one_of_several_sizes,
-                                       quantizes(options.quantize) ? Nans::refused : Nans::allowed);
+// Or else the example.
+Samples all_samples(const Method& method, const Calibration& calibration, const CompileOptions& options) {
+  if (!calibration.sample_paths.empty())
+    return samples_of(method, calibration.sample_paths, calibration.one_of_several_sizes,
+                      quantizes(options.quantize) ? Nans::refused : Nans::allowed, options.load.samples);
+  return {1,
+          [&](size_t) { return rounded_to_pixels(stand_in_inputs(method), {.folded = options.load.samples.folded}); }};
+}
+
+Samples first_in_memory(const Samples& all, const CompileOptions& options) {
   std::vector<Tensors> calls;
   for (size_t k = 0; k < std::min({all.count, all.measured, most_planned_samples}); ++k) calls.push_back(all.load(k));
   Samples kept = all;
@@ -70,8 +75,8 @@ QuantizationReport judge_halves(const Method& method, const Graph& exact, const 
         .help("add --quantize 16a8w, or leave it out");
   HeldOut samples{plan.samples};
   if (!calibration.evaluation_paths.empty()) {
-    const Samples all =
-        samples_of(method, calibration.evaluation_paths, calibration.one_of_several_sizes, Nans::allowed);
+    const Samples all = samples_of(method, calibration.evaluation_paths, calibration.one_of_several_sizes,
+                                   Nans::allowed, options.load.samples);
     samples = all_for_evaluation(exact, all, report.warnings);
   } else if (!plan.reference) {
     return report;
@@ -95,12 +100,13 @@ Body copy_of(const Graph& graph) {
 
 }  // namespace
 
-NpuPlan plan_for_npu(Method& method, const Calibration& calibration, const CompileOptions& options,
-                     const Targets& targets) {
+NpuPlan plan_for_npu(Method& method, Calibration calibration, const CompileOptions& options, const Targets& targets) {
   const Stopwatch watch;
   prepare(method, targets);
   Graph& graph = *method.graph;
-  NpuPlan plan{.samples = in_memory(method, calibration, options)};
+  const Samples all = all_samples(method, calibration, options);
+  if (!calibration.sample_paths.empty()) calibration.samples = &all;
+  NpuPlan plan{.samples = first_in_memory(all, options)};
   Extents extents(graph.value_limit());
   if (!calibration.sample_paths.empty() || method.example_inputs.size() == graph.inputs().size()) try {
       plan.reference.emplace(graph, plan.samples, measure_extents(graph, plan.samples, plan.samples.count, extents));

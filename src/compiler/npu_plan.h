@@ -14,7 +14,6 @@ struct NpuPlan {
 
 // Prepares the method for the NPU, and quantizes it if asked. Whatever the NPU's numbers would spoil is placed in
 // float, or on the CPU.
-NpuPlan plan_for_npu(Method& method, const Calibration& calibration, const CompileOptions& options,
-                     const Targets& targets);
+NpuPlan plan_for_npu(Method& method, Calibration calibration, const CompileOptions& options, const Targets& targets);
 
 }  // namespace ptec::inline compiler

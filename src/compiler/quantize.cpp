@@ -132,7 +132,8 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   quantizer.recovers_small_models = !rules->npu;
   if (calibration.npu) quantizer.repair = calibration.npu->repair;
   const auto samples_from = [&](const Samples* made, const std::vector<std::string>& paths) {
-    Samples found = made ? *made : samples_of(method, paths, calibration.one_of_several_sizes);
+    Samples found =
+        made ? *made : samples_of(method, paths, calibration.one_of_several_sizes, Nans::refused, options.load.samples);
     found.progress = options.progress;
     return found;
   };

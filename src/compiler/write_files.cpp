@@ -7,7 +7,9 @@
 #include "compiler/compare_schemes.h"
 #include "compiler/profile.h"
 #include "compiler/program.h"
+#include "compiler/samples.h"
 #include "runtime/load.h"
+#include "runtime/model_files.h"
 #include "verify/compare.h"
 
 namespace ptec::inline compiler {
@@ -25,6 +27,23 @@ void check_names(const std::vector<Source>& sources, const CompileOptions& optio
   for (const ConstantMethod& constant : options.constants) claim(constant.name);
 }
 
+// Ranges that were learned from photographs do not suit an example of random numbers, so a few samples take its place.
+// Sizes that vary, and state, need the calls that are made from the example.
+std::vector<std::string> samples_to_verify_on(const Method& reference, const Source& source, size_t methods,
+                                              const QuantizeOptions& given) {
+  constexpr size_t most_files = 2;
+  const bool is_static = std::ranges::all_of(reference.graph->inputs(), [](Value x) { return x.type().is_static(); });
+  if (!quantizes(given) || !is_static || !reference.state.empty() || !source.shapes.empty()) return {};
+  std::vector<std::string> paths;
+  for (const Source& samples : given.evaluation.empty() ? given.samples : given.evaluation)
+    if (methods == 1 || samples.method == source.method) paths.push_back(samples.path);
+  std::vector<std::string> files = sample_files(paths);
+  files.resize(std::min(files.size(), most_files));
+  // A file of arrays may hold thousands of calls.
+  std::erase_if(files, holds_arrays);
+  return files;
+}
+
 void verify_written(const std::vector<Source>& sources, const CompileOptions& options, const OutputFile& file,
                     const OutputFile* weights, Report& report) {
   const Bytes program = file.contents(), constants = weights ? weights->contents() : Bytes();
@@ -33,9 +52,11 @@ void verify_written(const std::vector<Source>& sources, const CompileOptions& op
   load.dtype.clear();
   const std::vector<Method> references = load_methods(sources, load);
   for (size_t k = 0; k < sources.size(); ++k) {
-    const VerifyOptions own{{.method = sources[k].method,
-                             .qnn_libraries = options.npu.libraries,
-                             .qnn_any_version = options.npu.any_version}};
+    VerifyOptions own{{.method = sources[k].method,
+                       .qnn_libraries = options.npu.libraries,
+                       .qnn_any_version = options.npu.any_version}};
+    own.samples = samples_to_verify_on(references[k], sources[k], sources.size(), options.quantize);
+    if (!own.samples.empty()) own.load.samples = options.load.samples;
     Verification& result = report.methods[k].verification.emplace(within(
         sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));
     result.notes.emplace_back("the weights were not compared: they have just been written from the export");

@@ -10,6 +10,7 @@
 #include "passes/pipeline.h"
 #include "runtime/describe_ports.h"
 #include "runtime/known_faults.h"
+#include "runtime/preprocessing.h"
 #include "runtime/weight_bytes.h"
 
 namespace ptec::inline runtime {
@@ -32,6 +33,7 @@ std::vector<Description::Entry> entries(const std::vector<Port>& ports, const Va
   for (const Port& port : ports) {
     const char* remark = port.updates ? ", updated in place" : port.memory_order.empty() ? "" : ", channels-last";
     list.push_back({port.name, port.literal ? literal_text(*port.literal) : to_string(next++->type()) + remark});
+    if (port.rgb) list.back().type += ", RGB bytes, to which it applies the " + scaling_text(port.rgb->scaling);
   }
   return list;
 }

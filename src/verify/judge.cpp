@@ -8,6 +8,7 @@
 #include "ops/quantize.h"
 #include "ops/scaling.h"
 #include "runtime/ports.h"
+#include "verify/detections.h"
 #include "verify/near_ties.h"
 
 namespace ptec::inline verification {
@@ -19,6 +20,9 @@ constexpr double float_threshold = 80, half_threshold = 25, quantized_threshold 
 constexpr double quantized_share = 0.6;
 // Float outputs that measured this well, in dB, say nothing of the quantized layers behind the integers beside them.
 constexpr int untouched_snr = 60;
+
+// Rounding moves some scores and overlaps across a detector's thresholds: this many, and one for every few that stay.
+constexpr int64_t detections_at_threshold = 2, kept_for_each_changed = 3;
 
 bool rounds(const Node& node) {
   return node.as<Dequantize>() || node.as<DequantizeBy>() || node.as<RoundDynamic>() ||
@@ -158,7 +162,23 @@ std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const 
     else
       outputs.push_back(judge_integers(got, wanted, sources_[k], call));
   }
+  if (!exact_ && !std::ranges::all_of(outputs, &Verification::Output::passed))
+    judge_as_detections(outputs, actual, expected, call);
   return outputs;
+}
+
+void Judge::judge_as_detections(std::vector<Verification::Output>& outputs, const Arrays& actual,
+                                const Arrays& expected, const Replay& call) {
+  const std::optional<MatchedDetections> matched = match_detections(call.graph, actual, expected);
+  if (!matched) return;
+  const auto [covers, kept, lost, invented] = *matched;
+  note(fmt::format("detections were matched by their boxes: {} kept, {} lost, {} invented", kept, lost, invented));
+  const int64_t changed = std::max(lost, invented);
+  if (changed > detections_at_threshold + kept / kept_for_each_changed) return;
+  for (size_t k = 0; k < outputs.size(); ++k)
+    if (covers[k] && !outputs[k].passed)
+      outputs[k] = {
+          .name = outputs[k].name, .snr = outputs[k].snr, .passed = true, .differing = std::max<int64_t>(changed, 1)};
 }
 
 }  // namespace ptec::inline verification

@@ -29,6 +29,9 @@ class Judge {
   Verification::Output judge_with_parts(const Array& actual, const Array& expected, double scale,
                                         const std::vector<OutputPart>& parts);
   Verification::Output judge_integers(const Array& actual, const Array& expected, Value source, const Replay& call);
+  // Passes the outputs that have failed row by row, if they hold much the same boxes.
+  void judge_as_detections(std::vector<Verification::Output>& outputs, const Arrays& actual, const Arrays& expected,
+                           const Replay& call);
   void note(const std::string& text);
 
   Values sources_;        // The reference's value for each output, or null for a number that the export fixed.

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import nn
-from torchvision.ops import batched_nms, box_convert, box_iou
+from torchvision.ops import batched_nms, box_convert, box_iou, nms
 
-from harness import Fn
+from harness import Fn, export_to, ptec
 from quantizing import Subject
 
 
@@ -194,3 +195,27 @@ def test_a_router_does_not_hide_the_outputs_noise(tmp_path):
 def test_calibration_samples_are_named_as_such_when_evaluated_on(tmp_path):
     subject, _, _ = evaluated(mlp(), list(torch.randn(2, 4, 128)), tmp_path, "int8")
     assert subject.report["basis"] == "fitted" and "new inputs may fare worse" in subject.summary
+
+
+def test_a_detector_goes_from_jpegs_to_a_verified_program_of_rgb_bytes(tmp_path):
+    def body(x, stem, head, cells):
+        rows = head(F.silu(stem(x)))[0].flatten(1).T
+        centres, sides, scores = cells + rows[:, :2], 8 + 8 * rows[:, 2:4].sigmoid(), (rows[:, 4] * 8).sigmoid()
+        boxes = torch.cat([centres - sides / 2, centres + sides / 2], 1)[scores > 0.5]
+        keep = nms(boxes, scores[scores > 0.5], 0.4)
+        return {"boxes": boxes[keep], "scores": scores[scores > 0.5][keep]}
+
+    cells = torch.cartesian_prod(torch.arange(16.0), torch.arange(16.0)) * 4
+    net = Fn(body, stem=nn.Conv2d(3, 16, 4, 4), head=nn.Conv2d(16, 5, 1, bias=False), cells=cells)
+    model = export_to(tmp_path / "m.pt2", net, torch.randn(1, 3, 64, 64) * 50)
+    (tmp_path / "photos").mkdir()
+    for k in range(8):
+        Image.fromarray(torch.randint(256, (64, 64, 3), dtype=torch.uint8).numpy()).save(tmp_path / f"photos/{k}.jpg")
+    flags = "--quantize", "int8", "--calibrate", tmp_path / "photos", "--io", "rgb", "--mean", "0.5", "--std", "0.2"
+    done = ptec("compile", model, *flags, "--verify", "--report", tmp_path / "report.json")
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    method = json.loads((tmp_path / "report.json").read_text())["methods"][0]
+    found = method["quantization"]["detections"]
+    assert found["kept"] > 8 * found["lost"] and found["kept"] > 40
+    assert method["quantization"]["worst_samples"][0]["name"].endswith(".jpg")
+    assert (method["ports"][0]["dtype"], method["ports"][0]["sizes"]) == ("u8", [1, 64, 64, 3])
