@@ -9,7 +9,7 @@
 #include "compiler/program.h"
 #include "compiler/samples.h"
 #include "runtime/load.h"
-#include "runtime/model_files.h"
+#include "runtime/sample_files.h"
 #include "verify/compare.h"
 
 namespace ptec::inline compiler {
@@ -40,7 +40,7 @@ std::vector<std::string> samples_to_verify_on(const Method& reference, const Sou
   std::vector<std::string> files = sample_files(paths);
   files.resize(std::min(files.size(), most_files));
   // A file of arrays may hold thousands of calls.
-  std::erase_if(files, holds_arrays);
+  std::erase_if(files, [](const std::string& file) { return kind_by_name(file) == SampleKind::arrays; });
   return files;
 }
 
