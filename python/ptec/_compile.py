@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Source = tuple[str, str, dict[str, Any]]
+# Where the data for each keyword is saved, which messages show.
+FOLDERS = {"calibrate": "samples", "evaluate": "evaluation"}
 
 
 def at_each_size(path: str, method: str, sets: Sequence[dict[str, Any]]) -> list[Source]:
@@ -95,7 +97,7 @@ def compile(
     if output is None and not is_path(model):
         raise TypeError('a model that is not a file needs an output, such as "model.pte"')
     output = default_output(model) if output is None else output  # type: ignore[arg-type]
-    data: dict[str, Any] = {name: options.get(name) for name in ("calibrate", "evaluate")}
+    data: dict[str, Any] = {name: options.get(name) for name in FOLDERS}
     data = {name: samples for name, samples in data.items() if samples is not None}
     if tokenizer is not None and not data:
         raise TypeError("tokenizer needs calibrate")
@@ -140,7 +142,9 @@ def compile(
             given[name] = [
                 (path, method, {})
                 for k, (method, samples) in enumerate(by_method.items())
-                for path in sample_paths(samples, paths[method], reading, folder / f"{name}{k or ''}", tokenizer)
+                for path in sample_paths(
+                    samples, paths[method], reading, folder / f"{FOLDERS[name]}{k or ''}", tokenizer
+                )
             ]
         sizes = sets if len(sets) > 1 else [{}]
         sources = [source for method, path in paths.items() for source in at_each_size(path, method, sizes)]

@@ -16,6 +16,14 @@ bool have_same_extremes(const Statistics& saved, const Statistics& fresh) {
   return false;
 }
 
+// So that one bar shows the progress of both parts.
+Samples counted_among(Samples part, size_t earlier, size_t total) {
+  part.progress = [=, progress = part.progress](std::string_view task, size_t done, size_t) {
+    progress(task, earlier + done, total);
+  };
+  return part;
+}
+
 }  // namespace
 
 FittingPlan fit_and_hold_back(const Graph& graph, const Samples& samples, Wanted wanted) {
@@ -23,11 +31,13 @@ FittingPlan fit_and_hold_back(const Graph& graph, const Samples& samples, Wanted
   const std::optional<SampleSplit> split = split_samples(graph, samples);
   if (!split)
     return {{.statistics = calibrate(graph, samples, wanted), .has_one_sample = true}, {samples}, Basis::one_sample};
-  Statistics fitted = calibrate(graph, split->fitted, wanted);
+  const size_t total = split->refits ? samples.count : split->fitted.count;
+  Statistics fitted = calibrate(graph, counted_among(split->fitted, 0, total), wanted);
   if (!split->refits) return {{std::move(fitted)}, split->held_out, Basis::held_back};
   // With state, the later calls cannot be run without the earlier.
   const bool runs_all = split->held_out.warm_up > 0;
-  Statistics all = calibrate(graph, runs_all ? samples : split->held_out.calls, wanted);
+  Statistics all =
+      calibrate(graph, runs_all ? samples : counted_among(split->held_out.calls, split->fitted.count, total), wanted);
   if (!runs_all) all.add(fitted);
   return {{std::move(all), std::move(fitted)}, split->held_out, Basis::trial};
 }

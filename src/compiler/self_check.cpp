@@ -67,9 +67,10 @@ CheckResult take_figures(const PlannedMethod& planned, const std::vector<Tensors
   const auto emulated = named_figures(*planned.method, planned.plan.reference->figures(outputs));
   const auto expected = named_figures(*planned.method, planned.plan.expected);
   const bool quantized = report.scheme != "fp16";
+  const bool has_one_sample = report.basis == QuantizationReport::Basis::one_sample;
   bool is_lower = false, is_poor = false;
   for (size_t k = 0; k < emulated.size(); ++k) {
-    is_lower |= emulated[k].snr < report.outputs.at(k).snr - notable_loss;
+    is_lower |= emulated[k].snr < report.outputs.at(k).snr - (has_one_sample ? 0 : notable_loss);
     is_poor |= emulated[k].snr < std::min(expected.at(k).snr - notable_loss, strict_snr(quantized));
   }
   // A quantized program has been fitted to the emulator's samples, so those can only bring its figures down.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/preprocessing.h"
+
 namespace ptec::inline runtime {
 namespace {
 
@@ -41,6 +43,12 @@ void set_type(MethodReport::Port& row, const Port& port, const Type& type) {
   row.zero_point = type.encoding->zero_points[0];
 }
 
+void set_rgb(MethodReport::Port& row, const std::optional<RgbInput>& rgb) {
+  if (!rgb) return;
+  row.layout = "channels-last";
+  row.note = "RGB bytes, to which it applies the " + scaling_text(rgb->scaling);
+}
+
 void set_declared(MethodReport::Port& row, const pte::Value& value) {
   const auto* tensor = std::get_if<pte::Tensor>(&value);
   if (!tensor) {
@@ -66,6 +74,7 @@ std::vector<MethodReport::Port> describe_ports(const Method& method) {
     for (const Port& port : input ? method.inputs : method.outputs) {
       rows.push_back(bare_port(port, input));
       if (!port.literal) set_type(rows.back(), port, next++->type());
+      set_rgb(rows.back(), port.rgb);
     }
   }
   return rows;
@@ -78,6 +87,7 @@ std::vector<MethodReport::Port> describe_ports(const Method& method, const pte::
     for (size_t k = 0; k < ports.size(); ++k) {
       MethodReport::Port& row = rows.emplace_back(bare_port(ports[k], input));
       set_declared(row, program.values[(input ? program.inputs : program.outputs)[k]]);
+      set_rgb(row, ports[k].rgb);
       if (!program.notes) continue;
       const pte::Notes::Port& noted = (input ? program.notes->inputs : program.notes->outputs)[k];
       row.scale = noted.scale;

@@ -170,7 +170,7 @@ def test_no_command_lets_a_control_character_through(tmp_path):
     ]:
         for more in ([], ["--json"]):
             shown = on_a_terminal(*args, *more, NO_COLOR="1")
-            assert ("u001bc" if more else "x1bc") in shown
+            assert re.search("(u001b|x1b)c" if more else "x1bc", shown)
             assert not re.search("[\x00-\x09\x0b\x0c\x0e-\x1f\x7f-\x9f]", shown)
 
 

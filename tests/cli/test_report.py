@@ -88,10 +88,22 @@ def test_the_chart_shows_what_is_live_at_each_op(browser, show, lookup):
 
 def test_quantization_lists_the_worst_layer_first(browser, show):
     report = show(DIGITS / "model.pt2", "--quantize", "int8", "--calibrate", DIGITS / "calibration.npz")
-    layers = sorted(report["methods"][0]["quantization"]["layers"], key=lambda layer: layer["snr_db"])
+    layers = sorted(report["methods"][0]["quantization"]["layers"], key=lambda layer: layer["output_snr_db"])
     browser.click(".tabs button", "Quantization")
     assert browser.texts(NAMES)[: len(layers)] == [layer["module"] for layer in layers]
     assert float(browser.texts(".meter")[0].removesuffix(" dB")) == pytest.approx(layers[0]["snr_db"], abs=0.06)
+
+
+def test_task_figures_samples_and_schemes_are_shown(browser, show):
+    samples = DIGITS / "calibration.npz", DIGITS / "images.npz"
+    flags = "--quantize", "int8", "--calibrate", *samples, "--evaluate", *samples, "--compare", "8da4w"
+    report = show(DIGITS / "model.pt2", *flags)
+    figures = report["methods"][0]["quantization"]
+    assert f"{figures['task_figures'][0]['value']:.4f}" in browser.texts(".card b")
+    browser.click(".tabs button", "Worst samples")
+    assert browser.texts(".row > :first-child")[-2:] == [sample["name"] for sample in figures["worst_samples"]]
+    browser.click(".tabs button", "Schemes")
+    assert browser.texts(".row > :first-child")[-2:] == ["int8", "8da4w"]
 
 
 def test_the_verification_and_the_profile_are_shown(browser, show, lookup):

@@ -97,7 +97,9 @@ def test_a_decoder_keeps_its_statistics_across_contexts_and_logits(tmp_path: Pat
         model, *sizes, "--calibrate", tmp_path / "text.npy", "--save-statistics", saved, scheme="8da4w"
     )
     with_another_graph_hash(saved, saved)
-    assert compiled(model, *sizes, "--statistics", saved, scheme="8da4w") == (expected, "")
+    # A program records its figure, which follows from the samples.
+    judged = "--calibrate", tmp_path / "text.npy"
+    assert compiled(model, *sizes, "--statistics", saved, *judged, scheme="8da4w") == (expected, "")
     assert compiled(model, "--all-logits", "--statistics", saved, scheme="8da4w")[1] == ""
 
 

@@ -200,7 +200,9 @@ def test_the_printed_figure_is_the_emulators(tmp_path, scheme, flags):
     ((y,),) = run_on_stock_runtime(pte, [[x]])
     measured = 20 * math.log10(net(x).norm().item() / (y - net(x)).norm().item())
     (output,) = report["methods"][0]["quantization"]["outputs"]
-    assert output["snr_db"] == pytest.approx(measured, abs=6 if flags else 0.1)
+    # A quantized program is fitted to its example, so a lower figure from before that fitting stands.
+    lowest = measured - (6 if flags else 0.1 if scheme == "fp16" else 3)
+    assert lowest <= output["snr_db"] <= measured + (6 if flags else 0.1)
 
 
 def test_the_engine_rounds_as_the_npu_does(tmp_path):
