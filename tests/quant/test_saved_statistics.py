@@ -93,13 +93,11 @@ def test_a_decoder_keeps_its_statistics_across_contexts_and_logits(tmp_path: Pat
     tiny_checkpoint(model)
     np.save(tmp_path / "text.npy", np.arange(200) * 37 % 96)
     sizes = ("--chunk", 16, "--context", 32)
-    expected, _ = compiled(
-        model, *sizes, "--calibrate", tmp_path / "text.npy", "--save-statistics", saved, scheme="8da4w"
-    )
+    expected = compiled(model, *sizes, "--calibrate", tmp_path / "text.npy", "--save-statistics", saved, scheme="8da4w")
     with_another_graph_hash(saved, saved)
     # A program records its figure, which follows from the samples.
     judged = "--calibrate", tmp_path / "text.npy"
-    assert compiled(model, *sizes, "--statistics", saved, *judged, scheme="8da4w") == (expected, "")
+    assert compiled(model, *sizes, "--statistics", saved, *judged, scheme="8da4w") == expected
     assert compiled(model, "--all-logits", "--statistics", saved, scheme="8da4w")[1] == ""
 
 
