@@ -5,6 +5,7 @@
 #include "api/input_files.h"
 #include "base/file.h"
 #include "compiler/write_files.h"
+#include "runtime/load.h"
 #include "runtime/preprocessing.h"
 
 namespace ptec::inline api {
@@ -29,7 +30,7 @@ Report compile(const std::vector<Source>& sources, const std::string& output, co
   for (const Source& source : sources) add_inputs(inputs, source.path);
   add_inputs(inputs, options.quantize);
   check_outputs({output, options.weights, options.report, options.quantize.save_statistics}, inputs);
-  return inputs.guard([&] { return write_files(sources, inputs, output, options); });
+  return inputs.guard([&] { return write_files(with_all_methods(sources), inputs, output, options); });
 }
 
 }  // namespace ptec::inline api

@@ -8,7 +8,7 @@ struct CalibrationFacts {
   bool has_samples = false;
   bool has_example = false;
   bool example_is_real = false;  // An export's is the user's own. A checkpoint's is made up.
-  bool is_decoder = false;
+  bool is_decoder = false;       // Or any other method of a checkpoint.
   int64_t weights = 0;
   bool needs_ranges = false;  // Some layer's activations have fixed ones, and no file of statistics gives them.
   bool has_target = false;    // An SNR to reach.

@@ -177,6 +177,7 @@ struct Attempt {
   void add_method(Method& method, const Source& source) {
     if (source.method == "forward" && !targets.capabilities().host_keeps_kv_cache)
       add_defaults(runner_metadata(method));
+    for (const auto& [name, values] : method.runner_constants) add_defaults({{name, {values.begin(), values.end()}}});
     const Calibration calibration = calibration_of(source);
     QuantizationReport cost;
     if (targets.capabilities().narrow_numbers) {

@@ -58,7 +58,7 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
       .has_samples = !calibration.sample_paths.empty(),
       .has_example = method.example_inputs.size() == method.graph->inputs().size(),
       .example_is_real = !method.torch_version.empty(),
-      .is_decoder = is_decoder,
+      .is_decoder = is_decoder || method.from_checkpoint,
       .weights = count_weights(*method.graph),
       .needs_ranges = wanted.histograms && given.statistics.empty(),
       .has_target = (given.min_snr || !given.targets.empty()) && calibration.evaluation_paths.empty(),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -16,9 +17,10 @@ using Literal = std::variant<std::monostate, bool, int64_t, double, std::string>
 struct Port {
   enum Role : uint8_t {
     data,
-    tokens,     // i64 [1, n]
-    positions,  // i64: of each token, or only of the first
-    logits,     // For each token, or only for the last
+    tokens,      // i64 [1, n]
+    positions,   // i64: of each token, or only of the first
+    embeddings,  // [1, n, width], in place of tokens
+    logits,      // For each token, or only for the last
   };
   std::string name;
   std::optional<Literal> literal;  // What the export fixed it to.
@@ -81,6 +83,9 @@ struct Method {
   Ints stop_tokens;               // Those that end a language model's text, if its source names them.
   std::vector<SizeGuard> guards;  // On the inputs' sizes, beyond what their types say. Each may rely on those before.
   bool checks_inputs = true;      // Whether its program checks every axis of an input that varies.
+  // What ExecuTorch's runner for this kind of model asks the program, besides what decoder_of() gives.
+  std::map<std::string, Ints> runner_constants;
+  bool from_checkpoint = false;  // Its example is then made up.
   std::vector<StateBuffer> state;
   StatePlan state_plan;
 };

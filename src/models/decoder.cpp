@@ -4,16 +4,18 @@
 #include <algorithm>
 
 #include "models/family.h"
+#include "models/method_builder.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/shape.h"
-#include "ops/state.h"
 
 namespace ptec::inline models {
 namespace {
 
-constexpr int64_t default_context = 2048, default_chunk = 128, example_tokens = 4;
+constexpr int64_t default_context = 2048, default_chunk = 128, tokens_in_example = 4;
+
+}  // namespace
 
 DecoderOptions with_defaults(DecoderOptions options, const checkpoint::Config& config) {
   require(options.context >= 0 && options.chunk >= 0, "the context and the chunk cannot be negative");
@@ -29,68 +31,40 @@ DecoderOptions with_defaults(DecoderOptions options, const checkpoint::Config& c
   return options;
 }
 
-std::string pytree(std::string_view type, std::string_view context, const std::string& children = "") {
-  return fmt::format(R"({{"type": {}, "context": {}, "children_spec": [{}]}})", type, context, children);
+Size token_count(const DecoderOptions& settled) {
+  return settled.fixed_chunk || settled.chunk == 1 ? Size(settled.chunk) : Size::symbol("n", 1, settled.chunk);
 }
 
-class DecoderBuilder {
- public:
-  DecoderBuilder(const checkpoint::Checkpoint& checkpoint, const DecoderOptions& options)
-      : config_(checkpoint.config),
-        options_(with_defaults(options, config_)),
-        n_(options_.fixed_chunk || options_.chunk == 1 ? Size(options_.chunk) : Size::symbol("n", 1, options_.chunk)),
-        decoder_{
-            .graph = graph_, .config = config_, .weights = DecoderWeights(checkpoint), .context = options_.context} {}
+Tensor example_tokens(const DecoderOptions& settled, int64_t vocabulary) {
+  Ints tokens = range(1, 1 + (settled.fixed_chunk ? settled.chunk : std::min(tokens_in_example, settled.chunk)));
+  for (int64_t& token : tokens) token = token * 101 % vocabulary;
+  return Tensor::of(DType::i64, {1, std::ssize(tokens)}, tokens);
+}
 
-  Method run() {
-    const Value tokens = graph_.add_input({DType::i64, {1, n_}}), start = graph_.add_input({DType::i64, {1}});
-    decoder_.enter("model", "aten.arange.default");
-    decoder_.positions = iota(graph_, n_) + reshape(start, {});
-    const Value table = embedding_table(decoder_);
-    Value x = embed_tokens(decoder_, table, tokens);
-    const Family& family = family_of(config_);
-    for (int64_t k = 0; k < config_.layers; ++k) x = family.layer(decoder_, fmt::format("model.layers.{}", k), k, x);
-    decoder_.enter("model", "aten.select.int");
-    if (!options_.all_logits) x = select(x, 1, n_ - 1);
-    graph_.set_outputs({lm_head(decoder_, table, rms_norm(decoder_, "model.norm", x))});
-    for (const auto& [buffer, value] : decoder_.state_updates) {
-      graph_.set_origin(Origin{buffer.name, "state"});
-      graph_.add_node(WriteState{buffer.name}, {value});
-      method_.state.push_back(buffer);
-    }
-    decoder_.weights.refuse_unused();
-    describe_call();
-    return method_;
-  }
+Value decode_embeddings(DecoderContext& decoder, Value x, Value start, Value table, bool all_logits) {
+  const Size count = x.size(1);
+  decoder.enter("model", "aten.arange.default");
+  decoder.positions = iota(decoder.graph, count) + reshape(start, {});
+  const Family& family = family_of(decoder.config);
+  for (int64_t k = 0; k < decoder.config.layers; ++k)
+    x = family.layer(decoder, fmt::format("model.layers.{}", k), k, x);
+  decoder.enter("model", "aten.select.int");
+  if (!all_logits) x = select(x, 1, count - 1);
+  return lm_head(decoder, table, rms_norm(decoder, "model.norm", x));
+}
 
- private:
-  void describe_call() {
-    const std::string leaf = pytree("null", "null"), tuple = R"("builtins.tuple")", none = R"("null")";
-    const std::string arguments = pytree(tuple, none, leaf + ", " + leaf),
-                      named = pytree(R"("builtins.dict")", R"("[]")");
-    method_.in_spec = fmt::format("[1, {}]", pytree(tuple, none, arguments + ", " + named));
-    method_.out_spec = fmt::format("[1, {}]", leaf);
-    method_.inputs = {{.name = "tokens", .role = Port::tokens}, {.name = "input_pos", .role = Port::positions}};
-    method_.outputs = {{.name = "logits", .role = Port::logits}};
-    Ints tokens = range(1, 1 + (n_.is_static() ? options_.chunk : std::min(example_tokens, options_.chunk)));
-    for (int64_t& token : tokens) token = token * 101 % config_.vocab_size;
-    method_.example_inputs = {Constant(Tensor::of(DType::i64, {1, std::ssize(tokens)}, tokens)),
-                              Constant(Tensor::of(DType::i64, {1}, Ints{0}))};
-    method_.stop_tokens = config_.stop_tokens;
-  }
-
-  const checkpoint::Config& config_;
-  const DecoderOptions options_;
-  const Size n_;  // How many tokens a call has.
-  Method method_;
-  Graph& graph_ = *method_.graph;
-  DecoderContext decoder_;
-};
-
-}  // namespace
-
-Method import_decoder(const checkpoint::Checkpoint& checkpoint, const DecoderOptions& options) {
-  return DecoderBuilder(checkpoint, options).run();
+Method import_decoder(const checkpoint::Checkpoint& checkpoint, const DecoderOptions& given) {
+  const DecoderOptions options = with_defaults(given, checkpoint.config);
+  MethodBuilder builder(checkpoint, options.context);
+  DecoderContext& decoder = builder.layers();
+  const Value tokens = builder.add_input({.name = "tokens", .role = Port::tokens}, {1, token_count(options)},
+                                         example_tokens(options, checkpoint.config.vocab_size));
+  const Value start =
+      builder.add_input({.name = "input_pos", .role = Port::positions}, {1}, Tensor::of(DType::i64, {1}, Ints{0}));
+  const Value table = embedding_table(decoder);
+  const Value logits =
+      decode_embeddings(decoder, embed_tokens(decoder, table, tokens), start, table, options.all_logits);
+  return builder.finish({.name = "logits", .role = Port::logits}, logits);
 }
 
 }  // namespace ptec::inline models

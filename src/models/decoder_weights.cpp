@@ -58,9 +58,9 @@ std::optional<Constant> DecoderWeights::added_bias(const std::string& module, in
   return lora == loras_.end() ? std::nullopt : lora_bias(lora->second, first, count);
 }
 
-void DecoderWeights::refuse_unused() const {
+void DecoderWeights::refuse_unused(const TensorFilter& is_to_use) const {
   for (const auto& [name, tensor] : tensors_)
-    if (!used_.contains(name))
+    if (!used_.contains(name) && (!is_to_use || is_to_use(name)))
       throw Error("its tensor {} has no place in the model that config.json describes", name)
           .note("of its {}, {} would go unused", counted(std::ssize(tensors_), "tensor"),
                 tensors_.size() - used_.size())

@@ -7,6 +7,9 @@
 
 namespace ptec::inline models {
 
+// By a tensor's name.
+using TensorFilter = std::function<bool(const std::string&)>;
+
 // A checkpoint's tensors as lazy f32 constants, with its adapter merged in, and a note of those that were asked for.
 class DecoderWeights {
  public:
@@ -19,7 +22,8 @@ class DecoderWeights {
   Constant rows(const std::string& name, const Ints& sizes, int64_t first, int64_t count);
   // What the adapter adds to the bias of those rows of a module's weight, if anything. Ask for the weight first.
   std::optional<Constant> added_bias(const std::string& module, int64_t first, int64_t count) const;
-  void refuse_unused() const;
+  // With no filter, of them all.
+  void refuse_unused(const TensorFilter& is_to_use = {}) const;
 
  private:
   const std::map<std::string, StoredTensor>& tensors_;

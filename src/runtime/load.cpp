@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "import/import.h"
-#include "models/decoder.h"
+#include "models/family.h"
 #include "passes/passes.h"
 #include "passes/to_f16.h"
 
@@ -49,7 +49,17 @@ Method load_export(const pt2::Program& program, const LoadOptions& options, cons
   return narrows ? narrowed(method, pipeline) : method;
 }
 
-Method load_checkpoint(const std::string& folder, const LoadOptions& options, const Pipeline& pipeline) {
+// A family with one method gives it under any name.
+const FamilyMethod& method_called(const std::string& name, const Family& family) {
+  const auto found = std::ranges::find(family.methods, name, &FamilyMethod::name);
+  if (found != family.methods.end()) return *found;
+  if (family.methods.size() == 1 || name == Source().method) return family.methods.front();
+  std::vector<std::string_view> names;
+  for (const FamilyMethod& method : family.methods) names.push_back(method.name);
+  throw Error("it has no method called {}", name).help("choose one of {}", join(names));
+}
+
+Method load_checkpoint(const Source& source, const LoadOptions& options, const Pipeline& pipeline) {
   if (!options.bounds.empty()) throw Error("a checkpoint has no size to bound").help("use --chunk and --context");
   DecoderOptions own{.context = options.context, .chunk = options.chunk, .all_logits = options.all_logits};
   for (const auto& [input, sizes] : options.shapes) {
@@ -60,7 +70,8 @@ Method load_checkpoint(const std::string& folder, const LoadOptions& options, co
     own.chunk = sizes[1];
     own.fixed_chunk = true;
   }
-  const Method method = import_decoder(checkpoint::read(folder), own);
+  const checkpoint::Checkpoint model = checkpoint::read(source.path);
+  const Method method = method_called(source.method, family_of(model.config)).build(model, own);
   return wants_f16(options) ? narrowed(method, pipeline) : method;
 }
 
@@ -93,7 +104,7 @@ std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadO
     };
     const std::string& path = source.path;
     if (checkpoint::is_checkpoint(path)) {
-      methods.push_back(within(path, [&] { return load_checkpoint(path, options_for({"tokens"}), pipeline); }));
+      methods.push_back(within(path, [&] { return load_checkpoint(source, options_for({"tokens"}), pipeline); }));
       continue;
     }
     const Bytes file = map_file(path);
@@ -110,6 +121,22 @@ std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadO
   return methods;
 }
 
-Method load_method(const std::string& path, const LoadOptions& options) { return load_methods({{path}}, options)[0]; }
+Method load_method(const std::string& path, const LoadOptions& options) {
+  return load_methods({options.method.empty() ? Source{path} : Source{path, options.method}}, options)[0];
+}
+
+std::vector<Source> with_all_methods(const std::vector<Source>& sources) {
+  std::vector<Source> all;
+  for (const Source& source : sources) {
+    if (source.method != Source().method || !checkpoint::is_checkpoint(source.path)) {
+      all.push_back(source);
+      continue;
+    }
+    const checkpoint::Config config = within(source.path, [&] { return checkpoint::read(source.path).config; });
+    for (const FamilyMethod& method : family_of(config).methods)
+      all.push_back({source.path, std::string(method.name), source.shapes});
+  }
+  return all;
+}
 
 }  // namespace ptec::inline runtime

@@ -14,5 +14,7 @@ Method load_method(const std::string& path, const LoadOptions& options);
 // The buffers in `state` are state even in a model that only reads them.
 std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options,
                                  const Pipeline& pipeline = Pipeline(), const std::set<std::string>& state = {});
+// A checkpoint that is given no method's name stands for all the methods of its family.
+std::vector<Source> with_all_methods(const std::vector<Source>& sources);
 
 }  // namespace ptec::inline runtime

@@ -35,8 +35,10 @@ struct LoadOptions {
   int64_t chunk = 0;        // The most tokens in one call.
   bool all_logits = false;  // For every position, rather than the last.
 
+  // Of a .pte or a checkpoint. Empty is forward, or failing that the first that takes inputs.
+  std::string method;
+
   // For a .pte.
-  std::string method;         // Empty is forward, or failing that the first that takes inputs.
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
   std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
   bool qnn_any_version = false;

@@ -1,6 +1,7 @@
 // What a Hugging Face config.json says about a decoder. Each family in models/families/ fills it in.
 #pragma once
 
+#include <any>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,7 @@ struct Config {
   double norm_weight_offset = 0;  // Is added to each norm's weight.
   bool multimodal = false;        // The decoder is one part of the model.
   Ints stop_tokens;
+  std::any own;  // What only one family reads, in a struct of that family's file.
 };
 
 // What to do about a model that these settings cannot describe.

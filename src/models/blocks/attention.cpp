@@ -73,7 +73,7 @@ Value self_attention(DecoderContext& decoder, const std::string& module, int64_t
   decoder.enter(module, "aten.scaled_dot_product_attention.default");
   x = add_op(Attention{config.attention_scale}, {queries, keys, values, shared.mask});
   decoder.enter(module, "aten.transpose.int");
-  return project(decoder, module + ".o_proj", flatten(transpose(x, 1, 2), 2), config.hidden_size, config.output_bias);
+  return project(decoder, module + ".o_proj", merge_heads(x), config.hidden_size, config.output_bias);
 }
 
 }  // namespace ptec::inline models

@@ -56,6 +56,7 @@ Values project_each(DecoderContext& decoder, const std::string& parent, Value x,
 
 // norm.cpp
 Value rms_norm(DecoderContext& decoder, const std::string& module, Value x);
+Value layer_norm(DecoderContext& decoder, const std::string& module, Value x, double epsilon);
 
 // rope.cpp
 RopeAngles rope_angles(DecoderContext& decoder, const checkpoint::Rope& rope);
@@ -64,6 +65,10 @@ Value apply_rope(Value x, const RopeAngles& angles);
 
 // attention.cpp: causal grouped-query attention over a KV cache, for the layer `index`.
 Value self_attention(DecoderContext& decoder, const std::string& module, int64_t index, Value x);
+
+// heads.cpp: between [1, n, heads * head_dim] and [1, heads, n, head_dim].
+Value split_heads(Value x, int64_t heads);
+Value merge_heads(Value x);
 
 // mlp.cpp: SwiGLU, or GeGLU.
 Value gated_mlp(DecoderContext& decoder, const std::string& module, Value x);

@@ -13,4 +13,12 @@ Value rms_norm(DecoderContext& decoder, const std::string& module, Value x) {
   return add_op(Norm{.centered = false, .epsilon = static_cast<float>(config.epsilon)}, {x, weight});
 }
 
+Value layer_norm(DecoderContext& decoder, const std::string& module, Value x, double epsilon) {
+  decoder.enter(module, "aten.layer_norm.default");
+  const auto operand = [&](const char* name) {
+    return decoder.graph.add(decoder.weights.get(module + name, {x.size(-1).value()}));
+  };
+  return add_op(Norm{.epsilon = static_cast<float>(epsilon)}, {x, operand(".weight"), operand(".bias")});
+}
+
 }  // namespace ptec::inline models
