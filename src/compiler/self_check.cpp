@@ -79,6 +79,10 @@ CheckResult take_figures(const PlannedMethod& planned, const std::vector<Tensors
   if (is_lower || has_same_samples) {
     for (size_t k = 0; k < emulated.size(); ++k) {
       if (report.outputs[k].is_selection || !(has_same_samples || emulated[k].snr < report.outputs[k].snr)) continue;
+      if (emulated[k].snr < useless_snr && report.outputs[k].snr >= useless_snr)
+        report.warnings.push_back(fmt::format(
+            "on the emulator, output {} is under {} dB and likely useless; try --keep-cpu on the layers before it",
+            printable(emulated[k].name), useless_snr));
       report.outputs[k] = emulated[k];
       report.outputs[k].emulated_samples = outputs.size();
     }

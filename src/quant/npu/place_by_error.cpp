@@ -24,7 +24,8 @@ constexpr double margin = 10, least_gain = 6;
 // Near ties flip whatever the precision. Flags are lost if a tenth do, and choices if half do, of at least this many.
 constexpr double flag_threshold = 10, choice_threshold = 3;
 constexpr int64_t least_choices = 8;
-constexpr double wary_leans[] = {0, 0, 0.5, -0.5};
+// Just over half a step, so that results that lie on a level, as zeros do, move too.
+constexpr double wary_leans[] = {0, 0, 0.51, -0.51};
 
 double cost_of(const Node& node) { return work(node) * (is_product(node) ? 1 : element_cost); }
 

@@ -108,6 +108,14 @@ void place_smoothed_ratios(Node& node) {
               [](Value x) { return lost_epsilon(x) != nullptr; });
 }
 
+// The NPU's integer layers may turn a row of zeros into one of single steps, which a division by its length blows up.
+void place_normalized_layers(const Node& node) {
+  if (!node.as<Binary>() || node.as<Binary>()->fn != Binary::div || node.input(1).constant()) return;
+  Node& layer = before_moves(node.input(0)).producer();
+  if (is_layer(layer) && is_product(layer) && layer.inputs().size() == 2)
+    raise_placement(layer, {Placement::in_float, "its result is normalized, and an empty row has to stay zero"});
+}
+
 class IntegerForms {
  public:
   IntegerForms(const Graph& graph, const Extents& extents)
@@ -198,6 +206,7 @@ void place_by_form(Graph& graph, const Extents& extents) {
     place_tests_for_nan(*node);
     place_logarithms(*node);
     place_smoothed_ratios(*node);
+    place_normalized_layers(*node);
     for (const Body& body : node->op().bodies()) place_by_form(*body, Extents(body->value_limit()));
   }
 }

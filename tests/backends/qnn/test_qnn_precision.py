@@ -236,3 +236,10 @@ def test_gelu_stays_accurate_beside_very_negative_inputs():
     x = torch.randn(64, 64)
     x[:, ::2] = -200 * torch.rand(64, 32)
     check_npu(F.gelu, x, scheme="16a8w", flags=(*UNCHECKED, "--require-full"), floor_db=50)
+
+
+@pytest.mark.parametrize("flags", [(), UNCHECKED])
+def test_an_empty_row_stays_zero_through_a_normalized_layer(flags):
+    net = Fn(lambda x, layer: F.normalize(layer(x)), layer=nn.Linear(64, 128, bias=False))
+    rows = torch.randn(8, 4, 64) * 50 * torch.tensor([1, 1, 0, 1])[:, None]
+    check_npu(net, rows[0], more=[(x,) for x in rows[1:]], scheme="16a8w", flags=flags)
