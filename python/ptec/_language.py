@@ -17,7 +17,7 @@ from ._errors import Error
 from ._exports import engine_options, saved, scratch_folder, token_file
 from ._options import EngineOptions, StrPath, check_names
 from ._results import Generation, Quality
-from ._text import Messages, TextStream, Tokenizer
+from ._text import Messages, TextStream, Tokenizer, parts_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -74,11 +74,16 @@ class LanguageModel:
             assert self.last
             return self.last
 
-    def chat(self, messages: str | Messages, **options: Unpack[GenerateOptions]) -> Generation:
-        """Answers one message, or the last of a list such as [{"role": "user", "content": "Hello"}]."""
-        return self.generate(
-            [{"role": "user", "content": messages}] if isinstance(messages, str) else messages, **options
-        )
+    def chat(self, messages: str | Messages, *, image: Any = None, **options: Unpack[GenerateOptions]) -> Generation:
+        """Answers one message, or the last of a list such as [{"role": "user", "content": "Hello"}].
+
+        `image` goes with that message. It is a JPEG or PNG file, or an image of Pillow's. A message's content may also
+        be a list of parts, such as {"type": "image", "path": "cat.jpg"} and {"type": "text", "text": "What is it?"}.
+        """
+        messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else list(messages)
+        if image is not None:
+            messages[-1] = {**messages[-1], "content": [{"type": "image", "image": image}, *parts_of(messages[-1])]}
+        return self.generate(messages, **options)
 
     def stream(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Iterator[str]:
         """As `generate`, in pieces of whole characters. To stop it, leave the loop. `last` then says how it ended."""
@@ -89,14 +94,33 @@ class LanguageModel:
         check_names(options, GenerateOptions.__annotations__)
         items: list[Any] = [] if isinstance(prompt, str) else list(prompt)
         if items and isinstance(items[0], Mapping):
-            text = self.tokenizer.chat_prompt(items, **options.get("variables", {}))
-            return self.tokenizer.encode(text, special=False), TextStream(self.tokenizer)
+            messages = [self._with_picture_tokens(message) for message in items]
+            return self.tokenizer.chat_tokens(messages, **options.get("variables", {})), TextStream(self.tokenizer)
         if "variables" in options:
             raise TypeError("variables needs a list of messages")
         if not isinstance(prompt, str):
             return [operator.index(token) for token in items], None
         tokens = self.tokenizer.encode(prompt)
         return tokens, TextStream(self.tokenizer, tokens)
+
+    def _with_picture_tokens(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not isinstance(message.get("content"), list | tuple):
+            return message
+        parts = [
+            {"type": "image", "tokens": self._picture_tokens(part)} if part.get("type") == "image" else part
+            for part in message["content"]
+        ]
+        return {**message, "content": parts}
+
+    def _picture_tokens(self, part: Mapping[str, Any]) -> list[int]:
+        picture: Any = part.get("path", part.get("image"))
+        with scratch_folder() as folder, self._lock:
+            if hasattr(picture, "save"):
+                picture.convert("RGB").save(folder / "picture.png", compress_level=0)
+                picture = folder / "picture.png"
+            if not isinstance(picture, str | os.PathLike):
+                raise TypeError("a picture needs a path, or an image of Pillow's; ptec fetches no URL")
+            return self._native.add_picture(os.fspath(picture), str(self.tokenizer.folder))
 
     @contextmanager
     def _own(self, turn: object) -> Iterator[None]:

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ._channel import Channel
 from ._errors import Error
@@ -22,7 +23,8 @@ def listing(tokens: Sequence[int]) -> str:
 
 class Server:
     def __init__(self) -> None:
-        self.messages: list[dict[str, str]] = []
+        self.messages: list[dict[str, Any]] = []
+        self.pictures: list[dict[str, Any]] = []  # For the next message.
         self.scratch: list[str] = []
 
     def folder(self, name: str) -> str:
@@ -48,8 +50,17 @@ class Server:
 
     def add_message(self, argument: str) -> str:
         role, _, content = argument.partition(":")
-        self.messages.append({"role": role, "content": content})
+        pictures, self.pictures = self.pictures, []
+        parts = [*pictures, {"type": "text", "text": content}]
+        self.messages.append({"role": role, "content": parts if pictures else content})
         return ""
+
+    def add_picture(self, tokens: str) -> str:
+        self.pictures.append({"type": "image", "tokens": [int(token) for token in tokens.split(",")]})
+        return ""
+
+    def tokenizer_folder(self, _: str) -> str:
+        return str(self.tokenizer.folder)
 
     def drop_exchange(self, _: str) -> str:
         first = int(self.messages[0]["role"] == "system")
@@ -60,7 +71,7 @@ class Server:
 
     def chat_prompt(self, _: str) -> str:
         self.stream = TextStream(self.tokenizer)
-        return listing(self.tokenizer.encode(self.tokenizer.chat_prompt(self.messages), special=False))
+        return listing(self.tokenizer.chat_tokens(self.messages))
 
     def piece(self, token: str) -> str:
         return self.stream.add(int(token)) if token else self.stream.finish()

@@ -21,6 +21,8 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 SETTINGS_FILES = ["config.json", "generation_config.json"]
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.*"]
+# As SmolVLM's processor writes a picture that it has not cut into tiles.
+PICTURE, PICTURE_EDGE = "<image>", "<fake_token_around_image>"
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -234,6 +236,28 @@ class Tokenizer:
             raise
         except Exception as error:  # A template is a program, and may fail in any way.
             raise Error(f"the chat template in {self.folder} failed: {error}") from None
+
+    def chat_tokens(self, messages: Messages, **variables: Any) -> list[int]:
+        """A message's content may be a list of parts, in which a picture has the "tokens" that stand for it."""
+        placeholder = self._tokenizer.token_to_id(PICTURE) if self._tokenizer.token_to_id(PICTURE_EDGE) else None
+        if placeholder is None:
+            if any(part.get("type") == "image" for message in messages for part in parts_of(message)):
+                raise Error(f"the tokenizer in {self.folder} has no tokens for a picture", remedy="use the model's own")
+            return self.encode(self.chat_prompt(messages, **variables), special=False)
+        # Such a model's template reads only lists of parts.
+        messages = [{**message, "content": parts_of(message)} for message in messages]
+        pictures = [part["tokens"] for each in messages for part in each["content"] if part["type"] == "image"]
+        framed = f"{PICTURE_EDGE}<global-img>{PICTURE}{PICTURE_EDGE}"
+        tokens = self.encode(self.chat_prompt(messages, **variables).replace(PICTURE, framed), special=False)
+        if tokens.count(placeholder) != len(pictures):
+            message = f"the messages have {len(pictures)} pictures, and {tokens.count(placeholder)} places for one"
+            raise Error(message, remedy=f"leave {PICTURE} out of their text")
+        return [each for token in tokens for each in (pictures.pop(0) if token == placeholder else [token])]
+
+
+def parts_of(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    content = message.get("content") or ""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
 class TextStream:

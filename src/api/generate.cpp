@@ -5,6 +5,7 @@
 #include "api/input_files.h"
 #include "base/stopwatch.h"
 #include "compiler/open.h"
+#include "compiler/open_multimodal.h"
 #include "runtime/sampler.h"
 #include "runtime/token_calls.h"
 #include "runtime/token_runner.h"
@@ -14,6 +15,7 @@ namespace ptec::inline api {
 struct Generator::Instance {
   InputFiles files;
   TokenRunner runner;
+  SampleOptions reading;
   Sampler sampler{{}};
   Ints text, stops;  // The first is the prompt and what has followed it.
   int64_t max_tokens = 0;
@@ -31,8 +33,11 @@ struct Generator::Instance {
 
 Generator::Generator(const std::string& path, const CompileOptions& options, int threads) {
   const InputFiles files = model_files(path, options.load.weights);
-  OpenedModel model = open_model(path, options, threads);
-  instance_.reset(within(path, [&] { return new Instance{files, TokenRunner(std::move(model))}; }));
+  std::optional<OpenedModel> multimodal = open_multimodal(path, options, threads);
+  OpenedModel model = multimodal ? std::move(*multimodal) : open_model(path, options, threads);
+  instance_.reset(
+      within(path, [&] { return new Instance{files, TokenRunner(std::move(model)), options.load.samples}; }));
+  look_beside(instance_->reading, path);
 }
 
 Generator::Generator(Generator&&) noexcept = default;
@@ -44,13 +49,24 @@ int64_t Generator::vocabulary() const { return instance_->runner.decoder().vocab
 const Ints& Generator::stop_tokens() const { return instance_->runner.stop_tokens(); }
 const Generation& Generator::so_far() const { return instance_->result; }
 
+Ints Generator::add_picture(const std::string& path, const std::string& settings_folder) {
+  Embedder* embedder = instance_->runner.embedder();
+  if (!embedder) throw Error("this model takes no pictures").help("use one that does, such as SmolVLM");
+  SampleOptions reading = instance_->reading;
+  if (!settings_folder.empty()) look_beside(reading, settings_folder);
+  return embedder->add_picture(path, reading);
+}
+
 void Generator::start(const Ints& prompt, const GenerateOptions& options) {
   if (prompt.empty()) throw Error("the prompt is empty").help("give at least one token");
   if (std::ssize(prompt) >= context())
     throw Error("the prompt has {}, which leaves no room in a context of {}", counted(std::ssize(prompt), "token"),
                 context())
         .help("shorten it, or give the model a longer context: for a checkpoint, with --context");
-  check_tokens(instance_->runner.decoder(), prompt);
+  Ints words = prompt;
+  if (const Embedder* embedder = instance_->runner.embedder())
+    std::ranges::replace_if(words, [&](int64_t token) { return embedder->is_of_a_picture(token); }, 0);
+  check_tokens(instance_->runner.decoder(), words);
   if (options.stop_tokens) check_tokens(instance_->runner.decoder(), *options.stop_tokens, "stop token");
   require(options.max_tokens.value_or(0) >= 0, "the most tokens to generate cannot be negative");
   Instance& self = *instance_;

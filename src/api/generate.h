@@ -31,6 +31,10 @@ class Generator {
   int64_t vocabulary() const;
   const std::vector<int64_t>& stop_tokens() const;
 
+  // The tokens that stand for a JPEG or PNG file in a prompt to this generator. They are negative. Its
+  // preprocessor_config.json is looked for beside the model, and in `settings_folder`.
+  std::vector<int64_t> add_picture(const std::string& path, const std::string& settings_folder = "");
+
   // `on_token` sees each token as it comes, and ends the text by returning false.
   Generation generate(const std::vector<int64_t>& prompt, const GenerateOptions& options = {},
                       const std::function<bool(int64_t)>& on_token = {});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/compile.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "cli/command.h"
 
@@ -36,6 +37,9 @@ class Text {
   std::string json() { return ask("json_text", ""); }
 
   void add_message(const std::string& role, const std::string& content) { ask("add_message", role + ':' + content); }
+  // For the next message: the tokens that stand for it.
+  void add_picture(const std::vector<int64_t>& tokens) { ask("add_picture", join(tokens, ",")); }
+  std::string tokenizer_folder() { return ask("tokenizer_folder", ""); }
   // Forgets the first question and its answer, if it has one.
   bool drop_exchange() { return !ask("drop_exchange", "").empty(); }
 

@@ -131,6 +131,12 @@ nb::tuple limits(const Generator& generator) {
   return nb::make_tuple(generator.context(), generator.vocabulary(), generator.stop_tokens());
 }
 
+std::vector<int64_t> add_picture(Generator& generator, const std::string& path, const std::string& settings_folder) {
+  std::vector<int64_t> tokens;
+  released([&] { tokens = generator.add_picture(path, settings_folder); });
+  return tokens;
+}
+
 void start(Generator& generator, const std::vector<int64_t>& prompt, const nb::dict& given) {
   const GenerateOptions options = read_generate_options(given);
   released([&] { generator.start(prompt, options); });
@@ -190,6 +196,7 @@ void define(nb::module_& module) {
              "threads"_a);
   nb::class_<Generator>(module, "Generator")
       .def("limits", limits)
+      .def("add_picture", add_picture)
       .def("start", start)
       .def("next", next_token)
       .def("so_far", so_far);

@@ -11,18 +11,6 @@
 namespace ptec::inline runtime {
 namespace {
 
-Ints stop_tokens_of(const pte::Program& program) {
-  Ints tokens;
-  for (const pte::Method& method : program.methods)
-    if (method.name == "get_eos_ids")
-      for (const int index : method.outputs) {
-        const auto* list = std::get_if<pte::IntList>(&method.values[index]);
-        for (const int item : list ? list->items : std::vector<int>{index})
-          if (const auto* token = std::get_if<int64_t>(&method.values[item])) tokens.push_back(*token);
-      }
-  return tokens;
-}
-
 bool takes_varying_tokens(const std::vector<const pte::Tensor*>& inputs) {
   return inputs.size() == 2 && inputs[0]->dynamic && inputs[0]->dtype == DType::i64 && inputs[0]->sizes.size() == 2 &&
          inputs[0]->sizes[0] == 1 && inputs[0]->sizes[1] > 1 && inputs[1]->sizes.size() == 1;
@@ -54,6 +42,18 @@ bool keeps_every_position(const Graph& graph, int64_t context) {
 
 }  // namespace
 
+Ints stop_tokens_of(const pte::Program& program) {
+  Ints tokens;
+  for (const pte::Method& method : program.methods)
+    if (method.name == "get_eos_ids")
+      for (const int index : method.outputs) {
+        const auto* list = std::get_if<pte::IntList>(&method.values[index]);
+        for (const int item : list ? list->items : std::vector<int>{index})
+          if (const auto* token = std::get_if<int64_t>(&method.values[item])) tokens.push_back(*token);
+      }
+  return tokens;
+}
+
 OpenedModel open_program(const StoredProgram& program, int threads) {
   const bool varies = takes_varying_tokens(program.inputs());
   std::optional<Runner> single =
@@ -68,7 +68,8 @@ OpenedModel open_program(const StoredProgram& program, int threads) {
 TokenRunner::TokenRunner(OpenedModel model)
     : runner_(std::move(model.runner)),
       decoder_(require_decoder(model.decoder)),
-      stop_tokens_(std::move(model.stop_tokens)) {
+      stop_tokens_(std::move(model.stop_tokens)),
+      embedder_(std::move(model.embedder)) {
   const Graph& graph = *runner_.method().graph;
   const Size n = graph.inputs()[0].size(1);
   fewest_ = n.is_static() && !decoder_.fixed_chunk ? 1 : std::max<int64_t>(n.lower(), 1);
@@ -106,7 +107,8 @@ std::span<const float> TokenRunner::logits_after(std::span<const int64_t> text,
     const int64_t start = std::max<int64_t>(0, std::min(std::ssize(held_), end - fewest_));
     Ints tokens(text.begin() + start, text.begin() + end);
     tokens.resize(std::max(end - start, fewest_));
-    const Tensors inputs = decoder_inputs(decoder_, tokens, {0, std::ssize(tokens), start});
+    Tensors inputs = decoder_inputs(decoder_, tokens, {0, std::ssize(tokens), start});
+    if (embedder_) inputs[0] = embedder_->embed(tokens);
     logits_ = {};
     try {
       logits_ = runner_.run(inputs, profile ? &profile->emplace_back() : nullptr)[0];

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/decoder.h"
-#include "runtime/runner.h"
+#include "runtime/embedder.h"
 
 namespace ptec::inline runtime {
 
@@ -9,7 +9,9 @@ struct OpenedModel {
   Runner runner;
   std::optional<Decoder> decoder;  // If it is one.
   Ints stop_tokens;
+  std::optional<Embedder> embedder;  // If the decoder takes embeddings.
 };
+Ints stop_tokens_of(const pte::Program& program);
 // A decoder's program gets one engine for all lengths if it can.
 OpenedModel open_program(const StoredProgram& program, int threads);
 
@@ -22,6 +24,8 @@ class TokenRunner {
   const Decoder& decoder() const { return decoder_; }
   const Ints& stop_tokens() const { return stop_tokens_; }
   const Runner& runner() const { return runner_; }
+  // Null unless the model takes pictures.
+  Embedder* embedder() { return embedder_ ? &*embedder_ : nullptr; }
 
   // Forgets all but a beginning of `text`, short of its last token. Returns how many tokens are left.
   int64_t keep_common(std::span<const int64_t> text);
@@ -36,6 +40,7 @@ class TokenRunner {
   Runner runner_;
   Decoder decoder_;
   Ints stop_tokens_, held_;
+  std::optional<Embedder> embedder_;
   int64_t fewest_;  // Tokens in one call.
   bool rewinds_;    // Whether a position can be written again.
   Tensor logits_;

@@ -1,5 +1,6 @@
 #include "api/generate.h"
 
+#include <algorithm>
 #include <random>
 
 #include "base/environment.h"
@@ -111,12 +112,20 @@ Status generate_command(Call& call) {
 Status chat_command(Call& call) {
   Writer writer(call);
   std::optional<std::string> system;
+  std::vector<std::string> pictures;
   call.add("--system", "TEXT", "The system's message", [&](const std::string& text) { system = text; });
+  call.add("--image", "FILE", "A JPEG or PNG file for the first message; a line of /image FILE adds one to the next",
+           [&](const std::string& path) { pictures.push_back(path); })
+      .takes(Flag::repeated);
   writer.parse();
 
   Generator generator = writer.load(true);
   Text& text = writer.text;
   if (system) text.add_message("system", *system);
+  const auto attach = [&](const std::string& path) {
+    text.add_picture(generator.add_picture(path, text.tokenizer_folder()));
+  };
+  std::ranges::for_each(pictures, attach);
   // What is kept free for an answer, as long as there is something earlier to forget.
   const int64_t room = std::min(generator.context() / 4, writer.options.max_tokens.value_or(INT64_MAX));
   const bool prompts = stdin_is_terminal() && !call.console.quiet;
@@ -126,6 +135,16 @@ Status chat_command(Call& call) {
     const std::optional<std::string> line = read_line();
     if (!line) break;
     if (line->empty()) continue;
+    if (constexpr std::string_view command = "/image "; line->starts_with(command)) {
+      try {
+        attach(line->substr(command.size()));
+      } catch (const Error& error) {
+        // A slip of the hand is no reason to end a conversation.
+        if (!stdin_is_terminal()) throw;
+        call.console.tell(fmt::format("warning: {}\n", printable(error.message)));
+      }
+      continue;
+    }
     if (std::ssize(text.encode(*line)) >= generator.context()) {
       call.console.tell(fmt::format("warning: that message is left out, as it does not fit the context of {}\n",
                                     generator.context()));
@@ -155,6 +174,7 @@ const Command chat_entry{
     "Talk with a language model, a line at a time",
     chat_command,
     {{"SmolLM2-135M-Instruct --system 'Be brief.'", "Talk with a checkpoint"},
+     {"SmolVLM-256M-Instruct --image photo.jpg", "Ask about a picture"},
      {"model.pte --tokenizer SmolLM2-135M-Instruct", "Talk with the program that was compiled from it"}}};
 
 }  // namespace

@@ -23,6 +23,7 @@ struct PictureClass {
   bool crops = false, normalizes = true;
   int64_t longest_edge = 0;
   double crop_fraction = 0;
+  bool has_global_view = false;  // The model takes the whole picture at one size, with or without tiles of it.
 };
 constexpr PictureClass picture_classes[] = {
     {.names = "ViT Segformer", .filter = Filter::bilinear},
@@ -35,6 +36,7 @@ constexpr PictureClass picture_classes[] = {
      .filter = Filter::bilinear,
      .size_is_square = false,
      .longest_edge = 1333},
+    {.names = "Idefics3 SmolVLM", .filter = Filter::lanczos, .has_global_view = true},
     {.names = "RTDetr", .filter = Filter::bilinear, .normalizes = false},
 };
 constexpr PictureClass unknown_class{.filter = Filter::bilinear};
@@ -142,6 +144,7 @@ void apply_crop_fraction(double fraction, bool is_convnext, picture::Framing& fr
 
 picture::Framing framing_of(const Keys& keys, const PictureClass& type) {
   picture::Framing framing{.filter = filter_of(keys, type.filter), .scales = keys.flag("do_resize", true)};
+  if (type.has_global_view) return framing;
   if (const JsonValue* size = keys.find("size"); size && framing.scales) read_size(keys, *size, type, framing);
   if (const double fraction = keys.number("crop_pct", type.crop_fraction); fraction != 0 && framing.shortest_edge > 0)
     apply_crop_fraction(fraction, type.crop_fraction > 0, framing);
@@ -181,9 +184,9 @@ ForPictures for_pictures(const Bytes& json) {
   const JsonValue root = parse_object(json);
   const Keys keys = Keys(root).part("image_processor");
   require(!keys.find("sampling_rate"), "it is for sound, not for pictures");
-  for (const char* step : unsupported_steps)
-    require(!keys.flag(step, false), "it asks for {}, which ptec does not do", step);
   const PictureClass& type = class_called(class_name(keys));
+  for (const char* step : unsupported_steps)
+    require(type.has_global_view || !keys.flag(step, false), "it asks for {}, which ptec does not do", step);
   return {framing_of(keys, type), scaling_of(keys, type), type.names.empty() ? class_name(keys) : ""};
 }
 
