@@ -28,6 +28,7 @@ from harness import PTEC, ROOT, TIMEOUT_S, check, export_to, ptec
 from sample_files import photos
 from stock import QNN_LIBS
 from tiny_text import talking_checkpoint
+from tiny_vision import seeing_checkpoint
 
 PAGES = [
     path.relative_to(ROOT).as_posix()
@@ -129,6 +130,7 @@ def stand_ins(tmp_path_factory):
     photos(folder / "photos", 8)
     # A folder of this name keeps the hub out of it.
     talking_checkpoint(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", max_position_embeddings=2048)
+    seeing_checkpoint(folder / "HuggingFaceTB/SmolVLM-256M-Instruct")
     for name in ("book", "other"):
         (folder / f"{name}.txt").write_text(f"A few words from the {name}. " * 4)
     shutil.copytree(ROOT / "examples", folder / "examples")
