@@ -67,7 +67,7 @@ Value nms(Call& c) {
   keep_exact(graph, "it is a loop of lookups and comparisons, which must be exact");
   const Value boxes = widen(given_boxes), scores = widen(given_scores);
   const double threshold = threshold_in(boxes.dtype(), c.real("iou_threshold"));
-  const Size candidates = boxes.size(0);
+  const Size& candidates = boxes.size(0);
   c.scope.state.symbols.allow_under_two(c.scope.meta(c.result_names()[0]).sizes[0]);
   const Size count = c.data_size(candidates.upper(), 0, 0);
   if (candidates == 0) return iota(graph, 0);

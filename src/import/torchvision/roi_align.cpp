@@ -87,7 +87,7 @@ Value roi_align(Call& c) {
   const PooledAxis down{map.size(2), c.integer("pooled_height"), c.integer("sampling_ratio"), c.flag("aligned")};
   const PooledAxis across{map.size(3), c.integer("pooled_width"), down.samples, down.aligned};
   require(down.bins > 0 && across.bins > 0, "its output size must be positive");
-  const Size count = regions.size(0);
+  const Size& count = regions.size(0);
   const Value zeros = full(graph, {map.dtype(), {count, map.size(1), down.bins, across.bins}}, 0);
   c.ignore({"spatial_scale"});
   if (count == 0 || map.type().count() == 0) return zeros;

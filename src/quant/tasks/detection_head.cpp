@@ -154,7 +154,7 @@ std::optional<DetectionHead> DetectionHead::find(const std::vector<ModelOutput>&
 
 std::vector<Detection> DetectionHead::read(const Tensors& outputs) const {
   const Tensor& box_output = outputs[boxes.output];
-  const Candidates box_rows = rows_of(box_output, transposed);
+  Candidates box_rows = rows_of(box_output, transposed);
   if (box_rows.empty()) return {};
   const auto table = [&](const Columns& columns) {
     const Tensor& x = outputs[columns.output];
