@@ -23,6 +23,7 @@ class ModelOptions(TypedDict, total=False):
     context: int | None
     chunk: int | None
     all_logits: bool
+    ignore_unknown_keys: bool
     weights: StrPath | None
     qnn_libs: StrPath | None
     qnn_any_version: bool

@@ -28,6 +28,10 @@ OptionGroup checkpoint_group(LoadOptions& options) {
                .flag = "--all-logits",
                .about = "Give logits for every token of a call, not just the last",
                .field = &options.all_logits},
+              {.keyword = "ignore_unknown_keys",
+               .flag = "--ignore-unknown-keys",
+               .about = "Go on if config.json has keys that ptec does not know",
+               .field = &options.ignore_unknown_keys},
           }};
 }
 

@@ -211,12 +211,21 @@ class GraphEmitter {
     return results;
   }
 
+  // Whether the branch either changes its first operand or leaves it as it is, and nothing else will read that.
+  bool updates_in_place(const Node& node, const If& op) const {
+    return node.inputs().size() > 1 && op.sizes.empty() &&
+           op.otherwise->outputs() == Values{op.otherwise->inputs()[0]} && is_last_read(node.input(1));
+  }
+
   void emit_if(const Node& node, const If& op) {
+    const bool in_place = updates_in_place(node, op);
+    if (in_place) indices_[node.output().id()] = index(node.input(1));
     const std::vector<int> operands = indices({node.inputs().begin() + 1, node.inputs().end()}),
                            results = define(node.outputs());
     const auto emit_branch = [&](const Graph& body) {
-      const std::vector<int> made = emit_body(body, operands);
-      for (size_t k = 0; k < made.size(); ++k) out_.copy(made[k], results[k]);
+      const std::vector<int> made = emit_body(body, operands, in_place ? 1 : 0);
+      for (size_t k = 0; k < made.size(); ++k)
+        if (made[k] != results[k]) out_.copy(made[k], results[k]);
     };
     const int to_otherwise = out_.jump_unless(index(node.input()));
     emit_branch(*op.then);

@@ -5,6 +5,7 @@
 #include "backends/quantized.h"
 #include "ops/resize.h"
 #include "passes/cached_attention.h"
+#include "passes/idle_experts.h"
 #include "passes/masks.h"
 #include "passes/placement.h"
 #include "quant/npu/epsilons.h"
@@ -61,6 +62,7 @@ void add_passes(Pipeline& pipeline, const CompileOptions& options, const std::ve
   // With fixed sizes, there is no telling how much of a KV cache is filled.
   const auto trim = [fixed = chosen.fixed_sizes_only](Graph& graph) { return !fixed && trim_attention(graph); };
   pipeline.add(Stage::lower, {.name = "trim-attention", .run = trim, .leaves_unsimplified = true});
+  pipeline.add(Stage::lower, {.name = "skip-idle-experts", .run = skip_idle_experts, .takes_unsimplified = true});
   pipeline.add(Stage::lower, {.name = "split-lookups",
                               .run = split_quantized_lookups,
                               .leaves_unsimplified = &first != &kernels,

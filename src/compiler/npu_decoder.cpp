@@ -11,6 +11,9 @@
 #include "engine/executor.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "ir/interpret.h"
+#include "ops/control.h"
+#include "ops/create.h"
+#include "ops/index.h"
 #include "passes/passes.h"
 #include "quant/calibrate.h"
 #include "runtime/load.h"
@@ -185,6 +188,19 @@ bool suits_npu_decoder(const Method& method) {
   const Size& n = method.graph->inputs()[0].size(1);
   const Atom* symbol = n.linear_symbol();
   return symbol && n == Size::symbol(symbol->text, symbol->lower, symbol->upper) && symbol->lower <= 1;
+}
+
+void require_npu_layers(const Method& method) {
+  if (!method.from_checkpoint || !decoder_of(method)) return;
+  for (const Node* node : method.graph->nodes()) {
+    const char* what = node->as<If>()           ? "keeps a state besides the KV cache"
+                       : node->as<Nonzero>()    ? "is one of a mixture of experts"
+                       : node->as<DefineSize>() ? "softcaps its attention scores"
+                                                : nullptr;
+    if (what)
+      throw Error("ptec cannot compile this model for the NPU, because {} {}", node->origin().module, what)
+          .help("compile it for the CPU, with --backend xnnpack and a scheme such as 8da4w");
+  }
 }
 
 Tensors first_call(const Method& method) {

@@ -17,6 +17,9 @@ struct NpuDecoder {
 // Whether it is a decoder that takes any number of tokens from one up. One of a fixed size is a model like any other.
 bool suits_npu_decoder(const Method& method);
 
+// Refuses a checkpoint's decoder whose layers branch, or take their sizes from data.
+void require_npu_layers(const Method& method);
+
 // `method` was loaded from `source`. The samples are files of tokens.
 NpuDecoder make_npu_decoder(Method method, const Source& source, const Calibration& calibration,
                             const CompileOptions& options, const Targets& targets);

@@ -152,6 +152,7 @@ struct Attempt {
     const size_t earlier = builder.program.blobs.size();
     const bool splits = targets.capabilities().host_keeps_kv_cache && sources.size() == 1 && suits_npu_decoder(method);
     allow_interrupt();
+    if (targets.capabilities().fixed_sizes_only) within(source.path, [&] { require_npu_layers(method); });
     within(source.path, [&] { splits ? add_npu_decoder(method, source) : add_method(method, source); });
     // A weight's checksum is checked when it is first read, which is mostly as it is written.
     for (pte::Blob& blob : std::span(builder.program.blobs).subspan(earlier))

@@ -50,7 +50,7 @@ Value decode_embeddings(DecoderContext& decoder, Value x, Value start, Value tab
     x = family.layer(decoder, fmt::format("model.layers.{}", k), k, x);
   decoder.enter("model", "aten.select.int");
   if (!all_logits) x = select(x, 1, count - 1);
-  return lm_head(decoder, table, rms_norm(decoder, "model.norm", x));
+  return lm_head(decoder, table, rms_norm(decoder, family.final_norm, x));
 }
 
 Method import_decoder(const checkpoint::Checkpoint& checkpoint, const DecoderOptions& given) {

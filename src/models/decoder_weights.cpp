@@ -24,9 +24,13 @@ uint64_t hash_contents(const Bytes& bytes) {
   return hash_bytes(std::as_bytes(std::span(hashes)));
 }
 
+Constant in_f32(const Constant& stored) {
+  return stored.type().dtype == DType::f32 ? stored : Constant::derive(Cast{DType::f32}, {stored});
+}
+
 }  // namespace
 
-Constant DecoderWeights::rows(const std::string& name, const Ints& sizes, int64_t first, int64_t count) {
+Constant DecoderWeights::stored_part(const std::string& name, const Ints& sizes, int64_t first, const Ints& part) {
   allow_interrupt();
   if (!has(name))
     throw Error("it has no tensor called {}", name).help("if the download is whole, {}", checkpoint::export_route);
@@ -37,20 +41,30 @@ Constant DecoderWeights::rows(const std::string& name, const Ints& sizes, int64_
                 Type{dtype, shape_of(tensor.sizes)}, join(sizes, ","))
         .help("if the two belong together, {}", checkpoint::export_route);
   used_.insert(name);
-  const uint64_t row_bytes = tensor.storage->size() / sizes[0];
-  const Bytes bytes = tensor.storage->load().slice(first * row_bytes, count * row_bytes);
+  const Bytes bytes = tensor.storage->load().slice(first * byte_size(dtype), product(part) * byte_size(dtype));
+  return {{dtype, shape_of(part)}, mix_hash(hash_contents(bytes), static_cast<uint64_t>(dtype)), [=] {
+            Tensor loaded(dtype, part, bytes);
+            if (loaded.data() != bytes.data()) bytes.release();  // It was misaligned, and has been copied.
+            return loaded;
+          }};
+}
+
+Constant DecoderWeights::rows(const std::string& name, const Ints& sizes, int64_t first, int64_t count) {
   Ints part = sizes;
   part[0] = count;
-  const Constant stored({dtype, shape_of(part)}, mix_hash(hash_contents(bytes), static_cast<uint64_t>(dtype)), [=] {
-    Tensor loaded(dtype, part, bytes);
-    if (loaded.data() != bytes.data()) bytes.release();  // It was misaligned, and has been copied.
-    return loaded;
-  });
-  if (const auto lora = loras_.find(name.substr(0, name.rfind('.'))); lora != loras_.end() && sizes.size() == 2) {
-    within(lora->first, [&] { check_lora(lora->second, sizes); });
-    return merge_lora(stored, lora->second, first);
-  }
-  return dtype == DType::f32 ? stored : Constant::derive(Cast{DType::f32}, {stored});
+  const Constant stored = stored_part(name, sizes, first * (product(part) / count), part);
+  const auto lora = loras_.find(name.substr(0, name.rfind('.')));
+  if (lora == loras_.end() || sizes.size() == 1) return in_f32(stored);
+  if (sizes.size() != 2)
+    throw Error("its adapter changes {}, which is not a linear layer or a table", lora->first)
+        .help("call peft's merge_and_unload(), and compile what that saves");
+  within(lora->first, [&] { check_lora(lora->second, sizes); });
+  return merge_lora(stored, lora->second, first);
+}
+
+Constant DecoderWeights::stacked_rows(const std::string& name, const Ints& sizes, int64_t index, int64_t first,
+                                      int64_t count) {
+  return in_f32(stored_part(name, sizes, (index * sizes[1] + first) * sizes[2], {count, sizes[2]}));
 }
 
 std::optional<Constant> DecoderWeights::added_bias(const std::string& module, int64_t first, int64_t count) const {

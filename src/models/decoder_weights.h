@@ -20,12 +20,21 @@ class DecoderWeights {
   // Refuses a tensor that is missing, or that is not floats of these sizes.
   Constant get(const std::string& name, const Ints& sizes) { return rows(name, sizes, 0, sizes[0]); }
   Constant rows(const std::string& name, const Ints& sizes, int64_t first, int64_t count);
+  // Some rows of the matrix `index` in a stack of them, which has `sizes`.
+  Constant stacked_rows(const std::string& name, const Ints& sizes, int64_t index, int64_t first, int64_t count);
+  // The tensor may be there, and go unused.
+  void ignore(const std::string& name) {
+    if (has(name)) used_.insert(name);
+  }
   // What the adapter adds to the bias of those rows of a module's weight, if anything. Ask for the weight first.
   std::optional<Constant> added_bias(const std::string& module, int64_t first, int64_t count) const;
   // With no filter, of them all.
   void refuse_unused(const TensorFilter& is_to_use = {}) const;
 
  private:
+  // The elements from `first` on, as a tensor of the sizes `part`, in the dtype that the file has.
+  Constant stored_part(const std::string& name, const Ints& sizes, int64_t first, const Ints& part);
+
   const std::map<std::string, StoredTensor>& tensors_;
   const std::map<std::string, checkpoint::Lora>& loras_;
   std::set<std::string> used_;

@@ -17,6 +17,7 @@ struct Family {
   Value (*layer)(DecoderContext& decoder, const std::string& module, int64_t index, Value x) = pre_norm_layer;
   // Those that its runner calls. The first is the one that commands take by default.
   std::vector<FamilyMethod> methods = {{"forward", import_decoder}};
+  const char* final_norm = "model.norm";
 };
 
 // Define one at namespace scope.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/reduce.h"
 #include "passes/work.h"
 #include "quant/calibrate.h"
@@ -16,6 +17,18 @@ constexpr double harmless_floor = 0.05;
 bool is_fourier_transform(const Node& layer) {
   const std::string& op = layer.origin().op;
   return op.find("fft") != op.npos || op.find("stft") != op.npos;
+}
+
+template <class T>
+const Node* user_of_kind(Value x) {
+  const auto use = std::ranges::find_if(x.uses(), [](const Use& each) { return each.node->as<T>() != nullptr; });
+  return use == x.uses().end() ? nullptr : use->node;
+}
+
+bool is_router(const Node& layer) {
+  const Node* shares = user_of_kind<Softmax>(layer.output());
+  const Node* top = shares ? user_of_kind<TopK>(shares->output()) : nullptr;
+  return top && user_of_kind<Scatter>(top->output(1));
 }
 
 // As a mel filter bank does, so that a small result comes from small inputs.
@@ -58,6 +71,8 @@ std::map<int, std::string> exact_layers(const Graph& graph) {
       passes_on |= is_ahead && passes_small_values(node);
     } else if (is_fourier_transform(node)) {
       exact[node.id()] = "it is a Fourier transform, whose quiet bands would be lost";
+    } else if (is_router(node)) {
+      exact[node.id()] = "it is a router, in which a small error chooses another expert";
     } else if (is_ahead) {
       exact[node.id()] = "it lies just ahead of a logarithm, for which its smallest results matter";
       passes_on = only_adds(node);

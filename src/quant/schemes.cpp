@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/conv.h"
+#include "ops/experts.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
@@ -58,6 +59,15 @@ bool matches(std::string_view pattern, std::string_view text) {
   return text.ends_with(pieces.back());
 }
 
+bool has_layers(const Body& body) {
+  bool found = false;
+  for_each_graph(*body, [&](const Graph& graph) {
+    found |= std::ranges::any_of(
+        graph.nodes(), [](const Node* node) { return node->as<Conv>() || node->as<Linear>() || is_layer(*node); });
+  });
+  return found;
+}
+
 // The nearest thing to `wanted` that the backend takes, and why it is not `wanted` itself.
 std::pair<Precision, std::string> nearest_supported(const Node& layer, const Scheme& scheme, int64_t group,
                                                     const EncodingRules& rules) {
@@ -70,8 +80,12 @@ std::pair<Precision, std::string> nearest_supported(const Node& layer, const Sch
       layer.as<Linear>() && scheme.prefers_dynamic_linear && !rules.refusal(layer, dynamic))
     wanted = dynamic;
   const int64_t row = weight_of(layer).size(layer.as<Conv>() ? input_axis(layer) : 1).value();
-  const Precision int8{.activations = wanted.activations, .weight_bits = 8, .activation_bits = wanted.activation_bits};
   std::string reason;
+  if (wanted.activations == Precision::calibrated && counts_routed_tokens(layer.input().size(0))) {
+    reason = "it is an expert, which calibration may seldom reach";
+    wanted.activations = Precision::dynamic;
+  }
+  const Precision int8{.activations = wanted.activations, .weight_bits = 8, .activation_bits = wanted.activation_bits};
   if (wanted.group >= row) wanted.group = 0;
   if (wanted.group && row % wanted.group != 0) {
     reason = fmt::format("its {} inputs are not a multiple of the group size", row);
@@ -140,7 +154,7 @@ std::vector<std::pair<const Node*, QuantizerResult::Layer>> assign_precisions(co
   const std::map<int, std::string> exact = exact_layers(graph);
   std::vector<bool> matched(options.exceptions.size()), named(graph.node_limit());
   for (const Node* node : graph.nodes()) {
-    if (node->op().has(ordered) && !node->op().bodies().empty())
+    if (node->op().has(ordered) && std::ranges::any_of(node->op().bodies(), has_layers))
       layers.push_back({node, {node->origin(), {}, "layers inside branches and loops are not quantized"}});
     // Where all is in integers, a table or a product of activations is an op like any other.
     if (!node->as<Conv>() && !node->as<Linear>() && (rules.throughout || (!is_layer(*node) && !node->as<MatMul>())))

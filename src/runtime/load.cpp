@@ -71,6 +71,7 @@ Method load_checkpoint(const Source& source, const LoadOptions& options, const P
     own.fixed_chunk = true;
   }
   const checkpoint::Checkpoint model = checkpoint::read(source.path);
+  if (!options.ignore_unknown_keys) refuse_unknown_keys(model.config);
   const Method method = method_called(source.method, family_of(model.config)).build(model, own);
   return wants_f16(options) ? narrowed(method, pipeline) : method;
 }

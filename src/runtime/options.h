@@ -31,9 +31,10 @@ struct LoadOptions {
   bool drop_checks = false;
 
   // For a checkpoint's folder. 0 is the default.
-  int64_t context = 0;      // How many tokens the cache holds.
-  int64_t chunk = 0;        // The most tokens in one call.
-  bool all_logits = false;  // For every position, rather than the last.
+  int64_t context = 0;               // How many tokens the cache holds.
+  int64_t chunk = 0;                 // The most tokens in one call.
+  bool all_logits = false;           // For every position, rather than the last.
+  bool ignore_unknown_keys = false;  // Of config.json.
 
   // Of a .pte or a checkpoint. Empty is forward, or failing that the first that takes inputs.
   std::string method;

@@ -20,6 +20,9 @@ constexpr std::pair<std::string_view, std::string_view> decoder_prefixes[] = {{"
                                                                               {"model.language_model.", "model."}};
 constexpr std::string_view image_prefixes[] = {"vision_tower.", "multi_modal_projector.", "model.vision_tower.",
                                                "model.multi_modal_projector."};
+// Encoders, and a head that drafts further tokens. A decoder that was saved alone may still have them.
+constexpr std::string_view unused_prefixes[] = {"model.visual.", "model.audio_tower.", "model.embed_vision.",
+                                                "model.embed_audio.", "mtp."};
 
 template <class Read>
 auto read_json(const std::string& folder, const char* name, const Read& read) {
@@ -123,9 +126,11 @@ std::optional<Base> base_of(const std::string& path) {
 std::optional<std::string> decoder_name(const std::string& name, bool multimodal) {
   // Older files store RoPE's frequencies, which transformers works out again too.
   if (name.ends_with(".rotary_emb.inv_freq")) return std::nullopt;
-  if (!multimodal) return name;
+  if (std::ranges::any_of(unused_prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); }))
+    return std::nullopt;
   for (const auto& [stored, plain] : decoder_prefixes)
     if (name.starts_with(stored)) return std::string(plain) + name.substr(stored.size());
+  if (!multimodal) return name;
   if (std::ranges::any_of(image_prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); }))
     return std::nullopt;
   return name;

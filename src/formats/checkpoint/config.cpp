@@ -29,7 +29,16 @@ Config read_config(std::string_view json) {
   Config config = reader->second(settings);
   config.model_type = model_type;
   refuse_unread(settings);
+  config.unknown_keys = settings.unknown();
   return config;
+}
+
+void refuse_unknown_keys(const Config& config) {
+  if (config.unknown_keys.empty()) return;
+  Error error("config.json has {} that ptec does not know", counted(std::ssize(config.unknown_keys), "key"));
+  error.notes = config.unknown_keys;
+  throw std::move(error).help("add --ignore-unknown-keys if the results do not depend on that; otherwise {}",
+                              export_route);
 }
 
 }  // namespace ptec::checkpoint

@@ -15,7 +15,14 @@ class Settings;
 // RoPE, the rotary position embedding. It rotates the first 2 * frequencies.size() elements of each head.
 struct Rope {
   std::vector<float> frequencies;  // In radians for each position.
-  float attention_factor = 1;      // Multiplies the cosines and sines.
+  double theta = 0;
+  float attention_factor = 1;  // Multiplies the cosines and sines.
+};
+
+// A mixture of experts, each of which is a gated MLP.
+struct Experts {
+  int64_t count = 0, per_token = 0, intermediate_size = 0;
+  bool normalized = true;  // The weights of a token's experts add up to 1.
 };
 
 struct Config {
@@ -27,17 +34,24 @@ struct Config {
   // For each layer: whether a token sees only the last `sliding_window`, itself included.
   std::vector<bool> is_sliding;
   int64_t sliding_window = 0;
+  // For each layer: whether a convolution or a recurrence takes the place of attention.
+  std::vector<bool> is_recurrent;
   Rope rope, sliding_rope;
+  Experts experts;
   double epsilon = 0, attention_scale = 0, embedding_scale = 1;
-  bool gelu = false;  // With tanh, in place of SiLU.
-  bool tied = false;  // The embedding is the head's weight too.
+  double residual_scale = 1;  // Multiplies what each block adds to the residual stream.
+  double logits_divisor = 1;
+  double attention_softcap = 0, logits_softcap = 0;  // Unless it is 0, x becomes cap * tanh(x / cap).
+  bool gelu = false;                                 // With tanh, in place of SiLU.
+  bool tied = false;                                 // The embedding is the head's weight too.
   bool qkv_bias = false, output_bias = false, mlp_bias = false;
   bool fused = false;             // Queries, keys and values have one weight, as have the MLP's gate and up.
   bool qk_norm = false;           // Each head's queries and keys are normalized.
   double norm_weight_offset = 0;  // Is added to each norm's weight.
   bool multimodal = false;        // The decoder is one part of the model.
   Ints stop_tokens;
-  std::any own;  // What only one family reads, in a struct of that family's file.
+  std::vector<std::string> unknown_keys;  // That might change the results, each with its value.
+  std::any own;                           // What only one family reads, in a struct of that family's file.
 };
 
 // What to do about a model that these settings cannot describe.
@@ -48,7 +62,8 @@ inline constexpr std::string_view export_route =
 using ConfigReader = Config (*)(Settings&);
 void register_config_reader(std::string_view model_type, ConfigReader read);
 
-// Refuses any setting that might change the results and that the family's reader did not ask for.
 Config read_config(std::string_view json);
+// Lists them all, if it has any.
+void refuse_unknown_keys(const Config& config);
 
 }  // namespace ptec::checkpoint

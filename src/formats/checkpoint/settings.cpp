@@ -89,6 +89,7 @@ std::vector<std::string> Settings::texts(std::string_view key) {
 Settings Settings::part(std::string_view key) {
   Settings inner("{}");
   inner.prefix_ = path(key) + '.';
+  inner.unknown_ = unknown_;
   inner.parsers_.insert(inner.parsers_.end(), parsers_.begin(), parsers_.end());
   if (has(key)) inner.given_ = as<pt2::JsonObject>(key, find(key), "an object");
   return inner;
@@ -100,6 +101,10 @@ std::vector<std::pair<std::string, std::string>> Settings::unread() const {
     if (!field.value.is_null() && !asked_.contains(field.key))
       fields.emplace_back(field.key, simdjson::minify(field.value));
   return fields;
+}
+
+void Settings::note_unknown(std::string_view key, std::string_view value) const {
+  unknown_->push_back(fmt::format("{:.120} is {:.80}", path(key), value));
 }
 
 }  // namespace ptec::checkpoint

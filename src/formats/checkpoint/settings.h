@@ -17,6 +17,9 @@ class Settings {
   bool has(std::string_view key) { return find(key).has_value(); }
   // Counts the key as read.
   void ignore(std::string_view key) { asked_.emplace(key); }
+  void ignore_each(std::initializer_list<std::string_view> keys) {
+    for (const std::string_view key : keys) ignore(key);
+  }
   bool is_text(std::string_view key) { return has(key) && find(key)->is_string(); }
   // Each refuses a value of another kind, or none if there is no fallback. Numbers are positive.
   int64_t count(std::string_view key, std::optional<int64_t> fallback = {}, int64_t least = 1);
@@ -31,6 +34,9 @@ class Settings {
 
   // The keys that have a value and were not asked for, with that value as JSON.
   std::vector<std::pair<std::string, std::string>> unread() const;
+  // One list serves an object and all its parts.
+  void note_unknown(std::string_view key, std::string_view value) const;
+  const std::vector<std::string>& unknown() const { return *unknown_; }
   // With the keys of the objects around it, such as rope_scaling.factor.
   std::string path(std::string_view key) const { return prefix_ + std::string(key); }
 
@@ -45,6 +51,7 @@ class Settings {
   pt2::JsonObject given_, defaults_;
   std::string prefix_;
   std::set<std::string, std::less<>> asked_;
+  std::shared_ptr<std::vector<std::string>> unknown_ = std::make_shared<std::vector<std::string>>();
 };
 
 }  // namespace ptec::checkpoint

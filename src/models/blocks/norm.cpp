@@ -13,6 +13,11 @@ Value rms_norm(DecoderContext& decoder, const std::string& module, Value x) {
   return add_op(Norm{.centered = false, .epsilon = static_cast<float>(config.epsilon)}, {x, weight});
 }
 
+Value plain_rms_norm(DecoderContext& decoder, const std::string& module, Value x) {
+  decoder.enter(module, "aten.rms_norm.default");
+  return add_op(Norm{.centered = false, .epsilon = static_cast<float>(decoder.config.epsilon)}, {x});
+}
+
 Value layer_norm(DecoderContext& decoder, const std::string& module, Value x, double epsilon) {
   decoder.enter(module, "aten.layer_norm.default");
   const auto operand = [&](const char* name) {

@@ -23,6 +23,10 @@ Value project_rows(DecoderContext& decoder, const std::string& module, Value x, 
 
 }  // namespace
 
+Value stored_weight(DecoderContext& decoder, const std::string& name, const Ints& sizes) {
+  return decoder.graph.add(decoder.weights.get(name, sizes));
+}
+
 Value project(DecoderContext& decoder, const std::string& module, Value x, int64_t width, bool biased) {
   return project_rows(decoder, module, x, {.total = width, .first = 0, .count = width}, biased);
 }

@@ -11,9 +11,9 @@ void read_gemma3_ropes(checkpoint::Settings& settings, checkpoint::Config& confi
   const bool older = settings.has("rope_scaling");
   checkpoint::Settings parameters = rope_parameters(settings);
   config.rope = read_rope(older ? parameters : parameters.part("full_attention"), settings.number("rope_theta", 1e6),
-                          config.head_dim);
-  config.sliding_rope =
-      read_rope(parameters.part("sliding_attention"), settings.number("rope_local_base_freq", 1e4), config.head_dim);
+                          config.head_dim, config);
+  config.sliding_rope = read_rope(parameters.part("sliding_attention"), settings.number("rope_local_base_freq", 1e4),
+                                  config.head_dim, config);
   if (!older) refuse_unread(parameters);
 }
 
@@ -25,15 +25,13 @@ checkpoint::Config read_gemma3_text(checkpoint::Settings& settings) {
                             "sliding_window": 4096, "tie_word_embeddings": true})");
   expect_architecture(settings, "Gemma3ForCausalLM");
   checkpoint::Config config = read_basics(settings);
-  config.sliding_window = settings.count("sliding_window", 0);
-  const int64_t period = settings.count("sliding_window_pattern", 6);
-  for (int64_t k = 0; k < config.layers; ++k) config.is_sliding[k] = (k + 1) % period != 0;
-  read_layer_types(settings, config);
+  read_window_pattern(settings, settings.count("sliding_window_pattern", 6), config);
   read_gemma3_ropes(settings, config);
   read_activation(settings, "hidden_activation", "gelu_pytorch_tanh", config);
   config.attention_scale = 1 / std::sqrt(settings.number("query_pre_attn_scalar", 256));
   config.embedding_scale = std::sqrt(static_cast<double>(config.hidden_size));
   config.qkv_bias = config.output_bias = settings.flag("attention_bias");
+  settings.ignore("hidden_act");
   config.qk_norm = true;
   config.norm_weight_offset = 1;
   return config;
@@ -43,28 +41,14 @@ checkpoint::Config read_gemma3_text(checkpoint::Settings& settings) {
 checkpoint::Config read_gemma3(checkpoint::Settings& settings) {
   settings.set_defaults(R"({"tie_word_embeddings": true})");
   expect_architecture(settings, "Gemma3ForConditionalGeneration");
-  checkpoint::Settings text = settings.part("text_config");
-  if (const std::string inner = text.text("model_type", "gemma3_text"); inner != "gemma3_text")
-    throw checkpoint::unsupported(text.path("model_type"), inner);
-  checkpoint::Config config = read_gemma3_text(text);
-  refuse_unread(text);
-  config.multimodal = true;
-  config.tied = settings.flag("tie_word_embeddings");
-  if (settings.has("eos_token_id")) config.stop_tokens = settings.tokens("eos_token_id");
-  settings.ignore("vision_config");
   settings.ignore("mm_tokens_per_image");
-  return config;
+  return read_text_part(settings, "gemma3_text", read_gemma3_text);
 }
 
-Value gemma3_layer(DecoderContext& decoder, const std::string& module, int64_t index, Value x) {
-  Value y = self_attention(decoder, module + ".self_attn", index, rms_norm(decoder, module + ".input_layernorm", x));
-  x = add_residual(decoder, module, x, rms_norm(decoder, module + ".post_attention_layernorm", y));
-  y = gated_mlp(decoder, module + ".mlp", rms_norm(decoder, module + ".pre_feedforward_layernorm", x));
-  return add_residual(decoder, module, x, rms_norm(decoder, module + ".post_feedforward_layernorm", y));
-}
-
-const RegisterFamily gemma3_text({.model_type = "gemma3_text", .read_config = read_gemma3_text, .layer = gemma3_layer});
-const RegisterFamily gemma3({.model_type = "gemma3", .read_config = read_gemma3, .layer = gemma3_layer});
+const RegisterFamily gemma3_text({.model_type = "gemma3_text",
+                                  .read_config = read_gemma3_text,
+                                  .layer = sandwich_norm_layer});
+const RegisterFamily gemma3({.model_type = "gemma3", .read_config = read_gemma3, .layer = sandwich_norm_layer});
 
 }  // namespace
 

@@ -31,10 +31,11 @@ void read_phi3_rope(checkpoint::Settings& settings, checkpoint::Config& config) 
   config.rope = unscaled_rope(parameters, settings.number("rope_theta", 1e4), config.head_dim, rotary_factor);
   const int64_t original_context = settings.count("original_max_position_embeddings", 4096, /*least=*/2);
   parameters.ignore("original_max_position_embeddings");  // The model's own wins.
-  if (const std::string type = rope_type(parameters); type == "longrope" || type == "su")
+  // Early files have other names for longrope.
+  if (const std::string type = rope_type(parameters); type == "longrope" || type == "su" || type == "yarn")
     longrope_scaling(parameters, original_context, config);
   else
-    scale_rope(parameters, config.rope);
+    scale_rope(parameters, config.rope, config);
   refuse_unread(parameters);
   config.sliding_rope = config.rope;
 }

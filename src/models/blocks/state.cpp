@@ -1,0 +1,56 @@
+// What a decoder keeps from one call to the next.
+#include "ops/state.h"
+
+#include "base/pages.h"
+#include "models/blocks/blocks.h"
+#include "ops/control.h"
+#include "ops/create.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/shape.h"
+
+namespace ptec::inline models {
+namespace {
+
+Constant lazy_zeros(const Ints& sizes) {
+  const Type type{DType::f32, shape_of(sizes)};
+  return {type, hash_bytes(bytes_of("zeros " + to_string(type))), [sizes, size = type.largest_bytes()] {
+            const std::shared_ptr<std::byte> memory = zeroed_pages(size);
+            return Tensor(DType::f32, sizes, Bytes(memory, {memory.get(), size}));
+          }};
+}
+
+Value read_state(DecoderContext& decoder, const std::string& name, const Ints& sizes) {
+  return decoder.graph.add(ReadState{name, decoder.empty_states.try_emplace(sizes, lazy_zeros(sizes)).first->second});
+}
+
+}  // namespace
+
+Value update_kv_cache(DecoderContext& decoder, const std::string& name, Value fresh) {
+  const Value cache = read_state(decoder, name, fixed(fresh.type().with_size(2, decoder.context).shape));
+  const Value updated = add_op(Put{2}, {cache, decoder.positions, fresh});
+  decoder.state_updates.emplace_back(
+      StateBuffer{.name = name, .kind = StateBuffer::kv_cache, .positions = decoder.context}, updated);
+  return updated;
+}
+
+// A branch costs the other calls nothing, and unlike a factor of 0 it also clears a NaN that an earlier text left.
+Value read_recurrent_state(DecoderContext& decoder, const std::string& name, const Ints& sizes) {
+  Graph& graph = decoder.graph;
+  // Ahead of the layers, it parts no delegate call.
+  graph.insert_after(decoder.positions.producer());
+  const Value state = read_state(decoder, name, sizes);
+  const If clear{std::make_shared<Graph>(), std::make_shared<Graph>()};
+  clear.then->set_origin(graph.origin());
+  clear.then->set_outputs({full(*clear.then, clear.then->add_input(state.type()).type(), 0)});
+  clear.otherwise->set_outputs({clear.otherwise->add_input(state.type())});
+  const Value cleared = graph.add(clear, {equal(select(decoder.positions, 0, 0), 0), state});
+  graph.insert_at_end();
+  return cleared;
+}
+
+void write_recurrent_state(DecoderContext& decoder, const std::string& name, Value x) {
+  decoder.state_updates.emplace_back(StateBuffer{.name = name}, x);
+}
+
+}  // namespace ptec::inline models
