@@ -6,9 +6,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
 
-from checkpoints import tiny_checkpoint
+from checkpoints import compiled, edit_json, edit_tensors, refusal, tiny_checkpoint
 from harness import mismatch, ptec, run_on_engine, run_on_stock_runtime
 from stock import RUNTIMES
 
@@ -19,6 +18,7 @@ CALLS = [[TOKENS[:, first:end], torch.tensor([first])] for first, end in SPANS]
 
 LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
 LONGROPE = {"short_factor": [1.0, 1.1, 1.3, 1.6, 2.0, 2.5], "long_factor": [9.0] * 6, "partial_rotary_factor": 0.75}
+YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "original_max_position_embeddings": 16}
 GEMMA = {
     "sliding_window": 5,
     "sliding_window_pattern": 2,
@@ -33,6 +33,14 @@ MODELS = {
         {"rope_parameters": {"rope_type": "linear", "factor": 4.0}, "attention_bias": True, "mlp_bias": True},
     ),
     "smollm2": ("llama", {"tie_word_embeddings": True, "dtype": torch.bfloat16, "rms_norm_eps": 1e-2}),
+    "yarn": ("qwen2", {"rope_parameters": YARN}),
+    "yarn_tuned": (
+        "llama",
+        {
+            "rope_parameters": YARN
+            | {"truncate": False, "beta_fast": 2, "beta_slow": 0.5, "mscale": 2.0, "mscale_all_dim": 0.5}
+        },
+    ),
     "mistral": ("mistral", {"sliding_window": 6}),
     "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}),
     "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True}),
@@ -49,31 +57,6 @@ MODELS = {
 def make(folder, name):
     architecture, config = MODELS[name]
     return tiny_checkpoint(folder, architecture, **config)
-
-
-def compiled(folder, *flags):
-    pte = folder.with_suffix(".out")
-    done = ptec("compile", folder, "-o", pte, *flags)
-    assert done.returncode == 0, done.stderr
-    return pte
-
-
-def refusal(folder, *flags):
-    done = ptec("compile", folder, *flags)
-    assert done.returncode == 1, done.stderr
-    assert not folder.with_suffix(".pte").exists()
-    return done.stderr
-
-
-def edit_json(path, without=(), **changes):
-    kept = {key: value for key, value in json.loads(path.read_text()).items() if key not in without}
-    path.write_text(json.dumps(kept | changes))
-
-
-def edit_tensors(folder, edit):
-    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
-    edit(tensors)
-    save_file(tensors, folder / "model.safetensors")
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +84,10 @@ def test_logits_are_those_of_transformers(tmp_path, name):
     [
         ("llama3", {"rope_theta": 500, "rope_scaling": {"rope_type": "llama3"} | LLAMA3}),
         ("linear_biased", {"rope_scaling": {"type": "linear", "factor": 4}}),
+        (
+            "yarn",
+            {"rope_theta": 100, "rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 16}},
+        ),
         ("phi3_longrope", {"rope_scaling": {"type": "su"} | LONGROPE}),
         ("gemma3_text", GEMMA | {"rope_theta": 1e6, "rope_local_base_freq": 1e4}),
         ("qwen2", {"rope_scaling": None, "use_mrope": False}),
@@ -223,7 +210,6 @@ def test_weights_that_differ_in_one_element_do_not_fit_the_program(llama):
         ({"model_type": "gpt2"}, "model_type is gpt2"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "yarn"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
         ({"rope_parameters": {"mscale": 2.0}}, "rope_parameters.mscale"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
@@ -262,6 +248,31 @@ def test_what_it_cannot_build_is_sent_to_the_export_route(llama, setting, named)
 def test_impossible_settings(llama, setting, flags, words):
     edit_json(llama / "config.json", **setting)
     assert words in refusal(llama, *flags)
+
+
+def test_keys_that_transformers_ignores_are_no_reason_to_refuse(llama):
+    expected = compiled(llama).read_bytes()
+    older = {"add_cross_attention": False, "length_penalty": 1.0, "pruned_heads": {}, "torchscript": False}
+    foreign = {"perceiver_config": {"resampler_depth": 6}, "use_resampler": False, "qk_layer_norms": False}
+    edit_json(llama / "config.json", **older, **foreign, neftune_noise_alpha=0.0, unsloth_fixed=True)
+    assert compiled(llama).read_bytes() == expected
+
+
+def test_unknown_keys_are_listed_together_and_can_be_ignored(llama):
+    expected = compiled(llama).read_bytes()
+    edit_json(llama / "config.json", first=1, second="\x1b[2J", rope_parameters={"third": [3]})
+    message = refusal(llama)
+    assert all(words in message for words in ("3 keys", "first is 1", "second is", "rope_parameters.third is [3]"))
+    assert "--ignore-unknown-keys" in message and "\x1b" not in message
+    assert compiled(llama, "--ignore-unknown-keys").read_bytes() == expected
+    assert ptec("generate", llama, "--tokens", 1, "--max-tokens", 1, "--ignore-unknown-keys").returncode == 0
+    edit_json(llama / "config.json", is_causal=False)
+    assert "is_causal" in refusal(llama, "--ignore-unknown-keys")
+
+
+def test_yarn_lengthens_the_context(llama):
+    edit_json(llama / "config.json", rope_parameters={"rope_type": "yarn", "factor": 2.0})
+    assert "more than the model's 128" in refusal(llama, "--context", 129)
 
 
 def test_longrope_stops_at_its_first_context(tmp_path):

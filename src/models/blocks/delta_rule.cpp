@@ -24,7 +24,7 @@ Tensor corner_sizes(int64_t count) {
   for (int64_t row = 0; row < count; ++row)
     for (int64_t column = 0; column < row; ++column)
       sizes[row * count + column] = static_cast<float>(2 * std::bit_floor(static_cast<uint64_t>(row ^ column)));
-  return Tensor::of(DType::f32, {1, 1, count, count}, sizes);
+  return Tensor(DType::f32, {1, 1, count, count}).assign(sizes);
 }
 
 // The inverse of identity + the part of `a` under its diagonal. The inverses of diagonal blocks are joined in pairs,
