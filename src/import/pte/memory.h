@@ -4,6 +4,7 @@
 #include <map>
 
 #include "formats/pte/pte.h"
+#include "import/pte/undoable_map.h"
 #include "ir/graph.h"
 
 namespace ptec::inline importing {
@@ -61,7 +62,7 @@ class Memory {
     Value value;  // Null once a part has been overwritten.
   };
   struct Contents {
-    std::map<int, Slot> slots;
+    UndoableMap<Slot> slots;
     std::map<uint64_t, Region> regions;
   } contents;
   std::vector<int> written;  // Every value, each time that it changes.

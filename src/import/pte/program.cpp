@@ -193,7 +193,8 @@ class MethodImporter {
   // What some instructions would do, as a graph of their own. The memory is as it was before them, once it is closed.
   struct Trial {
     Body body = std::make_shared<Graph>();
-    Memory::Contents before;
+    size_t slots_before;
+    std::map<uint64_t, Memory::Region> regions_before;
     size_t writes;
     Values captured;
     std::map<int, Value> results;  // Those that it leaves readable.
@@ -201,8 +202,10 @@ class MethodImporter {
     std::map<int, int> moved;  // From which of its own tensors.
   };
   Trial open(const Values& captured = {}) {
-    Trial trial{.before = memory_.contents, .writes = memory_.written.size()};
-    steps_ += std::ssize(memory_.contents.slots) / 256;
+    Trial trial{.slots_before = memory_.contents.slots.mark(),
+                .regions_before = memory_.contents.regions,
+                .writes = memory_.written.size()};
+    steps_ += std::ssize(memory_.contents.regions) / 256;
     memory_.enter(*trial.body, captured);
     return trial;
   }
@@ -220,7 +223,8 @@ class MethodImporter {
         trial.results[index] = current(index);
     }
     trial.captured = memory_.leave();
-    memory_.contents = trial.before;
+    memory_.contents.slots.undo_to(trial.slots_before);
+    memory_.contents.regions = trial.regions_before;
   }
 
   void rebind(int index, Value x, bool detached) {

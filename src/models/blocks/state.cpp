@@ -37,11 +37,13 @@ Value update_kv_cache(DecoderContext& decoder, const std::string& name, Value fr
 // A branch costs the other calls nothing, and unlike a factor of 0 it also clears a NaN that an earlier text left.
 Value read_recurrent_state(DecoderContext& decoder, const std::string& name, const Ints& sizes) {
   Graph& graph = decoder.graph;
+  const Origin layer = graph.origin();
   // Ahead of the layers, it parts no delegate call.
   graph.insert_after(decoder.positions.producer());
+  graph.set_origin(layer);
   const Value state = read_state(decoder, name, sizes);
   const If clear{std::make_shared<Graph>(), std::make_shared<Graph>()};
-  clear.then->set_origin(graph.origin());
+  clear.then->set_origin(layer);
   clear.then->set_outputs({full(*clear.then, clear.then->add_input(state.type()).type(), 0)});
   clear.otherwise->set_outputs({clear.otherwise->add_input(state.type())});
   const Value cleared = graph.add(clear, {equal(select(decoder.positions, 0, 0), 0), state});
