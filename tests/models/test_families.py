@@ -200,7 +200,7 @@ def test_experts_are_quantized_and_their_routers_are_not(tmp_path):
     assert report.read_text().count("it is a router") == 2
 
 
-def test_an_expert_that_no_token_chose_is_not_run(make):
+def test_each_expert_is_in_a_branch(make):
     folder, _ = make("qwen3_moe")
     graph = succeed("inspect", compiled(folder), "--graph")
     assert graph.count(" if(") == 2 * EXPERTS["num_experts"]
@@ -209,7 +209,7 @@ def test_an_expert_that_no_token_chose_is_not_run(make):
 def rounded_to_4_bits(model):
     """A copy whose weights lose nothing in groups of 32. A tiny random model would make much of any loss."""
     model = copy.deepcopy(model)
-    for name, weight in model.named_parameters():
+    for weight in model.parameters():
         if weight.dim() > 1 and weight.shape[-1] % 32 == 0:
             step = 2 ** (weight.std() / 3).log2().round()
             levels = (weight / step).round().clamp(-7, 7)
@@ -219,8 +219,8 @@ def rounded_to_4_bits(model):
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
-@pytest.mark.parametrize("scheme", ["int8", "8da4w", "int8-static"])
-def test_calibrated_programs_stay_near_transformers(make, tmp_path, name, scheme):
+@pytest.mark.parametrize("scheme, floor_db", [("int8", 25), ("8da4w", 25), ("int8-static", 18)])
+def test_calibrated_programs_stay_near_transformers(make, tmp_path, name, scheme, floor_db):
     folder, model = make(name)
     model = rounded_to_4_bits(model)
     model.save_pretrained(folder)
@@ -228,17 +228,13 @@ def test_calibrated_programs_stay_near_transformers(make, tmp_path, name, scheme
     flags = ("--quantize", scheme, "--calibrate", text, "--chunk", 16)
     pte = compiled(folder, *flags)
     calls, logits = texts_in_turn(model)
-    print(
-        name,
-        scheme,
-        [
-            mismatch(torch.cat([got for (got,) in r]), torch.cat(logits), 99)
-            for r in (run_on_stock_runtime(pte, calls), run_on_engine(pte, calls))
-        ],
-        model(TEXT, labels=TEXT).loss.exp(),
-        succeed("perplexity", folder, text, *flags, "--json"),
-        succeed("perplexity", pte, text, "--json"),
-    )
+    for results in (run_on_stock_runtime(pte, calls), run_on_engine(pte, calls)):
+        assert mismatch(torch.cat([got for (got,) in results]), torch.cat(logits), floor_db) is None
+    exact = float(model(TEXT, labels=TEXT).loss.exp())
+    measured = json.loads(succeed("perplexity", folder, text, *flags, "--json"))
+    assert measured["perplexity"] == pytest.approx(exact, rel=1e-4)
+    assert measured["quantized_perplexity"] == pytest.approx(exact, rel=0.02)
+    assert json.loads(succeed("perplexity", pte, text, "--json"))["perplexity"] == pytest.approx(exact, rel=0.02)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)

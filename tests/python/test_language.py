@@ -209,3 +209,11 @@ def test_an_adapter_is_merged_and_has_the_tokenizer_of_its_base(tmp_path):
     adapted = tiny_adapter(model, tmp_path / "adapter")
     found = ptec.LanguageModel(tmp_path / "adapter").generate("Hi", max_tokens=8, stop_tokens=[])
     assert found.tokens == greedy(adapted, tokenizer.encode("Hi").ids, 8)
+
+
+def test_a_convolutions_state_starts_afresh_where_a_prompt_differs(tmp_path):
+    model, _ = talking_checkpoint(tmp_path, architecture="lfm2", layer_types=["conv", "full_attention"], unheard_of=1)
+    talker = ptec.LanguageModel(tmp_path, ignore_unknown_keys=True)
+    for prompt in (list(range(3, 23)), list(range(3, 15)), list(range(3, 33))):
+        expected = model.generate(torch.tensor([prompt]), max_new_tokens=5, do_sample=False)[0, len(prompt) :]
+        assert list(talker.generate(prompt, max_tokens=5).tokens) == expected.tolist()
