@@ -85,7 +85,8 @@ string(CONFIGURE "${report_html}" page @ONLY)
 file(CONFIGURE OUTPUT ${generated}/report_page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 
 # The command carries these modules as they are, in <python/NAME.inc>, so that any Python with the libraries will do.
-foreach(name IN ITEMS _bootstrap _channel _errors _serve _stock_runtime _text)
+foreach(name IN ITEMS _bootstrap _channel _errors _examples _exporter _hub _pooling _pretrained _recipes _sentences
+                      _serve _sizes _stock_runtime _text)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/ptec/${name}.py)
   file(READ python/ptec/${name}.py module)
   file(CONFIGURE OUTPUT ${generated}/python/${name}.inc CONTENT "R\"python(@module@)python\"\n" @ONLY)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
 from ._exports import export, is_module, is_path, sample_paths, saved, scratch_folder
-from ._options import CompileOptions, ModelOptions, StrPath, by_input, qnn_libraries, with_lists
+from ._options import CompileOptions, ModelOptions, StrPath, by_input, qnn_libraries, with_lists, with_preprocessor
 from ._results import Report
 from ._text import is_hub_name
 
@@ -76,7 +76,8 @@ def compile(
 
     `calibrate` and `evaluate` take batches too, such as a DataLoader's: tensors, tuples or dicts, with or without
     labels. They are cut or joined to the model's batch size. With several methods each is a dict, and for a language
-    model it may be a text or tokens. `bounds`, `shapes`, `layers`, `targets` and `constants` are dicts, and `shapes`
+    model it may be a text or tokens. An embedder or another text model takes a file of texts, or a list of them.
+    `bounds`, `shapes`, `layers`, `targets` and `constants` are dicts, and `shapes`
     may be a list of them.
 
     Raises:
@@ -109,7 +110,7 @@ def compile(
             raise TypeError(f"{name} needs a module; an export has its own")
 
     sets = shape_sets(options.get("shapes"))
-    given: dict[str, Any] = with_lists(options) | {
+    given: dict[str, Any] = with_preprocessor(with_lists(options)) | {
         "shapes": sets[0] if len(sets) == 1 else {},
         **{name: [] for name in data},
         "metrics": {name: on_numpy_arrays(metric) for name, metric in (metrics or {}).items()},
@@ -131,7 +132,10 @@ def compile(
         raise TypeError("a list of shapes is for one model")
 
     with scratch_folder() as folder:
-        paths = {method: saved(each, folder / f"model{k or ''}.pt2") for k, (method, each) in enumerate(model.items())}
+        paths = {
+            method: saved(each, folder / f"model{k or ''}.pt2", given, sets)
+            for k, (method, each) in enumerate(model.items())
+        }
         # A bound or shape may be for another method's input, and is then the library's to sort out.
         names = {*ModelOptions.__annotations__, "shapes"} - {
             "weights",
@@ -143,7 +147,12 @@ def compile(
                 (path, method, {})
                 for k, (method, samples) in enumerate(by_method.items())
                 for path in sample_paths(
-                    samples, paths[method], reading, folder / f"{FOLDERS[name]}{k or ''}", tokenizer
+                    samples,
+                    paths[method],
+                    reading,
+                    folder / f"{FOLDERS[name]}{k or ''}",
+                    tokenizer,
+                    sets if len(sets) > 1 else (),
                 )
             ]
         sizes = sets if len(sets) > 1 else [{}]

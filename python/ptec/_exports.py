@@ -4,12 +4,13 @@ import json
 import operator
 import os
 import re
+import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,11 +20,25 @@ from numpy.typing import NDArray
 
 from . import _arrays, _native
 from ._errors import Error
-from ._options import QuantizeOptions, StrPath, load_options
+from ._hub import PROCESSOR_FILES, download_for_export, exportable
+from ._options import QuantizeOptions, StrPath, load_options, say
+from ._sentences import TextInputs, save_texts, text_inputs, texts_in
 from ._signature import Signature
-from ._text import ARRAY_SUFFIXES, Tokenizer, local, read_text, save_tokens
+from ._text import (
+    ARRAY_SUFFIXES,
+    Tokenizer,
+    base_folder,
+    download_weights,
+    has_any,
+    is_hub_name,
+    local,
+    read_text,
+    save_tokens,
+)
 
 Sample = list[NDArray[Any]]
+# Those that decide the sizes at which a checkpoint is exported, besides `shapes`.
+SIZING_OPTIONS = ("bounds", "context", "chunk", "all_logits", "backend", "quantize")
 
 
 @contextmanager
@@ -93,10 +108,34 @@ def export(module: Any, inputs: Any, kwargs: Mapping[str, Any] | None, dynamic_s
             part.training = training
 
 
-def saved(model: Any, path: Path) -> str:
-    """The model's own path, a hub name's folder, or `path` once the ExportedProgram has been saved there."""
+def by_name(model: StrPath, scratch: Path, options: Mapping[str, Any], shapes: Sequence[Any]) -> str:
+    """The model's own path or a hub name's folder. A checkpoint that ptec does not build is exported in `scratch`."""
+    name, folder = os.fspath(model), local(model, weights=False)
+    if not _native.needs_export(folder):
+        base_folder(download_weights(name, Path(folder)) if is_hub_name(model) else Path(folder), weights=True)
+        return folder
+    sizing = {key: options[key] for key in SIZING_OPTIONS if options.get(key) is not None}
+    each_size = [{"shapes": each} for each in shapes or [options.get("shapes")]]
+    scratch.mkdir()
+    try:
+        if is_hub_name(model):
+            download_for_export(name, Path(folder))
+        say(f"exporting {name} with PyTorch", is_warning=False)
+        return _native.export_checkpoint(folder, str(scratch), sizing, each_size, sys.executable)
+    except Error as error:
+        raise Error(f"{name}: {error.message}", error.notes, error.remedy) from None
+
+
+def settings_for_samples(model: StrPath) -> str | None:
+    """The checkpoint's folder, if it says how to prepare pictures or sound."""
+    folder = Path(local(model, weights=False))
+    return str(folder.absolute()) if has_any(folder, PROCESSOR_FILES) or exportable(folder).is_timm else None
+
+
+def saved(model: Any, path: Path, options: Mapping[str, Any], shapes: Sequence[Any] = ()) -> str:
+    """What the library can read. Whatever has to be written for that is at `path`, or in a folder beside it."""
     if is_path(model):
-        return local(model)
+        return by_name(model, path.with_suffix(""), options, shapes)
     torch = _arrays.loaded_torch()
     if torch is None or not isinstance(model, torch.export.ExportedProgram):
         raise TypeError(f"the model must be a path or an ExportedProgram, not {type(model).__name__}")
@@ -171,14 +210,44 @@ def text_samples(data: Any, tokenizer: StrPath, folder: Path) -> list[str]:
     return [token_file(text, shared, folder / f"{k}.npy") for k, text in enumerate(texts)]
 
 
+def whole_text_samples(data: Any, tokenizer: StrPath, models: Sequence[TextInputs], folder: Path) -> list[str]:
+    """For a model that takes a text in each call: files of them, or the texts themselves."""
+    given = [data] if is_path(data) else list(data)
+    is_file = [not isinstance(each, str) or os.path.exists(each) or each.endswith(".txt") for each in given]
+    groups = [texts_in(os.fspath(path)) for path in compress(given, is_file)]
+    if texts := {f"text {k + 1}": text for k, text in enumerate(given) if not is_file[k]}:
+        groups.append(texts)
+    shared, folders = Tokenizer(tokenizer), [folder / str(k) for k in range(len(groups))]
+    for group, inside in zip(groups, folders, strict=True):
+        inside.mkdir(parents=True)
+        say(save_texts(group, shared, models, inside), is_warning=False)
+    return list(map(str, folders))
+
+
+def has_text(data: Any) -> bool:
+    given = data if isinstance(data, list | tuple) else [data]
+    return any(is_text(each) or (is_path(each) and os.fspath(each).endswith(".txt")) for each in given)
+
+
 def sample_paths(
-    data: Any, model: str, options: Mapping[str, Any], folder: Path, tokenizer: StrPath | None
+    data: Any,
+    model: str,
+    options: Mapping[str, Any],
+    folder: Path,
+    tokenizer: StrPath | None,
+    shapes: Sequence[Any] = (),
 ) -> list[str]:
     """Goes through `data` once. Calibration reads samples more than once, and from files it holds one at a time."""
     data = listed_if_paths(data)
-    given = data if isinstance(data, list | tuple) else [data]
-    has_text = any(is_text(each) or (is_path(each) and os.fspath(each).endswith(".txt")) for each in given)
-    if has_text or tokenizer is not None or os.path.isdir(model):
+    if has_text(data) and not os.path.isdir(model):
+        # The export of a checkpoint has its tokenizer beside it.
+        beside = Path(model).parent
+        tokenizer = tokenizer or (beside if beside.parent == folder.parent else model)
+        each_size = [{**options, "shapes": each} for each in shapes] or [options]
+        found = [text_inputs(_native.inspect(model, False, each)[0]) for each in each_size]
+        if models := [inputs for inputs in found if inputs]:
+            return whole_text_samples(data, tokenizer, models, folder)
+    if tokenizer is not None or os.path.isdir(model):
         return text_samples(data, tokenizer or model, folder)
     if paths := paths_in(data):
         return paths

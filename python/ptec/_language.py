@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _native
 from ._errors import Error
-from ._exports import engine_options, saved, scratch_folder, token_file
+from ._exports import engine_options, is_path, saved, scratch_folder, token_file
 from ._options import EngineOptions, StrPath, check_names
 from ._results import Generation, Quality
-from ._text import Messages, TextStream, Tokenizer
+from ._text import Messages, TextStream, Tokenizer, local
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,9 +52,11 @@ class LanguageModel:
         **options: Unpack[EngineOptions],
     ) -> None:
         with scratch_folder() as folder:
-            path = saved(model, folder / "model.pt2")
+            path = saved(model, folder / "model.pt2", options)
             self._native = _native.generator(path, engine_options(options, path, tokenizer, folder), threads)
-        self._named_tokenizer, self._path = tokenizer, os.path.abspath(path)
+        # The export of a checkpoint is gone by now.
+        kept = local(model, weights=False) if is_path(model) and not os.path.exists(path) else path
+        self._named_tokenizer, self._path = tokenizer, os.path.abspath(kept)
         self._lock, self._turn = threading.RLock(), object()
         self.context, self.vocabulary, self.stop_tokens = self._native.limits()
         self.last: Generation | None = None  # Of the last call or stream to end.
@@ -153,7 +155,9 @@ def perplexity(
     with an empty cache; 0 is 512, or the model's context if that is less.
     """
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2")
-        tokens = token_file(text, lambda: Tokenizer(tokenizer or path), folder / "text.npy")
+        path = saved(model, folder / "model.pt2", options)
+        tokens = token_file(
+            text, lambda: Tokenizer(tokenizer or (model if is_path(model) else path)), folder / "text.npy"
+        )
         given = engine_options(options, path, tokenizer, folder)
         return Quality(*_native.perplexity(path, tokens, given, threads, window))

@@ -5,11 +5,23 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
 from ._errors import Error
-from ._exports import batches_of, engine_options, is_path, listed_if_paths, paths_in, saved, scratch_folder
+from ._exports import (
+    batches_of,
+    engine_options,
+    has_text,
+    is_path,
+    listed_if_paths,
+    paths_in,
+    sample_paths,
+    saved,
+    scratch_folder,
+    settings_for_samples,
+)
 from ._options import EngineOptions, LoadOptions, StrPath, load_options
 from ._results import Benchmark, Description, RanOn, Verification
 from ._signature import Signature
@@ -70,7 +82,11 @@ def load(model: StrPath | Any, *, threads: int = 0, **options: Unpack[LoadOption
     `on="executorch"` runs it on the installed stock runtime, in a process of its own. So do `verify` and `bench`.
     """
     with scratch_folder() as folder:
-        return Model(_native.load(saved(model, folder / "model.pt2"), load_options(options), threads))
+        path, given = saved(model, folder / "model.pt2", options), load_options(options)
+        # Pictures and sound are read after the export has gone, with the settings beside it.
+        if is_path(model) and Path(path).is_relative_to(folder) and not given.get("preprocessor"):
+            given["preprocessor"] = settings_for_samples(model)
+        return Model(_native.load(path, given, threads))
 
 
 def _calls(path: str, batches: Iterable[Any], options: Mapping[str, Any]) -> list[list[_arrays.Raw]]:
@@ -97,8 +113,10 @@ def verify(
     """
     given = load_options(options)
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2")
+        path = saved(model, folder / "model.pt2", options)
         inputs = listed_if_paths(inputs)
+        if has_text(inputs):
+            inputs = sample_paths(inputs, path, given | {"on": "ptec"}, folder / "texts", None)
         files = paths_in(inputs)
         calls = [] if inputs is None or files else _calls(path, batches_of(inputs), given | {"on": "ptec"})
         if inputs is not None and not calls and not files:
@@ -109,7 +127,7 @@ def verify(
 def inspect(model: StrPath | Any, *, graph: bool = False, **options: Unpack[LoadOptions]) -> Description:
     """The inputs, outputs, state and ops of a .pt2, a .pte or an ExportedProgram."""
     with scratch_folder() as folder:
-        return Description(*_native.inspect(saved(model, folder / "model.pt2"), graph, load_options(options)))
+        return Description(*_native.inspect(saved(model, folder / "model.pt2", options), graph, load_options(options)))
 
 
 def bench(
@@ -132,7 +150,7 @@ def bench(
     sample = os.fspath(inputs) if is_path(inputs) else None
     timing = {"threads": threads, "seconds": seconds, "profile": bool(profile), "sample": sample}
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2")
+        path = saved(model, folder / "model.pt2", options)
         given = engine_options(options, path, None, folder)
         arrays = [] if inputs is None or sample else _calls(path, [inputs], given)[0]
         return Benchmark(

@@ -8,6 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, TypedDict
 
+from ._hub import preprocessor_folder
+from ._text import is_hub_name
+
 StrPath = str | os.PathLike[str]
 Shapes = Sequence[int] | Mapping[str, Sequence[int]]
 
@@ -127,7 +130,13 @@ def with_lists(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def with_preprocessor(given: dict[str, Any]) -> dict[str, Any]:
+    """A hub name becomes the folder that has its settings."""
+    name = given.get("preprocessor")
+    return given | {"preprocessor": preprocessor_folder(str(name))} if is_hub_name(name) else given
+
+
 def load_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """With the defaults that only this process knows."""
     python = os.environ.get("PTEC_PYTHON") or sys.executable
-    return {**with_lists(given), "qnn_libs": qnn_libraries(given.get("qnn_libs")), "python": python}
+    return {**with_preprocessor(with_lists(given)), "qnn_libs": qnn_libraries(given.get("qnn_libs")), "python": python}

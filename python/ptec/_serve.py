@@ -13,7 +13,9 @@ from pathlib import Path
 
 from ._channel import Channel
 from ._errors import Error
-from ._text import TextStream, Tokenizer, local, read_text, save_tokens
+from ._hub import download_for_export, preprocessor_folder
+from ._sentences import save_texts, text_inputs, texts_in
+from ._text import TextStream, Tokenizer, base_folder, download_weights, local, read_text, save_tokens
 
 
 def listing(tokens: Sequence[int]) -> str:
@@ -27,6 +29,35 @@ class Server:
 
     def folder(self, name: str) -> str:
         return local(name)
+
+    def settings(self, name: str) -> str:
+        return local(name, weights=False)
+
+    def weights(self, argument: str) -> str:
+        name, folder = argument.split("\0")
+        return str(base_folder(download_weights(name, Path(folder)), weights=True))
+
+    def files_to_export(self, argument: str) -> str:
+        name, folder = argument.split("\0")
+        download_for_export(name, Path(folder))
+        return ""
+
+    def preprocessor(self, name: str) -> str:
+        return preprocessor_folder(name)
+
+    def scratch_folder(self, like: str) -> str:
+        self.scratch.append(tempfile.mkdtemp(prefix="ptec-"))
+        folder = Path(self.scratch[-1], os.path.basename(os.path.abspath(like)))
+        folder.mkdir()
+        return str(folder)
+
+    def find_text_inputs(self, descriptions: str) -> str:
+        self.text_inputs = [found for each in descriptions.split("\0") if (found := text_inputs(each))]
+        return "found" if self.text_inputs else ""
+
+    def save_texts(self, argument: str) -> str:
+        path, folder = argument.split("\0")
+        return save_texts(texts_in(path), self.tokenizer, self.text_inputs, Path(folder))
 
     def open(self, name: str) -> str:
         self.tokenizer = Tokenizer(name)

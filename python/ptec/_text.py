@@ -50,9 +50,12 @@ def download(name: str, files: list[str], revision: str | None = None) -> Path:
 
 
 def download_model(name: str, weights: bool, revision: str | None = None) -> Path:
-    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG], revision)
-    if not weights:
-        return folder
+    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG, "modules.json"], revision)
+    return download_weights(name, folder) if weights else folder
+
+
+def download_weights(name: str, folder: Path) -> Path:
+    """Into the hub's snapshot in `folder`, which has the settings."""
     if (folder / ADAPTER_CONFIG).exists():
         # They may have the adapter merged in already, which is why transformers goes to the base that it names.
         if has_any(folder, WEIGHTS_FILES):
@@ -198,6 +201,15 @@ class Tokenizer:
         except UnicodeEncodeError as error:
             raise Error(f"the text is not valid Unicode, at character {error.start}") from None
         return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
+
+    def encode_each(self, texts: Sequence[str | tuple[str, str]], length: int, *, padded: bool) -> list[Any]:
+        """The encodings of texts or pairs, cut to `length` with their special tokens, and perhaps padded to it."""
+        own = type(self._tokenizer).from_str(self._tokenizer.to_str())
+        own.enable_truncation(length)
+        if padded:
+            padding = own.token_to_id(self._special.get("pad_token", "")) or 0
+            own.enable_padding(self._settings.get("padding_side", "right"), pad_id=padding, length=length)
+        return [own.encode(*text) if isinstance(text, tuple) else own.encode(text) for text in texts]
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Without special tokens."""

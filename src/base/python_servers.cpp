@@ -1,5 +1,8 @@
 #include "base/python_servers.h"
 
+#include "base/error.h"
+#include "base/text.h"
+
 namespace ptec {
 namespace {
 
@@ -20,9 +23,41 @@ constexpr Module errors_module{
     "_errors",
 #include <python/_errors.inc>
 };
+constexpr Module examples_module{
+    "_examples",
+#include <python/_examples.inc>
+};
+constexpr Module exporter_module{
+    "_exporter",
+#include <python/_exporter.inc>
+};
+constexpr Module hub_module{
+    "_hub",
+#include <python/_hub.inc>
+};
+constexpr Module pooling_module{
+    "_pooling",
+#include <python/_pooling.inc>
+};
+constexpr Module pretrained_module{
+    "_pretrained",
+#include <python/_pretrained.inc>
+};
+constexpr Module recipes_module{
+    "_recipes",
+#include <python/_recipes.inc>
+};
+constexpr Module sentences_module{
+    "_sentences",
+#include <python/_sentences.inc>
+};
 constexpr Module serve_module{
     "_serve",
 #include <python/_serve.inc>
+};
+constexpr Module sizes_module{
+    "_sizes",
+#include <python/_sizes.inc>
 };
 constexpr Module stock_runtime_module{
     "_stock_runtime",
@@ -45,11 +80,27 @@ std::vector<std::string> server_command(const std::string& python, std::initiali
 }  // namespace
 
 std::vector<std::string> text_server_command(const std::string& python) {
-  return server_command(python, {errors_module, channel_module, text_module, serve_module});
+  return server_command(python,
+                        {errors_module, channel_module, text_module, hub_module, sentences_module, serve_module});
+}
+
+std::vector<std::string> exporter_command(const std::string& python) {
+  return server_command(python, {errors_module, channel_module, text_module, hub_module, sizes_module, examples_module,
+                                 pooling_module, pretrained_module, recipes_module, exporter_module});
 }
 
 std::vector<std::string> stock_runtime_command(const std::string& python) {
   return server_command(python, {channel_module, stock_runtime_module});
+}
+
+std::string result_in(std::string_view reply, const std::string& python) {
+  const std::vector<std::string_view> parts = split(reply, '\0');
+  if (parts[0] == "ok" && parts.size() > 1) return std::string(reply.substr(parts[0].size() + 1));
+  if (parts[0] != "error" || parts.size() < 3) throw Bug("Python failed: {}", parts.back());
+  Error error("{}", parts[1]);
+  error.notes.assign(parts.begin() + 3, parts.end());
+  if (parts[2].find("pip install") != std::string_view::npos) error.notes.push_back("the Python is " + python);
+  throw std::move(error).help("{}", parts[2]);
 }
 
 }  // namespace ptec

@@ -39,9 +39,17 @@ bool write(FILE* stream, std::string_view text, std::string (*decorate)(const st
 
 }  // namespace
 
+std::string Console::without_scratch(std::string_view text) const {
+  std::string shown(text);
+  for (const std::string& folder : scratch_folders)
+    for (size_t at = shown.find(folder); at != std::string::npos; at = shown.find(folder, at))
+      shown.erase(at, folder.size());
+  return shown;
+}
+
 void Console::print(std::string_view text) const {
   require_mapped_files_unchanged();  // Or this may be nonsense.
-  if (json || !quiet) require(write(stdout, text), "cannot write to standard output");
+  if (json || !quiet) require(write(stdout, without_scratch(text)), "cannot write to standard output");
 }
 
 void Console::print_help(std::string_view text) const {
@@ -50,7 +58,7 @@ void Console::print_help(std::string_view text) const {
 
 void Console::tell(std::string_view text) {
   draw_bar("");
-  write(stderr, text, stderr_is_terminal() && colour_allowed() ? with_coloured_label : nullptr);
+  write(stderr, without_scratch(text), stderr_is_terminal() && colour_allowed() ? with_coloured_label : nullptr);
 }
 
 void Console::progress(std::string_view task, size_t done, size_t total) {

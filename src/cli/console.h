@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ptec::cli {
 
@@ -23,7 +24,11 @@ class Console {
   // Draws a bar if stderr is a terminal, and takes it away when `done` reaches `total`.
   void progress(std::string_view task, size_t done, size_t total);
 
+  // The text without `scratch_folders`, which are gone by the time that it is read.
+  std::string without_scratch(std::string_view text) const;
+
   bool json = false, quiet = false;
+  std::vector<std::string> scratch_folders;  // Each ends in a slash.
 
  private:
   void draw_bar(const std::string& bar);

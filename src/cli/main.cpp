@@ -30,7 +30,7 @@ Status fail(Console& console, Status status, const Error& error) {
   console.tell("error: " + error.describe() + '\n');
   // If this cannot be written either, there is nobody left to tell.
   const JsonValue facts{{"status", status}, {"message", error.message}, {"notes", error.notes}, {"help", error.remedy}};
-  if (console.json) std::puts(json_text({{"error", facts}}).c_str());
+  if (console.json) std::puts(console.without_scratch(json_text({{"error", facts}})).c_str());
   return status;
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
+#include "api/export_checkpoint.h"
 #include "api/input_files.h"
+#include "api/inspect.h"
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/parse.h"
@@ -54,39 +56,88 @@ void Text::add_tokenizer_flag() {
             tokenizer_);
 }
 
+void Text::say(const std::string& line) {
+  if (!call_.console.quiet) call_.console.tell(printable(line) + '\n');
+}
+
 std::string Text::fetch(const std::string& model) {
-  const auto say = [&](const std::string& line) {
-    if (!call_.console.quiet) call_.console.tell(printable(line) + '\n');
-  };
-  const auto download = [&](const std::string& name) {
+  const auto announce = [&](const std::string& name) {
     say(fmt::format("fetching {} from the hub, or from its cache", name));
-    return ask("folder", model);
   };
-  model_ = is_hub_name(model) ? download(model) : model;
+  model_ = model;
+  if (is_hub_name(model)) {
+    announce(model);
+    model_ = ask("settings", model);
+    if (needs_export(model_))
+      within(model, [&] { return ask("files_to_export", model + '\0' + model_); });
+    else
+      ask("weights", model + '\0' + model_);
+  }
+  own_tokenizer_ = is_folder(model_) ? model_ : "";
   if (const std::optional<AdapterBase> base = adapter_base(model_); base && !base->name.empty()) {
-    if (base->on_hub && !is_hub_name(model)) download(base->name);
+    if (base->on_hub && !is_hub_name(model)) {
+      announce(base->name);
+      ask("folder", model);
+    }
     say(fmt::format("merging the LoRA adapter {} into {}", model,
                     base->name == model_ ? "the model beside it" : base->name));
   }
   return model_;
 }
 
-std::string Text::prepare(const std::string& model, QuantizeOptions& quantize) {
-  fetch(model);
-  for (std::vector<Source>* sources : {&quantize.samples, &quantize.evaluation})
-    for (Source& samples : *sources)
-      if (samples.path.ends_with(".txt") || has_tokenizer_flag() || is_folder(model_))
-        samples.path = token_file(samples.path);
+std::string Text::prepare(const std::string& model, CompileOptions& options, const std::vector<Shapes>& shapes) {
+  if (std::string& name = options.load.samples.preprocessor; is_hub_name(name)) name = ask("preprocessor", name);
+  if (needs_export(fetch(model))) {
+    const std::string scratch = scratch_folder(model);
+    say(fmt::format("exporting {} with PyTorch", model));
+    model_ = within(model, [&] { return export_checkpoint(model_, scratch, options, shapes); });
+    own_tokenizer_ = file_exists(scratch + "/tokenizer.json") ? scratch : "";
+  }
+  loads_.assign(std::max<size_t>(shapes.size(), 1), options.load);
+  for (size_t k = 0; k < shapes.size(); ++k) loads_[k].shapes = shapes[k];
+  for (std::vector<Source>* sources : {&options.quantize.samples, &options.quantize.evaluation})
+    for (Source& source : *sources) source.path = samples(source.path);
   return model_;
+}
+
+std::string Text::prepare(const std::string& model, LoadOptions& load) {
+  CompileOptions options{.load = load};
+  prepare(model, options);
+  load = options.load;
+  return model_;
+}
+
+std::string Text::samples(const std::string& path) {
+  const bool may_be_text = path.ends_with(".txt") || has_tokenizer_flag() || !own_tokenizer_.empty();
+  if (!may_be_text || kind_by_name(path) != SampleKind::other || is_folder(path)) return path;
+  open();
+  if (!takes_whole_texts()) return token_file(path);
+  std::string folder = scratch_folder(path);
+  say(ask("save_texts", path + '\0' + folder));
+  return folder;
+}
+
+// Python keeps what it is told of the inputs, for save_texts.
+bool Text::takes_whole_texts() {
+  if (is_folder(model_)) return false;
+  std::vector<std::string> descriptions;
+  for (const LoadOptions& load : loads_) descriptions.push_back(inspect(model_, false, load).json());
+  return !ask("find_text_inputs", join(descriptions, std::string(1, '\0'))).empty();
+}
+
+std::string Text::scratch_folder(const std::string& like) {
+  std::string folder = ask("scratch_folder", like);
+  call_.console.scratch_folders.push_back(folder.substr(0, folder.rfind('/') + 1));
+  return folder;
 }
 
 const std::vector<int64_t>& Text::open() {
   if (stop_tokens_) return *stop_tokens_;
-  if (!has_tokenizer_flag() && !is_folder(model_)) {
+  if (!has_tokenizer_flag() && own_tokenizer_.empty()) {
     require(file_exists(model_), "cannot open {}: there is no such file or folder", model_);
     throw Error("{} has no tokenizer, which text needs", model_).help("name its checkpoint's folder with --tokenizer");
   }
-  return stop_tokens_.emplace(token_list(ask("open", has_tokenizer_flag() ? tokenizer_ : model_)));
+  return stop_tokens_.emplace(token_list(ask("open", has_tokenizer_flag() ? tokenizer_ : own_tokenizer_)));
 }
 
 std::string Text::token_file(const std::string& path) {
@@ -109,17 +160,11 @@ std::string Text::ask(const std::string& method, const std::string& argument) {
     python_->channel().send(bytes_of(method + '\0' + argument));
     reply = python_->channel().receive();
   } catch (const Channel::Closed&) {
-    throw Error("text and hub names need Python 3.10 or later, and {} did not run to the end", find_python())
+    throw Error("text, hub names and exporting need Python 3.10 or later, and {} did not run to the end", find_python())
         .note("it ended with {}", python_->stop())
         .help("pip install 'ptec[llm]', or set PTEC_PYTHON to a Python that has it; tokens need no Python");
   }
-  const std::vector<std::string_view> parts = split(reply.text(), '\0');
-  if (parts[0] == "ok" && parts.size() > 1) return std::string(reply.text().substr(parts[0].size() + 1));
-  if (parts[0] != "error" || parts.size() < 3) throw Bug("Python failed in {}: {}", method, parts.back());
-  Error error("{}", parts[1]);
-  error.notes.assign(parts.begin() + 3, parts.end());
-  if (parts[2].find("pip install") != std::string_view::npos) error.notes.push_back("the Python is " + find_python());
-  throw std::move(error).help("{}", parts[2]);
+  return result_in(reply.text(), find_python());
 }
 
 }  // namespace ptec::cli

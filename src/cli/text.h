@@ -10,6 +10,8 @@ namespace ptec::cli {
 // Python starts when it is first needed, and runs python/ptec/_serve.py, which the command holds.
 class Text {
  public:
+  using Shapes = std::map<std::string, std::vector<int64_t>>;
+
   explicit Text(Call& call) : call_(call) {}
   Text(const Text&) = delete;
   Text& operator=(const Text&) = delete;
@@ -18,8 +20,13 @@ class Text {
   void add_tokenizer_flag();
   // Downloads the model if it is a hub name, and likewise an adapter's base. Returns the model's path.
   std::string fetch(const std::string& model);
-  // Does that, and turns the samples that are text into tokens, which last as long as this does.
-  std::string prepare(const std::string& model, QuantizeOptions& quantize);
+  // Does that, exports a checkpoint that ptec does not build, and turns the samples that are text into tokens. Those
+  // files last as long as this does. `shapes` has a set for each method, if the model is to make several.
+  std::string prepare(const std::string& model, CompileOptions& options, const std::vector<Shapes>& shapes = {});
+  // For a command that quantizes nothing.
+  std::string prepare(const std::string& model, LoadOptions& load);
+  // After prepare(): the path itself, or if that is a file of text, one that has the model's inputs.
+  std::string samples(const std::string& path);
   bool has_tokenizer_flag() const { return !tokenizer_.empty(); }
   // Reads the tokenizer, unless that is done. Returns its stop tokens, for a model that names none.
   const std::vector<int64_t>& open();
@@ -40,11 +47,17 @@ class Text {
   bool drop_exchange() { return !ask("drop_exchange", "").empty(); }
 
  private:
+  void say(const std::string& line);
+  // A new folder, whose name in messages is the last part of `like`.
+  std::string scratch_folder(const std::string& like);
+  bool takes_whole_texts();
   std::string ask(const std::string& method, const std::string& argument);
   std::vector<int64_t> ask_tokens(const std::string& method, const std::string& argument);
 
   Call& call_;
   std::string model_, tokenizer_;
+  std::string own_tokenizer_;       // The folder of the model's own, if it is a checkpoint.
+  std::vector<LoadOptions> loads_;  // How the model is read, at each of its sizes.
   std::optional<std::vector<int64_t>> stop_tokens_;
   std::optional<WorkerProcess> python_;
 };

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "api/bench.h"
+#include "api/export_checkpoint.h"
 #include "api/inspect.h"
 #include "api/quality.h"
 #include "api/verify.h"
@@ -152,6 +153,18 @@ nb::tuple perplexity(const std::string& path, const std::string& tokens, const n
   return json_and_summary(result);
 }
 
+std::string export_folder(const std::string& folder, const std::string& scratch, const nb::dict& given,
+                          const std::vector<nb::dict>& each_size, const std::string& python) {
+  CompileOptions options = read_compile_options(given);
+  options.load.python = python;
+  std::vector<decltype(LoadOptions::shapes)> shapes;
+  shapes.reserve(each_size.size());
+  for (const nb::dict& size : each_size) shapes.push_back(read_load_options(size).shapes);
+  std::string path;
+  released([&] { path = export_checkpoint(folder, scratch, options, shapes); });
+  return path;
+}
+
 nb::list verifications(const Report& report) {
   nb::list list;
   for (const MethodReport& method : report.methods)
@@ -195,6 +208,7 @@ void define(nb::module_& module) {
       .def("so_far", so_far);
   module.def("compile_options", describe_compile_options);
   module.def("check_compile_options", [](const nb::dict& given) { read_compile_options(given); });
+  module.def("needs_export", needs_export).def("export_checkpoint", export_folder);
   module.def("generator", new_generator).def("perplexity", perplexity);
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "formats/checkpoint/route.h"
 #include "import/import.h"
 #include "models/family.h"
 #include "passes/passes.h"
@@ -75,6 +76,11 @@ Method load_checkpoint(const Source& source, const LoadOptions& options, const P
   return wants_f16(options) ? narrowed(method, pipeline) : method;
 }
 
+// The export of a decoder that ptec had PyTorch make has followed these options already.
+bool takes_context(const std::string& path) {
+  return checkpoint::is_checkpoint(path) || (file_exists(path) && checkpoint::noted_stop_tokens(map_file(path)));
+}
+
 }  // namespace
 
 std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadOptions& options,
@@ -82,7 +88,7 @@ std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadO
   if (!options.dtype.empty() && !wants_f16(options) && options.dtype != "f32")
     throw Error("a model cannot be converted to {}", options.dtype).help("choose f16, f16-inside or f32");
   if ((options.context != 0 || options.chunk != 0 || options.all_logits) &&
-      std::ranges::none_of(sources, checkpoint::is_checkpoint, &Source::path))
+      std::ranges::none_of(sources, takes_context, &Source::path))
     throw Error("--context, --chunk and --all-logits are for a checkpoint's folder, and {} is none", sources.at(0).path)
         .help("an export has its own; --bound lowers the most tokens in a call");
   std::vector<Method> methods;
@@ -112,6 +118,7 @@ std::vector<Method> load_methods(const std::vector<Source>& sources, const LoadO
       const pt2::Program program = pt2::read(file);
       return load_export(program, options_for(names_in(program)), pipeline, state);
     }));
+    methods.back().stop_tokens = checkpoint::noted_stop_tokens(file).value_or(Ints());
     file.release();
   }
   for (Method& method : methods) {

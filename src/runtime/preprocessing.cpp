@@ -18,7 +18,8 @@ using picture::Framing;
 std::string config_in(const std::string& folder) {
   for (const char* name : {"preprocessor_config.json", "processor_config.json"})
     if (file_exists(folder + name)) return folder + name;
-  return "";
+  const std::string timm = folder + "config.json";
+  return file_exists(timm) && preprocessor::is_timm_config(map_file(timm)) ? timm : "";
 }
 
 // Empty if there is none.

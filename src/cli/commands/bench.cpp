@@ -11,8 +11,10 @@ namespace {
 Status bench_command(Call& call) {
   std::string model, trace;
   BenchOptions options;
+  Text text(call);
   add_model(call, model);
-  call.add("inputs", "INPUTS", "Arrays, a picture or sound; the default is the export's example", options.sample);
+  call.add("inputs", "INPUTS", "Arrays, a picture, sound or text; the default is the export's example", options.sample);
+  text.add_tokenizer_flag();
   add_options(call, runtime_options(options.load));
   add_threads(call, options.threads);
   call.add("--seconds", "S", "How long to keep calling it; the default is 1", real(options.seconds, 0));
@@ -29,9 +31,8 @@ Status bench_command(Call& call) {
   add_options(call, quantize_options(options.quantize));
   call.parse();
 
-  CompileOptions settled{.quantize = options.quantize};
+  CompileOptions settled{.load = options.load, .quantize = options.quantize};
   finish_options(call, settled);
-  report_on_samples(call, options.load.samples);
   std::optional<OutputFile> trace_file;
   if (!trace.empty()) {
     if (!trace.ends_with(".json")) throw UsageError{"--trace takes a file name that ends in .json"};
@@ -43,8 +44,10 @@ Status bench_command(Call& call) {
     trace_file.emplace(trace);
     options.profile = true;
   }
-  Text text(call);
-  model = text.prepare(model, options.quantize);
+  model = text.prepare(model, settled);
+  options.load = settled.load;
+  options.quantize.samples = settled.quantize.samples;
+  if (!options.sample.empty()) options.sample = text.samples(options.sample);
   const Benchmark result = bench(model, {}, options);
   if (trace_file) {
     trace_file->write_at(0, bytes_of(result.trace()));

@@ -82,8 +82,8 @@ Status compile_command(Call& call) {
     const auto [name, sizes] = named_sizes(text, "image=1,3,224,224");
     shapes[name].push_back(sizes);
   };
-  call.add("models", "[METHOD=]MODEL.pt2", "Exports, or a checkpoint's folder; the method is forward unless named",
-           take_model)
+  call.add("models", "[METHOD=]MODEL.pt2",
+           "Exports, or a checkpoint's folder or hub name; the method is forward unless named", take_model)
       .takes(Flag::many)
       .required();
   call.add("-o,--output", "OUT.pte", "The default is the model's name with .pte", output);
@@ -102,19 +102,20 @@ Status compile_command(Call& call) {
   if (const std::string& name = sources[0].path; output.empty() && is_hub_name(name))
     output = name.substr(name.find('/') + 1) + ".pte";
   if (output.empty()) output = default_output(sources[0].path, call.console);
-  // compile() checks its own inputs, but sees a text only as a file of tokens.
-  InputFiles texts;
-  add_inputs(texts, options.quantize);
+  // compile() checks its own inputs, but sees a text only as tokens, and some checkpoints only as their exports.
+  InputFiles originals;
+  add_inputs(originals, options.quantize);
+  for (const Source& source : sources) add_inputs(originals, source.path);
   for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics})
-    texts.require_apart(path);
-  for (Source& source : sources) source.path = text.prepare(source.path, options.quantize);
+    originals.require_apart(path);
   const std::vector<Shapes> sets = shape_sets(shapes);
+  if (sets.size() > 1 && sources.size() > 1)
+    throw UsageError{"--shape is given twice for one input, which is only for one model"};
+  for (Source& source : sources) source.path = text.prepare(source.path, options, sets);
   if (sets.size() == 1)
     options.load.shapes = sets[0];
-  else if (sources.size() == 1)
-    sources = at_each_size(sources[0], sets);
   else
-    throw UsageError{"--shape is given twice for one input, which is only for one model"};
+    sources = at_each_size(sources[0], sets);
   const Report report = compile(sources, output, options);
   call.console.show(report);
   call.console.tell(report.warnings());
@@ -130,6 +131,7 @@ const Command compile_entry{
      {"model.pt2 --quantize int8 --calibrate samples --verify --report report.html",
       "Quantize it, check the result, and see what was done"},
      {"Llama-3.2-1B --quantize 8da4w --context 2048", "Compile a language model from its checkpoint's folder"},
+     {"timm/resnet18.a1_in1k --quantize int8 --calibrate photos", "Have PyTorch export a hub model, and compile that"},
      {"model.pt2 --backend qnn --soc SM8750 -o npu.pte", "Write a program for Qualcomm's NPU"},
      {"encode=a.pt2 decode=b.pt2 -o both.pte", "Put two exports in one program, with equal weights stored once"}}};
 

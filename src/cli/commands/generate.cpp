@@ -46,7 +46,7 @@ class Writer {
 
   // The tokenizer comes first, as it is quicker to refuse.
   Generator load(bool wants_text) {
-    const std::string path = text.prepare(path_, compile_.quantize);
+    const std::string path = text.prepare(path_, compile_);
     has_text_ = wants_text || text.has_tokenizer_flag();
     if (has_text_) text.open();
     Generator generator(path, compile_, threads_);

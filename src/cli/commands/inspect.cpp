@@ -14,7 +14,9 @@ Status inspect_command(Call& call) {
   call.add("--graph", "Print the whole graph too", graph);
   add_options(call, load_options(options));
   call.parse();
-  call.console.show(inspect(Text(call).fetch(model), graph, options));
+  Text text(call);
+  model = text.prepare(model, options);
+  call.console.show(inspect(model, graph, options));
   return done;
 }
 

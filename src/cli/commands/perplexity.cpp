@@ -21,7 +21,7 @@ Status perplexity_command(Call& call) {
   add_options(call, quantize_options(options.quantize));
   call.parse();
   finish_options(call, options);
-  model = text.prepare(model, options.quantize);
+  model = text.prepare(model, options);
   const Quality quality = measure_quality(model, read_tokens(text.token_file(file)), options, threads, window);
   call.console.quiet = false;  // The figures are all that it makes.
   call.console.show(quality);

@@ -15,10 +15,13 @@ Status run_command(Call& call) {
   std::vector<std::string> files;
   CompileOptions options;
   int threads = 0;
+  Text text(call);
   add_model(call, path);
   call.add("inputs", "INPUTS",
-           "Arrays, pictures or sound for each call, or folders of them; the default is the export's example", files);
+           "Arrays, pictures, sound or text for each call, or folders of them; the default is the export's example",
+           files);
   call.add("-o,--output", "DIR", "Write the outputs of call K to DIR/K.npz", folder);
+  text.add_tokenizer_flag();
   add_options(call, runtime_options(options.load));
   add_threads(call, threads);
   add_options(call, load_options(options.load));
@@ -27,7 +30,8 @@ Status run_command(Call& call) {
   call.parse();
 
   finish_options(call, options);
-  path = Text(call).fetch(path);
+  path = text.prepare(path, options);
+  for (std::string& file : files) file = text.samples(file);
   const auto output_of = [&](size_t k) { return folder.empty() ? "" : fmt::format("{}/{}.npz", folder, k); };
   InputFiles read = model_files(path, options.load.weights);
   for (const std::string& file : files) add_samples(read, file);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/checkpoint/config_parts.h"
+#include "formats/checkpoint/route.h"
 
 namespace ptec::checkpoint {
 namespace {
@@ -24,7 +25,7 @@ Config read_config(std::string_view json) {
   if (reader == config_readers().end()) {
     std::vector<std::string_view> known;
     for (const auto& [name, read] : config_readers()) known.push_back(name);
-    throw unsupported("model_type", model_type).note("it knows {}", join(known));
+    throw OtherModel(unsupported("model_type", model_type).note("it knows {}", join(known)));
   }
   Config config = reader->second(settings);
   config.model_type = model_type;

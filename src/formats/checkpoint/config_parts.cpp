@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/text.h"
+#include "formats/checkpoint/route.h"
 
 namespace ptec::checkpoint {
 namespace {
@@ -83,7 +84,8 @@ void refuse_unread(const Settings& settings) {
 
 void expect_architecture(Settings& settings, std::string_view expected) {
   for (const std::string& name : settings.texts("architectures"))
-    if (name != expected) throw unsupported("architecture", name).note("of this family, it knows {}", expected);
+    if (name != expected)
+      throw OtherModel(unsupported("architecture", name).note("of this family, it knows {}", expected));
 }
 
 Config read_basics(Settings& settings) {

@@ -175,10 +175,39 @@ std::optional<PixelScaling> scaling_of(const Keys& keys, const PictureClass& typ
   return scaling;
 }
 
+// As timm's transform for evaluation.
+ForPictures from_timm(const Keys& keys) {
+  const JsonValue *size = keys.find("input_size"), *mean = keys.find("mean"), *deviation = keys.find("std");
+  require(size && size->is_array() && size->size() == 3 && mean && deviation, "it lacks input_size, mean or std");
+  const std::string mode = keys.text("crop_mode");
+  require(mode.empty() || mode == "center" || mode == "squash", "crop_mode is {}, which ptec does not do", mode);
+  const auto* const filter = std::ranges::find(picture::filter_names, keys.text("interpolation"));
+  const double fraction = keys.number("crop_pct", 0.875);
+  require(fraction >= 0.01 && fraction <= 2, "crop_pct cannot be {}", fraction);
+  const auto uncropped = [&](int64_t edge) { return static_cast<int64_t>(static_cast<double>(edge) / fraction); };
+
+  picture::Framing framing{.fit = picture::Fit::crop, .filter = Filter::bicubic, .centres_as_torchvision = true};
+  if (filter != std::end(picture::filter_names)) framing.filter = static_cast<Filter>(filter - picture::filter_names);
+  framing.frame = {Keys::count_in((*size)[1], "input_size"), Keys::count_in((*size)[2], "input_size")};
+  if (mode == "squash")
+    framing.exact = {uncropped(framing.frame.height), uncropped(framing.frame.width)};
+  else
+    framing.shortest_edge = uncropped(std::max(framing.frame.height, framing.frame.width));
+  const PixelScaling scaling{channels_in(*mean, "mean"), channels_in(*deviation, "std")};
+  require(std::ranges::min(scaling.deviation) > 0, "std must be positive");
+  return {framing, scaling, ""};
+}
+
 }  // namespace
+
+bool is_timm_config(const Bytes& json) {
+  const JsonValue root = JsonValue::parse(json.text(), nullptr, false);
+  return root.contains("architecture") && (root.contains("pretrained_cfg") || root.contains("input_size"));
+}
 
 ForPictures for_pictures(const Bytes& json) {
   const JsonValue root = parse_object(json);
+  if (is_timm_config(json)) return from_timm(Keys(root).part("pretrained_cfg"));
   const Keys keys = Keys(root).part("image_processor");
   require(!keys.find("sampling_rate"), "it is for sound, not for pictures");
   for (const char* step : unsupported_steps)

@@ -29,4 +29,7 @@ struct ForSound {
 };
 ForSound for_sound(const Bytes& json);
 
+// Whether it is timm's config.json, which for_pictures() reads too.
+bool is_timm_config(const Bytes& json);
+
 }  // namespace ptec::preprocessor
