@@ -25,6 +25,7 @@ from torch import nn
 from torch.export import Dim
 
 from harness import PTEC, ROOT, TIMEOUT_S, check, export_to, ptec
+from hub_models import tiny_embedder, tiny_timm
 from sample_files import photos
 from stock import QNN_LIBS
 from tiny_text import talking_checkpoint
@@ -129,6 +130,9 @@ def stand_ins(tmp_path_factory):
     photos(folder / "photos", 8)
     # A folder of this name keeps the hub out of it.
     talking_checkpoint(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", max_position_embeddings=2048)
+    tiny_embedder(folder / "sentence-transformers/all-MiniLM-L6-v2")
+    tiny_timm(folder / "timm/resnet18.a1_in1k")
+    (folder / "sentences.txt").write_text("The first.\nAnother one.\nAnd a third.\nThe last of them.\n")
     for name in ("book", "other"):
         (folder / f"{name}.txt").write_text(f"A few words from the {name}. " * 4)
     shutil.copytree(ROOT / "examples", folder / "examples")

@@ -105,7 +105,9 @@ def download_for_export(name: str, folder: Path) -> None:
     """Completes the hub's snapshot in `folder`, which has the settings. Weights come in one form only."""
 
     def fetch(inside: Path, files: list[str]) -> None:
-        download(name, [(inside / file).relative_to(folder).as_posix() for file in files], revision=folder.name)
+        paths = [(inside / file).relative_to(folder).as_posix() for file in files]
+        # The hub's library warns if no file matches, and one of these two does.
+        download(name, [*paths, "config.json", "modules.json"], revision=folder.name)
 
     def fetch_weights(inside: Path) -> None:
         for whole in ("model.safetensors", "pytorch_model.bin"):

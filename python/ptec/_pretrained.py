@@ -1,6 +1,7 @@
 """Loads a checkpoint with the classes that transformers and timm have. None of its own code is run."""
 
 import pickle
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from ._hub import OWN_EXPORT, VOCABULARY_FILES, Checkpoint
 from ._text import WEIGHTS_FILES, has_any
 
 NO_CODE = {"trust_remote_code": False, "local_files_only": True}
+FOR_TRAINING = ("num_batches_tracked", "masked_spec_embed", "mask_token")
 
 
 def class_of(checkpoint: Checkpoint) -> Any:
@@ -40,7 +42,7 @@ def from_transformers(checkpoint: Checkpoint) -> Any:
         checkpoint.folder, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True, **NO_CODE
     )
     # transformers fills in what is missing with random numbers.
-    missing = sorted(name for name in found["missing_keys"] if not name.endswith("num_batches_tracked"))
+    missing = sorted(name for name in found["missing_keys"] if not name.endswith(FOR_TRAINING))
     if missing and all(name.startswith("pooler.") for name in missing) and model.base_model is model:
         model.pooler = None
     elif missing:
@@ -57,14 +59,23 @@ def from_timm(checkpoint: Checkpoint) -> Any:
     return timm.create_model(f"local-dir:{checkpoint.folder.absolute()}", pretrained=True)
 
 
+def require_only_tensors(file: Path) -> None:
+    """The libraries would refuse it too, but with the advice to unpickle it unsafely."""
+    try:
+        torch.load(file, "meta", weights_only=True)
+    except pickle.UnpicklingError:
+        message = f"{file.name} is damaged, or is a pickle with more than tensors, which ptec never runs"
+        raise Error(message, remedy="use a copy of the model that has model.safetensors") from None
+
+
 def load_model(checkpoint: Checkpoint) -> Any:
     if not has_any(checkpoint.folder, WEIGHTS_FILES):
         raise Error("it has neither model.safetensors nor pytorch_model.bin", remedy="download the weights too")
-    try:
-        return (from_timm if checkpoint.is_timm else from_transformers)(checkpoint).eval().requires_grad_(False)
-    except pickle.UnpicklingError:
-        message = "its weights are damaged, or are a pickle with more than tensors, which ptec never runs"
-        raise Error(message, remedy="use a copy of the model that has model.safetensors") from None
+    for folder in [checkpoint.folder, *(place for _, place in checkpoint.modules)]:
+        if not has_any(folder, ["model.safetensors*"]):
+            for file in folder.glob("pytorch_model*.bin"):
+                require_only_tensors(file)
+    return (from_timm if checkpoint.is_timm else from_transformers)(checkpoint).eval().requires_grad_(False)
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:

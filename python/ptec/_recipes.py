@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.export import Dim
 
 from . import _examples
 from ._errors import Error
@@ -150,7 +151,7 @@ def traced(model: Any, forward: Callable[..., Any], inputs: dict[str, Any], dyna
 
 
 def varying(sizes: range) -> Any:
-    return torch.export.Dim.DYNAMIC(min=sizes[0], max=sizes[-1]) if len(sizes) > 1 else None
+    return Dim.DYNAMIC(min=sizes[0], max=sizes[-1]) if len(sizes) > 1 else Dim.STATIC
 
 
 def export_by(recipe: Recipe, model: Any, sizes: Sizes) -> Any:
@@ -204,7 +205,7 @@ def write_decoder(model: Any, tokenizer: Any, sizes: Sizes, path: Path) -> None:
         return {"logits": logits if sizes.all_logits else logits[:, -1]}
 
     first = {"tokens": text[:, :count].clone(), "input_pos": torch.tensor([0])}
-    program = traced(cached, forward, first, [[None, varying(counts)], None])
+    program = traced(cached, forward, first, [[Dim.STATIC, varying(counts)], [Dim.STATIC]])
     stops = {"eos_token_id": model.generation_config.eos_token_id}
     torch.export.save(program, path, extra_files={"ptec_decoder.json": json.dumps(stops)})
 

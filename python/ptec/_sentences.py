@@ -38,7 +38,7 @@ def text_inputs(description: str) -> TextInputs | None:
 def texts_in(path: str) -> dict[str, str]:
     """By name. A text is a line, or a paragraph if blank lines divide the file into three or more."""
     content = re.sub(r"\r\n?", "\n", read_text(path))
-    paragraphs = [" ".join(block.split()) for block in re.split(r"\n\s*\n", content.strip())]
+    paragraphs = [block.replace("\n", " ") for block in re.split(r"\n\s*\n", content.strip())]
     unit, texts = ("paragraph", paragraphs) if len(paragraphs) >= 3 else ("line", content.split("\n"))
     named = {f"{unit} {k}": text.strip() for k, text in enumerate(texts, 1) if text.strip()}
     if not named:

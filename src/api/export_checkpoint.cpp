@@ -1,6 +1,5 @@
 #include "api/export_checkpoint.h"
 
-#include "backends/registry.h"
 #include "base/environment.h"
 #include "base/json.h"
 #include "base/python_servers.h"

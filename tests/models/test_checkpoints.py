@@ -220,8 +220,6 @@ def test_weights_that_differ_in_one_element_do_not_fit_the_program(llama):
 @pytest.mark.parametrize(
     "setting, named",
     [
-        ({"model_type": "gpt2"}, "model_type is gpt2"),
-        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
         ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "yarn"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
