@@ -25,19 +25,20 @@ def tokens(tokenizer: Any, vocabulary: int, length: int) -> Any:
 
 
 def picture(height: int, width: int) -> Any:
-    """RGB from 0 to 1, by the dead leaves model, which has the edges and spectrum of a photograph."""
-    leaves, smallest, largest = 1500, 0.008, 0.35
+    """RGB from 0 to 1, by the dead leaves model of photographs: shaded discs that hide one another."""
+    # A few bold shapes give a network's layers wider ranges, and nearer a photograph's, than many small ones do.
+    leaves, largest = 30, 0.35
     pixels = torch.full((3, height, width), 0.5)
     for k in range(leaves):
         # The larger ones go first, and there are fewer of them.
-        radius = max(height, width) * largest / (1 + k * (largest / smallest) ** 2 / leaves) ** 0.5
+        radius = max(height, width) * largest / math.sqrt(1 + k)
         y, x = float(torch.rand(())) * height, float(torch.rand(())) * width
         top, left = max(int(y - radius), 0), max(int(x - radius), 0)
         patch = pixels[:, top : int(y + radius) + 1, left : int(x + radius) + 1]
         down = (torch.arange(patch.shape[1])[:, None] + top - y) / radius
         across = (torch.arange(patch.shape[2]) + left - x) / radius
         slope = torch.randn(2)
-        colour = torch.rand(()) + 0.15 * torch.randn(3, 1, 1) + 0.1 * (slope[0] * down + slope[1] * across)
+        colour = 1.5 * torch.rand(()) - 0.25 + 0.25 * torch.randn(3, 1, 1) + 0.1 * (slope[0] * down + slope[1] * across)
         patch.copy_(torch.where(down**2 + across**2 < 1, colour, patch))
     return (pixels + 0.02 * torch.randn_like(pixels)).clamp(0, 1)
 

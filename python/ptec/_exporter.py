@@ -20,7 +20,9 @@ def confine(scratch: str) -> None:
     """A config.json can name kernels and backbones on the hub, which the libraries would fetch and run."""
     sys.modules["kernels"] = None  # type: ignore[assignment]
     os.environ.pop("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", None)
-    os.environ.update(HF_HUB_OFFLINE="1", TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TMPDIR=os.path.abspath(scratch))
+    os.environ.update(
+        HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO", TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TMPDIR=os.path.abspath(scratch)
+    )
 
 
 def first_lines(error: Exception) -> list[str]:

@@ -85,7 +85,8 @@ std::string Text::fetch(const std::string& model) {
   return model_;
 }
 
-std::string Text::prepare(const std::string& model, CompileOptions& options, const std::vector<Shapes>& shapes) {
+std::string Text::prepare(const std::string& model, CompileOptions& options, const std::vector<Shapes>& shapes,
+                          const std::string& method) {
   if (std::string& name = options.load.samples.preprocessor; is_hub_name(name)) name = ask("preprocessor", name);
   if (needs_export(fetch(model))) {
     const std::string scratch = scratch_folder(model);
@@ -95,8 +96,12 @@ std::string Text::prepare(const std::string& model, CompileOptions& options, con
   }
   loads_.assign(std::max<size_t>(shapes.size(), 1), options.load);
   for (size_t k = 0; k < shapes.size(); ++k) loads_[k].shapes = shapes[k];
+  // Among several models, a size may be for another's input.
+  if (!method.empty()) loads_ = {{.custom_ops = options.load.custom_ops}};
+  stop_tokens_.reset();
   for (std::vector<Source>* sources : {&options.quantize.samples, &options.quantize.evaluation})
-    for (Source& source : *sources) source.path = samples(source.path);
+    for (Source& source : *sources)
+      if (method.empty() || source.method == method) source.path = samples(source.path);
   return model_;
 }
 

@@ -21,8 +21,10 @@ class Text {
   // Downloads the model if it is a hub name, and likewise an adapter's base. Returns the model's path.
   std::string fetch(const std::string& model);
   // Does that, exports a checkpoint that ptec does not build, and turns the samples that are text into tokens. Those
-  // files last as long as this does. `shapes` has a set for each method, if the model is to make several.
-  std::string prepare(const std::string& model, CompileOptions& options, const std::vector<Shapes>& shapes = {});
+  // files last as long as this does. `shapes` has a set for each method, if the model is to make several. A `method`
+  // is that of one model among several, and only its samples are turned.
+  std::string prepare(const std::string& model, CompileOptions& options, const std::vector<Shapes>& shapes = {},
+                      const std::string& method = "");
   // For a command that quantizes nothing.
   std::string prepare(const std::string& model, LoadOptions& load);
   // After prepare(): the path itself, or if that is a file of text, one that has the model's inputs.

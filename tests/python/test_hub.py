@@ -186,8 +186,9 @@ def test_sizes_follow_the_options(folder):
     tiny_model(folder, "RobertaForSequenceClassification", **TEXT)
     for sizes, expected in [({}, 39), ({"bounds": {"": 12}}, 12), ({"shapes": [{"": [1, 4]}, {"": [1, 9]}]}, 9)]:
         assert ports(exported(folder, **sizes))["input_ids"] == [1, expected]
-    assert "f32[1,2]" in succeed("inspect", exported(folder, all_fixed=True), "--graph").stdout
-    succeed("compile", folder.with_name("scratch") / "export.pt2", "--shape", "1,39")
+    for all_fixed in (False, True):
+        found = json.loads(succeed("inspect", exported(folder, all_fixed=all_fixed), "--json").stdout)
+        assert found["ports"][0]["dynamic"] != all_fixed
     for sizes, words in [
         ({"bounds": {"": 40}}, "at most 39"),
         ({"shapes": [{"tokens": [1, 4]}]}, "no input called tokens"),

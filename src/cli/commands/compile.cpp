@@ -111,7 +111,8 @@ Status compile_command(Call& call) {
   const std::vector<Shapes> sets = shape_sets(shapes);
   if (sets.size() > 1 && sources.size() > 1)
     throw UsageError{"--shape is given twice for one input, which is only for one model"};
-  for (Source& source : sources) source.path = text.prepare(source.path, options, sets);
+  for (Source& source : sources)
+    source.path = text.prepare(source.path, options, sets, sources.size() > 1 ? source.method : "");
   if (sets.size() == 1)
     options.load.shapes = sets[0];
   else
