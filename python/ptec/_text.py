@@ -208,7 +208,7 @@ class Tokenizer:
         own.enable_truncation(length)
         if padded:
             padding = own.token_to_id(self._special.get("pad_token", "")) or 0
-            own.enable_padding(self._settings.get("padding_side", "right"), pad_id=padding, length=length)
+            own.enable_padding(direction=self._settings.get("padding_side", "right"), pad_id=padding, length=length)
         return [own.encode(*text) if isinstance(text, tuple) else own.encode(text) for text in texts]
 
     def decode(self, tokens: Sequence[int]) -> str:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "ops/elementwise.h"
 #include "ops/index.h"
@@ -14,11 +15,19 @@ Tensor elements_at(const Tensor& x, const Ints& positions) {
   return Tensor::of(DType::f64, {std::ssize(positions)}, picked(x.values<double>(), positions));
 }
 
-// Whether the size of its result depends on the data.
-bool selects(const Node& node) {
+std::set<std::string> size_symbols_of(const Values& values) {
+  std::set<std::string> names;
+  for (const Value x : values)
+    for (const Size& size : x.shape())
+      for (const Atom* symbol : size.symbols()) names.insert(symbol->text);
+  return names;
+}
+
+// Whether the size of its result depends on the data, rather than on the inputs' sizes as a slice of positions does.
+bool selects(const Node& node, const std::set<std::string>& input_symbols) {
   const auto is_static = [](Value x) { return x.type().is_static(); };
   return node.as<Nonzero>() || (!node.inputs().empty() && std::ranges::all_of(node.inputs(), is_static) &&
-                                !std::ranges::all_of(node.outputs(), is_static));
+                                !std::ranges::includes(input_symbols, size_symbols_of(node.outputs())));
 }
 
 // Whether what was picked goes back among rows that never moved, as the experts' results do in a mixture of them.
@@ -34,8 +43,11 @@ bool restores_order(const Node& node, const std::vector<Figure::Kind>& kinds) {
 // By value.
 std::vector<Figure::Kind> find_kinds(const Graph& graph) {
   std::vector<Figure::Kind> kinds(graph.value_limit());
+  const std::set<std::string> input_symbols = size_symbols_of(graph.inputs());
   for (const Node* node : graph.nodes()) {
-    Figure::Kind kind = selects(*node) ? Figure::ordered : node->as<ArgReduce>() ? Figure::chosen : Figure::number;
+    Figure::Kind kind = selects(*node, input_symbols) ? Figure::ordered
+                        : node->as<ArgReduce>()       ? Figure::chosen
+                                                      : Figure::number;
     for (const Value x : node->inputs()) kind = std::max(kind, kinds[x.id()]);
     if (kind == Figure::ordered && restores_order(*node, kinds)) kind = Figure::number;
     for (const Value y : node->outputs()) kinds[y.id()] = kind;
