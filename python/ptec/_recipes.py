@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -198,10 +199,15 @@ def write_decoder(model: Any, tokenizer: Any, sizes: Sizes, path: Path) -> None:
     cached = TorchExportableModuleWithStaticCache(model, batch_size=1, max_cache_len=context)
     if not sizes.all_logits:
         model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: (inputs[0][:, -1:],))
-    step = cached.forward
+    step, decode = cached.forward, model.forward
+    takes_positions = "position_ids" in inspect.signature(decode).parameters
 
     def forward(tokens: Any, input_pos: Any) -> dict[str, Any]:
-        logits = step(input_ids=tokens, cache_position=input_pos + torch.arange(tokens.shape[1]))
+        positions = input_pos + torch.arange(tokens.shape[1])
+        # Left to count them, OPT makes a tensor as long as the text so far, which cannot be traced.
+        if takes_positions:
+            model.forward = partial(decode, position_ids=positions[None])
+        logits = step(input_ids=tokens, cache_position=positions)
         return {"logits": logits if sizes.all_logits else logits[:, -1]}
 
     first = {"tokens": text[:, :count].clone(), "input_pos": torch.tensor([0])}

@@ -182,6 +182,13 @@ def test_an_unknown_decoder_gets_a_cache_and_the_runners_constants(folder):
     assert found["tokens"] == model.generate(prompt, max_new_tokens=5, do_sample=False)[0, 3:].tolist()
 
 
+def test_a_decoder_that_counts_positions_by_its_mask(folder):
+    model = tiny_model(folder, "OPTForCausalLM", **TEXT, ffn_dim=32)
+    ours = ptec.load(exported(folder, all_logits=True))
+    found = [ours(IDS[:1, first:end], torch.tensor([first]))["logits"] for first, end in [(0, 10), (10, 11)]]
+    assert mismatch(torch.cat(found, 1), model(IDS[:1]).logits) is None
+
+
 def test_sizes_follow_the_options(folder):
     tiny_model(folder, "RobertaForSequenceClassification", **TEXT)
     for sizes, expected in [({}, 39), ({"bounds": {"": 12}}, 12), ({"shapes": [{"": [1, 4]}, {"": [1, 9]}]}, 9)]:
