@@ -243,7 +243,7 @@ def sample_paths(
         # The export of a checkpoint has its tokenizer beside it.
         beside = Path(model).parent
         tokenizer = tokenizer or (beside if beside.parent == folder.parent else model)
-        each_size = [{**options, "shapes": each} for each in shapes] or [options]
+        each_size = [{**options, "shapes": each} for each in shapes] or [dict(options)]
         found = [text_inputs(_native.inspect(model, False, each)[0]) for each in each_size]
         if models := [inputs for inputs in found if inputs]:
             return whole_text_samples(data, tokenizer, models, folder)

@@ -126,7 +126,8 @@ def picture_recipe(model: Any, checkpoint: Checkpoint) -> Recipe:
     # These show its scaling, and whether it keeps a picture's shape, as DETR's does.
     black, white, wide = processed(0, 256), processed(255, 256), processed(0, 512)
     deviation = 1 / (white - black)[:, 0, 0]
-    axes = picture_axes(*black.shape, 0 if wide.shape == black.shape else wide.shape[-1])
+    channels, height, width = black.shape
+    axes = picture_axes(channels, height, width, 0 if wide.shape == black.shape else wide.shape[-1])
     return Recipe(["pixel_values"], axes, scaled_picture(-black[:, 0, 0] * deviation, deviation), forward)
 
 
