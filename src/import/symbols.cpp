@@ -106,12 +106,11 @@ void Symbols::apply_options(const pt2::Program& program, const ImportOptions& op
           .help("choose a bound in that range, or export with a wider one");
     bounds_[axis.linear_symbol()->text] = solved(axis, bound);
   }
-  // As input_ids and attention_mask are, so that fixing one fixes all.
-  const bool are_alike =
-      !inputs.empty() && std::ranges::all_of(inputs, [&](const auto& each) { return each.second == inputs[0].second; });
+  // A text model's other inputs, such as attention_mask, have the sizes of its first.
+  const bool has_main_input = names.size() == 1 || (!names.empty() && names[0] == "input_ids");
   Bindings fixed_to;
   for (const auto& [key, given] : options.shapes) {
-    if (key.empty() && dynamic.size() != 1 && !are_alike)
+    if (key.empty() && dynamic.size() != 1 && !has_main_input)
       throw Error("--shape needs the name of an input")
           .help("write --shape NAME={}; the inputs are {}", join(given, ","), join(names));
     const std::string& name = !key.empty() ? key : dynamic.empty() ? names[0] : dynamic[0];
