@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "formats/checkpoint/route.h"
 
 namespace ptec::checkpoint {
 Error unsupported(const std::string& key, std::string_view value) {
@@ -12,7 +13,8 @@ Error unsupported(const std::string& key, std::string_view value) {
 
 void expect_architecture(Settings& settings, std::string_view expected) {
   for (const std::string& name : settings.texts("architectures"))
-    if (name != expected) throw unsupported("architecture", name).note("of this family, it knows {}", expected);
+    if (name != expected)
+      throw OtherModel(unsupported("architecture", name).note("of this family, it knows {}", expected));
 }
 
 Config read_basics(Settings& settings) {
