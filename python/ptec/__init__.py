@@ -12,7 +12,8 @@ from ._compile import compile
 from ._errors import Bug, Error
 from ._language import LanguageModel, perplexity
 from ._model import Model, bench, inspect, load, verify
-from ._results import Benchmark, Description, Generation, MethodReport, Quality, Report, Verification
+from ._results import Benchmark, Description, Generation, MethodReport, Quality, Report, Transcript, Verification
+from ._speech import SpeechModel, transcribe
 from ._text import Tokenizer
 
 __version__: str = _native.version
@@ -27,12 +28,15 @@ __all__ = [
     "Model",
     "Quality",
     "Report",
+    "SpeechModel",
     "Tokenizer",
+    "Transcript",
     "Verification",
     "bench",
     "compile",
     "inspect",
     "load",
     "perplexity",
+    "transcribe",
     "verify",
 ]

@@ -154,7 +154,7 @@ def token_file(text: Any, tokenizer: Callable[[], Tokenizer], path: Path) -> str
         return save_tokens(
             path, [operator.index(token) for token in (text.tolist() if _arrays.is_array(text) else text)]
         )
-    if str(os.fspath(text)).lower().endswith(ARRAY_SUFFIXES) or os.path.isdir(text):
+    if str(os.fspath(text)).lower().endswith((*ARRAY_SUFFIXES, ".wav", ".flac")) or os.path.isdir(text):
         return str(os.fspath(text))
     words = read_text(text)
     return save_tokens(path, tokenizer().encode(words))

@@ -250,6 +250,24 @@ class Generation(Result):
     decode_seconds: float
 
 
+class Segment(Record):
+    start: float  # In seconds.
+    end: float
+    text: str
+    tokens: list[int]
+
+
+class Transcript(Result):
+    """What was said."""
+
+    file: str | None  # None if the sound was an array.
+    text: str  # As the model wrote it, control characters included.
+    language: str | None  # Such as "en". None if it was to be detected, and nothing was said.
+    duration: float  # Of the sound, in seconds.
+    segments: list[Segment]
+    seconds: float  # That transcribing took.
+
+
 class Quality(Result):
     """How well a language model predicts a text. What compares two models is None without a scheme."""
 

@@ -46,6 +46,9 @@ class Server:
         self.stream = TextStream(self.tokenizer, [int(token) for token in tokens.split(",")])
         return ""
 
+    def spell(self, tokens: str) -> str:
+        return self.tokenizer.spell([int(token) for token in tokens.split(",")])
+
     def add_message(self, argument: str) -> str:
         role, _, content = argument.partition(":")
         self.messages.append({"role": role, "content": content})

@@ -203,6 +203,10 @@ class Tokenizer:
         """Without special tokens."""
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
 
+    def spell(self, tokens: Sequence[int]) -> str:
+        """With special tokens."""
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
+
     def stop_tokens(self) -> list[int]:
         """For a model that names none of its own."""
         for name in reversed(SETTINGS_FILES):

@@ -90,7 +90,7 @@ const std::vector<int64_t>& Text::open() {
 }
 
 std::string Text::token_file(const std::string& path) {
-  if (holds_arrays(path) || is_folder(path)) return path;
+  if (holds_arrays(path) || kind_by_name(path) == SampleKind::sound || is_folder(path)) return path;
   open();
   return ask("encode_file", path);
 }

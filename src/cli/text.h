@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/compile.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "cli/command.h"
 
@@ -34,6 +35,9 @@ class Text {
   std::string piece(std::optional<int64_t> token) { return ask("piece", token ? std::to_string(*token) : ""); }
   // All the pieces so far, as a JSON string that loses nothing.
   std::string json() { return ask("json_text", ""); }
+
+  // With the special ones spelled out.
+  std::string spell(const std::vector<int64_t>& tokens) { return ask("spell", join(tokens, ",")); }
 
   void add_message(const std::string& role, const std::string& content) { ask("add_message", role + ':' + content); }
   // Forgets the first question and its answer, if it has one.

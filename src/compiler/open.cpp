@@ -2,6 +2,8 @@
 
 #include "compiler/lower.h"
 #include "compiler/npu_plan.h"
+#include "compiler/quantize_seq2seq.h"
+#include "models/seq2seq.h"
 #include "quant/npu/model.h"
 #include "runtime/load.h"
 
@@ -26,6 +28,10 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
       method.graph = as_on_npu(*method.graph, targets.chosen().encodings->npu.value());
       return;
     }
+    if (is_seq2seq(method) && quantizes(options.quantize)) {
+      method = method_among(quantize_seq2seq(path, options, targets, Measuring::to_decide), options.load.method).method;
+      return;
+    }
     prepare(method, targets);
     if (quantizes(options.quantize)) quantize_method(method, calibration, options, targets);
   });
@@ -41,6 +47,32 @@ OpenedModel open_model(const std::string& path, const CompileOptions& options, i
   Runner runner = within(path, [&] { return Runner(method, threads); });
   const std::optional<Decoder> decoder = decoder_of(runner.method());
   return {std::move(runner), decoder, method.stop_tokens};
+}
+
+WhisperRunner open_whisper(const std::string& path, const CompileOptions& options, int threads) {
+  if (!options.load.method.empty()) throw Error("transcribing takes two methods").help("leave --method out");
+  const bool quantized = !options.quantize.scheme.empty();
+  if (quantized && is_program(path))
+    throw Error("{}: a program's precision is settled", path).help("leave --quantize out, or give the checkpoint");
+  const Method first =
+      is_program(path) ? StoredProgram(path, options.load).declaration() : load_method(path, options.load);
+  within(path, [&] { require_whisper(first); });
+  if (!quantized) {
+    LoadOptions load = options.load;
+    load.method = "encoder";
+    Runner encoder(path, load, threads);
+    load.method = "text_decoder";
+    Runner decoder(path, load, threads);
+    return within(path, [&] { return WhisperRunner(std::move(encoder), std::move(decoder)); });
+  }
+  const Targets targets(options);
+  if (targets.capabilities().narrow_numbers)
+    throw Error("{} is a scheme for the NPU", options.quantize.scheme).help("choose one for the CPU, such as int8");
+  return within(path, [&] {
+    const QuantizedMethods methods = quantize_seq2seq(path, options, targets, Measuring::to_decide);
+    return WhisperRunner(Runner(methods.at("encoder").method, threads),
+                         Runner(methods.at("text_decoder").method, threads));
+  });
 }
 
 }  // namespace ptec::inline compiler

@@ -11,10 +11,12 @@
 #include "compiler/lower.h"
 #include "compiler/npu_decoder.h"
 #include "compiler/quantize.h"
+#include "compiler/quantize_seq2seq.h"
 #include "compiler/runner_metadata.h"
 #include "compiler/self_check.h"
 #include "compiler/state.h"
 #include "ir/guards.h"
+#include "models/seq2seq.h"
 #include "ops/check.h"
 #include "quant/schemes.h"
 #include "report/layers.h"
@@ -139,6 +141,7 @@ struct Attempt {
   std::vector<PlannedMethod> planned;
   std::vector<ConstantMethod> constants = options.constants;
   ProgramBuilder builder;
+  std::map<std::string, QuantizedMethods> seq2seq;  // By path.
 
   // False if the target has failed on a layer, which it will refuse in the next try, or if the plan has to be wary.
   bool run() {
@@ -178,6 +181,8 @@ struct Attempt {
     if (source.method == "forward" && !targets.capabilities().host_keeps_kv_cache)
       add_defaults(runner_metadata(method));
     for (const auto& [name, values] : method.runner_constants) add_defaults({{name, {values.begin(), values.end()}}});
+    if (is_seq2seq(method) && quantizes(options.quantize) && !targets.capabilities().narrow_numbers)
+      return add_quantized_seq2seq(method, source);
     const Calibration calibration = calibration_of(source);
     QuantizationReport cost;
     if (targets.capabilities().narrow_numbers) {
@@ -191,6 +196,14 @@ struct Attempt {
     }
     if (quantizes(options.quantize)) require_seen_state(method, source, options.quantize);
     add_lowered(method, source.method, cost).quantization = cost;
+  }
+
+  void add_quantized_seq2seq(Method& method, const Source& source) {
+    if (!seq2seq.contains(source.path))
+      seq2seq[source.path] = quantize_seq2seq(source.path, options, targets, Measuring::for_report);
+    const QuantizedMethod& quantized = method_among(seq2seq[source.path], source.method);
+    method.graph = quantized.method.graph;
+    add_lowered(method, source.method, quantized.cost).quantization = quantized.cost;
   }
 
   void add_npu_decoder(const Method& method, const Source& source) {

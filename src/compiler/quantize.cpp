@@ -10,6 +10,7 @@
 #include "compiler/judging.h"
 #include "compiler/samples.h"
 #include "compiler/saved_statistics.h"
+#include "models/seq2seq.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
 
@@ -56,7 +57,8 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
   const bool is_decoder = decoder_of(method).has_value();
   const CalibrationPolicy policy = calibration_policy({
       .has_samples = !calibration.sample_paths.empty(),
-      .has_example = method.example_inputs.size() == method.graph->inputs().size(),
+      // Made-up sound or hidden states are nothing like real ones, even to measure on.
+      .has_example = !is_seq2seq(method) && method.example_inputs.size() == method.graph->inputs().size(),
       .example_is_real = !method.torch_version.empty(),
       .is_decoder = is_decoder || method.from_checkpoint,
       .weights = count_weights(*method.graph),
@@ -67,6 +69,10 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
       // A decoder is slow to measure, and only fixed ranges make one collapse.
       .wants_figures = calibration.measuring == Measuring::for_report || !is_decoder || wanted.histograms,
   });
+  if (!policy.possible && is_seq2seq(method))
+    throw Error("fixed ranges, --min-snr and --target need real samples")
+        .help("{}", takes_speech(method) ? "add --calibrate with a folder of clips"
+                                         : "T5 takes none, so choose int8 or 8da4w, with no target");
   if (!policy.possible && (given.statistics.empty() || calibration.evaluation_paths.empty()))
     throw Error("it holds no example inputs to calibrate and measure on")
         .help("add --calibrate with {}", is_decoder ? "a .npy file of tokens" : "some samples of its inputs");

@@ -8,6 +8,7 @@
 #include "compiler/profile.h"
 #include "compiler/program.h"
 #include "compiler/samples.h"
+#include "models/seq2seq.h"
 #include "runtime/load.h"
 #include "runtime/sample_files.h"
 #include "verify/compare.h"
@@ -36,7 +37,7 @@ std::vector<std::string> samples_to_verify_on(const Method& reference, const Sou
   if (!quantizes(given) || !is_static || !reference.state.empty() || !source.shapes.empty()) return {};
   std::vector<std::string> paths;
   for (const Source& samples : given.evaluation.empty() ? given.samples : given.evaluation)
-    if (methods == 1 || samples.method == source.method) paths.push_back(samples.path);
+    if (methods == 1 || samples.method == source.method || takes_speech(reference)) paths.push_back(samples.path);
   std::vector<std::string> files = sample_files(paths);
   files.resize(std::min(files.size(), most_files));
   // A file of arrays may hold thousands of calls.

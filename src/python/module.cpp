@@ -8,6 +8,7 @@
 #include "api/bench.h"
 #include "api/inspect.h"
 #include "api/quality.h"
+#include "api/transcribe.h"
 #include "api/verify.h"
 #include "python/convert.h"
 
@@ -152,6 +153,34 @@ nb::tuple perplexity(const std::string& path, const std::string& tokens, const n
   return json_and_summary(result);
 }
 
+// The package takes turns with a transcriber too. `spell` is a function from tokens to text.
+nb::object new_transcriber(const std::string& path, const nb::callable& spell, const nb::dict& given, int threads) {
+  const CompileOptions options = read_engine_options(given);
+  // Only a handle is copied without the GIL. The binding keeps the function alive.
+  const auto speller = [function = nb::handle(spell)](const std::vector<int64_t>& tokens) {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<std::string>(function(tokens));
+  };
+  std::unique_ptr<Transcriber> transcriber;
+  released([&] { transcriber = std::make_unique<Transcriber>(path, speller, options, threads); });
+  return nb::cast(transcriber.release(), nb::rv_policy::take_ownership);
+}
+
+// `sound` is a path, or the bytes of f32 samples.
+nb::tuple transcribe(Transcriber& transcriber, nb::handle sound, const std::string& language, bool translate,
+                     bool timestamps) {
+  const TranscribeOptions options{.language = language, .translate = translate, .timestamps = timestamps};
+  Transcript result;
+  if (nb::bytes samples; nb::try_cast(sound, samples, /*convert=*/false)) {
+    const std::span wave(static_cast<const float*>(samples.data()), samples.size() / sizeof(float));
+    released([&] { result = transcriber.transcribe(wave, options); });
+  } else {
+    const auto path = nb::cast<std::string>(sound);
+    released([&] { result = transcriber.transcribe(path, options); });
+  }
+  return json_and_summary(result);
+}
+
 nb::list verifications(const Report& report) {
   nb::list list;
   for (const MethodReport& method : report.methods)
@@ -193,6 +222,8 @@ void define(nb::module_& module) {
       .def("start", start)
       .def("next", next_token)
       .def("so_far", so_far);
+  nb::class_<Transcriber>(module, "Transcriber").def("transcribe", transcribe);
+  module.def("transcriber", new_transcriber, nb::keep_alive<0, 2>());
   module.def("compile_options", describe_compile_options);
   module.def("check_compile_options", [](const nb::dict& given) { read_compile_options(given); });
   module.def("generator", new_generator).def("perplexity", perplexity);

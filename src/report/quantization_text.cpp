@@ -37,6 +37,12 @@ std::string task_lines(const QuantizationReport& report) {
                              found->kept + found->lost, found->lost, found->invented);
   for (const QuantizationReport::TaskFigure& figure : report.task_figures) {
     if (report.detections && (figure.name == "kept" || figure.name == "precision")) continue;
+    if (figure.name == "words") {
+      const double differing = (1 - figure.value) * std::max(static_cast<double>(figure.answers), 1.0);
+      text += fmt::format("    transcripts: {:.0f} of float's {} differ\n", differing,
+                          counted(static_cast<int64_t>(figure.answers), "word"));
+      continue;
+    }
     const std::string value =
         figure.name == "top1" || figure.name == "top5"
             ? fmt::format("{:.0f} of {}", figure.value * static_cast<double>(figure.answers), figure.answers)
@@ -86,13 +92,17 @@ std::string basis_text(const QuantizationReport& report) {
 }
 
 std::string task_figure_title(const std::string& name) {
-  const std::map<std::string, std::string> titles{
-      {"top1", "top-1 agreement"}, {"top5", "top-5 agreement"}, {"cosine", "mean cosine"},
-      {"iou", "mask overlap"},     {"kept", "detections kept"}, {"precision", "detections not invented"}};
+  const std::map<std::string, std::string> titles{{"words", "words as in float"},
+                                                  {"top1", "top-1 agreement"},
+                                                  {"top5", "top-5 agreement"},
+                                                  {"cosine", "mean cosine"},
+                                                  {"iou", "mask overlap"},
+                                                  {"kept", "detections kept"},
+                                                  {"precision", "detections not invented"}};
   return titles.contains(name) ? titles.at(name) : name;
 }
 
-std::string quantization_lines(const QuantizationReport& report) {
+std::string quantization_lines(const QuantizationReport& report, std::string_view method) {
   if (report.scheme.empty()) return {};
   const bool measured = report.measured_samples > 0;
   if (report.scheme == "fp16")
@@ -112,6 +122,7 @@ std::string quantization_lines(const QuantizationReport& report) {
   for (const QuantizationReport::Entry& entry : report.raised)
     raised.push_back({entry.layer, "it stays in fp16, as " + entry.reason});
   text += fallback_lines(raised);
+  if (!measured && !method.ends_with("forward")) return text + "    its cost was not measured\n";
   if (!measured)
     return text + fmt::format("    its cost was not measured: use ptec perplexity MODEL TOKENS.npy --quantize {}\n",
                               report.scheme);

@@ -5,7 +5,7 @@
 
 namespace ptec::inline report {
 
-std::string quantization_lines(const QuantizationReport& report);
+std::string quantization_lines(const QuantizationReport& report, std::string_view method);
 std::string comparison_lines(const std::vector<SchemeComparison>& schemes);
 // What the figures are from, as in "4 samples that were held back".
 std::string basis_text(const QuantizationReport& report);

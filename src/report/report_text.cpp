@@ -89,8 +89,8 @@ std::string Report::summary() const {
                           counted(method.fallback_calls, "call"));
     if (!delegates || method.kernel_ops > 0)
       text += fmt::format("  {:9} {}\n", backends.back(), counted(method.kernel_ops, "op"));
-    text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization) + port_lines(method) +
-            npu_lines(method);
+    text += fallback_lines(method.fallbacks) + quantization_lines(method.quantization, method.name) +
+            port_lines(method) + npu_lines(method);
     text += fmt::format("  memory    {} planned", human_bytes(method.arena_bytes));
     text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
                                                  human_bytes(method.workspace_bytes), backends.end()[-2])

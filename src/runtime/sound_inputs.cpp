@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "formats/samples/sound.h"
+#include "models/seq2seq.h"
 #include "runtime/media_inputs.h"
 #include "runtime/preprocessing.h"
 
@@ -59,6 +60,14 @@ void fit_log_mel(SoundReading& reading) {
   reading.shortest = reading.longest = checked_mul(frames, mel.hop);
 }
 
+// One of its methods takes the spectrogram and another the wave, so no one config could serve both.
+SoundSettings whisper_settings(int64_t rank) {
+  SoundSettings settings;
+  settings.rate = settings.mel.rate;
+  settings.features = rank == 1 ? Features::wave : Features::log_mel;
+  return settings;
+}
+
 }  // namespace
 
 MediaReader sound_reader(const Method& method, const SampleOptions& options) {
@@ -66,7 +75,7 @@ MediaReader sound_reader(const Method& method, const SampleOptions& options) {
   const int64_t rank = inputs.type().rank();
   if (!is_float(inputs.type().dtype) || rank < 1 || rank > 3)
     throw inputs.unsuitable("floats, as [batch, samples] or [batch, mel bins, frames]");
-  const SoundSettings settings = sound_settings(options);
+  const SoundSettings settings = takes_speech(method) ? whisper_settings(rank) : sound_settings(options);
   SoundReading reading{inputs, settings, settings.features.value_or(Features::wave), options.say};
   const bool is_spectrogram = reading.features == Features::log_mel;
   is_spectrogram ? fit_log_mel(reading) : fit_wave(reading);

@@ -94,6 +94,17 @@ bool is_kernel_result(const pte::Method& method, int index) {
   });
 }
 
+// The methods that take nothing, do nothing, and give integers.
+std::map<std::string, Ints> integer_constants(const pte::Program& program) {
+  std::map<std::string, Ints> constants;
+  for (const pte::Method& method : program.methods)
+    for (const int index : method.outputs)
+      if (const auto* value = std::get_if<int64_t>(&method.values[index]);
+          value && method.inputs.empty() && method.instructions.empty())
+        constants[method.name].push_back(*value);
+  return constants;
+}
+
 }  // namespace
 
 std::string weights_beside(const std::string& path) {
@@ -134,18 +145,22 @@ std::vector<const pte::Tensor*> StoredProgram::inputs() const {
 }
 
 Method StoredProgram::import(const std::vector<Shape>& shapes) const {
-  return import_method(*program_, *method_, shapes, [&](const pte::Delegate& delegate, const DelegateArguments& call) {
+  const auto read_back = [&](const pte::Delegate& delegate, const DelegateArguments& call) {
     const DelegateCodec* codec = codec_of(delegate);
     if (!codec)
       throw Error("ptec has no such backend")
           .help("run the program on an ExecuTorch runtime that has it, as --on executorch may");
     return codec->read_back(*program_, *method_, delegate, call, emulator_options(options_));
-  });
+  };
+  Method imported = import_method(*program_, *method_, shapes, read_back);
+  imported.runner_constants = integer_constants(*program_);
+  return imported;
 }
 
 Method StoredProgram::declaration() const {
   const std::optional<pte::Notes>& notes = method_->notes;
   Method declared{.in_spec = method_->in_spec, .out_spec = method_->out_spec};
+  declared.runner_constants = integer_constants(*program_);
   std::map<int, int> places;  // Among the graph's inputs, by value.
   for (const int index : method_->inputs) {
     const size_t k = declared.inputs.size();

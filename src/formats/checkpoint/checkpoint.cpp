@@ -60,12 +60,14 @@ std::set<std::string> weight_files(const std::string& folder) {
 
 std::string with_slash(const std::string& folder) { return folder.ends_with('/') ? folder : folder + '/'; }
 
-void read_stop_tokens(const std::string& folder, Config& config) {
+void read_generation_config(const std::string& folder, Checkpoint& checkpoint) {
   constexpr const char* name = "generation_config.json";
   if (!file_exists(folder + name)) return;
-  const Ints stops =
-      read_json(folder, name, [](std::string_view json) { return Settings(json).tokens("eos_token_id"); });
-  if (!stops.empty()) config.stop_tokens = stops;
+  const Ints stops = read_json(folder, name, [&](std::string_view json) {
+    checkpoint.generation_json = json;
+    return Settings(json).tokens("eos_token_id");
+  });
+  if (!stops.empty()) checkpoint.config.stop_tokens = stops;
 }
 
 Checkpoint read_model(const std::string& folder) {
@@ -75,7 +77,7 @@ Checkpoint read_model(const std::string& folder) {
     throw Error("it is a folder with no config.json")
         .help("give a .pt2 file, or the folder of a language model as transformers saves it");
   Checkpoint checkpoint{read_json(folder, "config.json", read_config)};
-  read_stop_tokens(folder, checkpoint.config);
+  read_generation_config(folder, checkpoint);
   for (const std::string& shard : weight_files(folder)) {
     const Bytes file = map_file(folder + shard);
     for (auto& [stored_name, tensor] : within(shard, [&] { return safetensors::read(file); }))
@@ -141,7 +143,7 @@ Checkpoint read(const std::string& folder) {
   }
   const AdapterConfig adapter = read_json(inside, adapter_config_file, read_adapter_config);
   Checkpoint checkpoint = read_base(folder, find_base(folder, adapter));
-  read_stop_tokens(inside, checkpoint.config);
+  read_generation_config(inside, checkpoint);
   add_adapter(inside, adapter, checkpoint);
   return checkpoint;
 }

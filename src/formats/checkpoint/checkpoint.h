@@ -22,7 +22,8 @@ struct Checkpoint {
   Config config;
   // The decoder's, named as in a model for text alone. Each is row-major and the whole of its storage.
   std::map<std::string, StoredTensor> tensors;
-  std::map<std::string, Lora> loras;  // By module.
+  std::map<std::string, Lora> loras;   // By module.
+  std::string generation_json = "{}";  // generation_config.json, if it has one.
 };
 
 // The model that an adapter is for.

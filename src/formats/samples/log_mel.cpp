@@ -11,9 +11,8 @@
 namespace ptec::sound {
 namespace {
 
-// Whisper's filters end here at any rate. It keeps this many powers of ten below the loudest.
-constexpr double highest_hertz = 8000, least_power = 1e-10;
-constexpr float dynamic_range = 8;
+// Whisper's filters end here at any rate.
+constexpr double highest_hertz = 8000;
 
 // Slaney's scale is linear up to the knee, and above it has 27 mels for each factor of 6.4.
 constexpr double knee_hertz = 1000, knee_mels = 15;
@@ -22,7 +21,13 @@ double hertz_at(double mels) {
   return mels < knee_mels ? mels / knee_mels * knee_hertz : knee_hertz * std::exp((mels - knee_mels) * log_per_mel());
 }
 
-// Triangles of equal area, each with a weight for every frequency.
+float reflected(std::span<const float> wave, int64_t position) {
+  const int64_t last = std::ssize(wave) - 1;
+  return wave[position > last ? 2 * last - position : std::abs(position)];
+}
+
+}  // namespace
+
 std::vector<std::vector<double>> mel_filters(const MelOptions& options) {
   const double highest_mels = knee_mels + std::log(highest_hertz / knee_hertz) / log_per_mel();
   const auto corner = [&](int64_t k) {
@@ -47,13 +52,6 @@ std::vector<double> hann_window(int64_t length) {
   return window;
 }
 
-float reflected(std::span<const float> wave, int64_t position) {
-  const int64_t last = std::ssize(wave) - 1;
-  return wave[position > last ? 2 * last - position : std::abs(position)];
-}
-
-}  // namespace
-
 std::vector<float> log_mel(std::span<const float> wave, const MelOptions& options) {
   const int64_t frames = std::ssize(wave) / options.hop;
   require(frames > 0 && std::ssize(wave) > options.window / 2, "{} samples are too few for a spectrogram", wave.size());
@@ -62,10 +60,12 @@ std::vector<float> log_mel(std::span<const float> wave, const MelOptions& option
   const kissfft<double> fft(options.window, false);
   std::vector<std::complex<double>> piece(options.window), spectrum(options.window);
   std::vector<double> powers(options.window / 2 + 1);
-  std::vector<float> features(options.bins * frames);
+  std::vector<float> features(options.bins * frames, static_cast<float>(std::log10(least_power)));
   for (int64_t frame = 0; frame < frames; ++frame) {
     const int64_t start = frame * options.hop - options.window / 2;
     for (int64_t k = 0; k < options.window; ++k) piece[k] = window[k] * reflected(wave, start + k);
+    // A short clip is mostly padding.
+    if (std::ranges::all_of(piece, [](std::complex<double> x) { return x == 0.0; })) continue;
     fft.transform(piece.data(), spectrum.data());
     for (size_t k = 0; k < powers.size(); ++k) powers[k] = std::norm(spectrum[k]);
     for (int64_t bin = 0; bin < options.bins; ++bin) {

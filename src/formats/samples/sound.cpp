@@ -31,7 +31,9 @@ struct Libraries {
   decltype(sf_strerror)* reason = find<decltype(sf_strerror)>(sndfile, "sf_strerror");
   decltype(sf_close)* close = find<decltype(sf_close)>(sndfile, "sf_close");
   decltype(soxr_quality_spec)* quality = find<decltype(soxr_quality_spec)>(soxr, "soxr_quality_spec");
-  decltype(soxr_oneshot)* resample = find<decltype(soxr_oneshot)>(soxr, "soxr_oneshot");
+  decltype(soxr_create)* new_resampler = find<decltype(soxr_create)>(soxr, "soxr_create");
+  decltype(soxr_process)* resample = find<decltype(soxr_process)>(soxr, "soxr_process");
+  decltype(soxr_delete)* delete_resampler = find<decltype(soxr_delete)>(soxr, "soxr_delete");
 };
 
 const Libraries& libraries() {
@@ -78,56 +80,99 @@ void check_whole(const Bytes& file) {
     throw damaged_sound(fmt::format("it is cut short, to {} of its {} bytes", file.size(), size + 8));
 }
 
-std::vector<float> read_mono(SNDFILE* stream, const SF_INFO& info) {
-  const bool knows_length = info.frames != SF_COUNT_MAX;
-  if (knows_length) check_length(info.frames);
-  std::vector<float> wave, block(frames_in_block * info.channels);
-  while (const sf_count_t count = libraries().read(stream, block.data(), frames_in_block)) {
-    if (libraries().error(stream) != SF_ERR_NO_ERROR) throw damaged_sound(libraries().reason(stream));
-    check_length(std::ssize(wave) + count);
-    for (auto frame = block.begin(); frame != block.begin() + count * info.channels; frame += info.channels)
-      wave.push_back(std::accumulate(frame, frame + info.channels, 0.0F) / static_cast<float>(info.channels));
-  }
-  if (knows_length && std::ssize(wave) < info.frames)
-    throw damaged_sound(fmt::format("it is cut short, to {} of its {} samples", wave.size(), info.frames));
-  if (wave.empty()) throw Error("the recording is empty").help("leave it out");
-  if (!std::ranges::all_of(wave, [](float x) { return std::isfinite(x); }))
-    throw damaged_sound("it holds a NaN or an infinity");
-  return wave;
-}
-
-// With soxr's high quality and the length rounded up, as librosa does it.
-std::vector<float> resampled(const std::vector<float>& wave, int64_t from, int64_t to) {
-  const int64_t length = ceil_div(std::ssize(wave) * to, from);
-  check_length(length);
-  std::vector<float> result(length);
-  size_t written = 0;
-  const soxr_quality_spec_t quality = libraries().quality(SOXR_HQ, 0);
-  const soxr_error_t failure =
-      libraries().resample(static_cast<double>(from), static_cast<double>(to), 1, wave.data(), wave.size(), nullptr,
-                           result.data(), result.size(), &written, nullptr, &quality, nullptr);
-  if (failure) throw Error("it cannot be resampled from {} to {} Hz: {}", from, to, failure);
-  return result;
-}
-
 }  // namespace
 
-std::vector<float> read(const Bytes& file, int64_t rate) {
+class Stream::Decoder {
+ public:
+  Decoder(const Bytes& file, int64_t rate) : file_(file), cursor_{file.span()}, rate_(rate) {
+    sound_.reset(libraries().open(&access_, SFM_READ, &info_, &cursor_));
+    if (!sound_) throw damaged_sound(libraries().reason(nullptr));
+    if (info_.samplerate < lowest_rate || info_.samplerate > highest_rate || info_.channels > most_channels)
+      throw Error("it has {} at {} Hz, and the limits are {} channels and {} to {} Hz",
+                  counted(info_.channels, "channel"), info_.samplerate, most_channels, lowest_rate, highest_rate)
+          .help("convert it, or leave it out");
+    if (info_.samplerate == rate) return;
+    const soxr_quality_spec_t quality = libraries().quality(SOXR_HQ, 0);
+    soxr_error_t failure = nullptr;
+    resampler_.reset(libraries().new_resampler(info_.samplerate, static_cast<double>(rate), 1, &failure, nullptr,
+                                               &quality, nullptr));
+    check_resampling(failure);
+  }
+
+  int64_t declared_length() const { return info_.frames == SF_COUNT_MAX ? 0 : info_.frames; }
+
+  std::vector<float> next() {
+    for (;;) {
+      std::vector<float> block = read_mono();
+      if (!resampler_) return block;
+      std::vector<float> result = resampled(block);
+      if (!result.empty() || block.empty()) return result;
+    }
+  }
+
+ private:
+  std::vector<float> read_mono() {
+    const int channels = info_.channels;
+    std::vector<float> wave, block(frames_in_block * channels);
+    const sf_count_t count = libraries().read(sound_.get(), block.data(), frames_in_block);
+    if (count > 0 && libraries().error(sound_.get()) != SF_ERR_NO_ERROR)
+      throw damaged_sound(libraries().reason(sound_.get()));
+    for (auto frame = block.begin(); frame != block.begin() + count * channels; frame += channels)
+      wave.push_back(std::accumulate(frame, frame + channels, 0.0F) / static_cast<float>(channels));
+    read_ += count;
+    if (count == 0 && read_ < declared_length())
+      throw damaged_sound(fmt::format("it is cut short, to {} of its {} samples", read_, info_.frames));
+    if (read_ == 0) throw Error("the recording is empty").help("leave it out");
+    if (!std::ranges::all_of(wave, [](float x) { return std::isfinite(x); }))
+      throw damaged_sound("it holds a NaN or an infinity");
+    return wave;
+  }
+
+  // With soxr's high quality and the whole length rounded up, as librosa does it. An empty block ends the sound.
+  std::vector<float> resampled(const std::vector<float>& block) {
+    std::vector<float> result(ceil_div(read_ * rate_, info_.samplerate) - written_);
+    size_t count = 0;
+    check_resampling(libraries().resample(resampler_.get(), block.empty() ? nullptr : block.data(), block.size(),
+                                          nullptr, result.data(), result.size(), &count));
+    if (!block.empty()) result.resize(count);
+    written_ += std::ssize(result);
+    return result;
+  }
+
+  void check_resampling(soxr_error_t failure) const {
+    if (failure) throw Error("it cannot be resampled from {} to {} Hz: {}", info_.samplerate, rate_, failure);
+  }
+
+  Bytes file_;
+  Cursor cursor_;
+  SF_VIRTUAL_IO access_{
+      .get_filelen = Cursor::length, .seek = Cursor::seek, .read = Cursor::read, .tell = Cursor::tell};
+  SF_INFO info_{};
+  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> sound_{nullptr, libraries().close};
+  std::unique_ptr<soxr, void (*)(soxr*)> resampler_{nullptr, libraries().delete_resampler};
+  int64_t rate_, read_ = 0, written_ = 0;
+};
+
+Stream::Stream(const Bytes& file, int64_t rate) {
   if (const FileKind kind = sniff(file); kind != FileKind::wav && kind != FileKind::flac)
     throw wrong_kind(file, "a WAV or FLAC recording", "save it as one of those, or leave it out");
   check_whole(file);
-  Cursor cursor{file.span()};
-  SF_VIRTUAL_IO access{.get_filelen = Cursor::length, .seek = Cursor::seek, .read = Cursor::read, .tell = Cursor::tell};
-  SF_INFO info{};
-  const std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> stream(libraries().open(&access, SFM_READ, &info, &cursor),
-                                                           libraries().close);
-  if (!stream) throw damaged_sound(libraries().reason(nullptr));
-  if (info.samplerate < lowest_rate || info.samplerate > highest_rate || info.channels > most_channels)
-    throw Error("it has {} at {} Hz, and the limits are {} channels and {} to {} Hz", counted(info.channels, "channel"),
-                info.samplerate, most_channels, lowest_rate, highest_rate)
-        .help("convert it, or leave it out");
-  std::vector<float> wave = read_mono(stream.get(), info);
-  if (info.samplerate != rate) wave = resampled(wave, info.samplerate, rate);
+  decoder_ = std::make_unique<Decoder>(file, rate);
+}
+
+Stream::Stream(Stream&&) noexcept = default;
+Stream::~Stream() = default;
+int64_t Stream::declared_length() const { return decoder_->declared_length(); }
+std::vector<float> Stream::next() { return decoder_->next(); }
+
+std::vector<float> read(const Bytes& file, int64_t rate) {
+  Stream stream(file, rate);
+  check_length(stream.declared_length());
+  std::vector<float> wave;
+  for (std::vector<float> block = stream.next(); !block.empty(); block = stream.next()) {
+    check_length(std::ssize(wave) + std::ssize(block));
+    wave.insert(wave.end(), block.begin(), block.end());
+  }
   return wave;
 }
 

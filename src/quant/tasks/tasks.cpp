@@ -12,7 +12,7 @@ constexpr std::pair<std::string_view, std::vector<TaskMetric> (*)(const ModelOut
     {"segmentation", segmentation_metrics},
 };
 
-constexpr std::string_view built_in_names[] = {"top1", "top5", "cosine", "iou", "kept", "precision"};
+constexpr std::string_view built_in_names[] = {"top1", "top5", "cosine", "iou", "kept", "precision", "words"};
 
 std::vector<TaskMetric> built_in_metrics(const std::vector<ModelOutput>& outputs, const TaskOptions& options) {
   const bool asked = !options.task.empty();
