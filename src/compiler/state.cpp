@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "models/seq2seq.h"
 #include "ops/state.h"
 #include "runtime/load.h"
 
@@ -120,7 +121,10 @@ std::vector<Method> load_with_state(const std::vector<Source>& sources, const Co
   for (const auto& [name, use] : find_uses(methods))
     if (!use.writers.empty()) written.insert(name);
   BufferUses crossing;
-  if (!written.empty() && options.state != "separate") {
+  // Whisper's two decoders are for different hosts, and none calls both.
+  const bool is_one_seq2seq =
+      is_seq2seq(methods[0]) && std::ranges::count(sources, sources[0].path, &Source::path) == std::ssize(sources);
+  if (!written.empty() && options.state != "separate" && !is_one_seq2seq) {
     // To a model that only reads a buffer, it has been a constant so far.
     methods = load_methods(sources, options.load, pipeline, written);
     crossing = find_uses(methods);

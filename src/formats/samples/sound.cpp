@@ -41,26 +41,6 @@ const Libraries& libraries() {
   return loaded;
 }
 
-// Bytes as libsndfile reads a file.
-struct Cursor {
-  static Cursor& of(void* self) { return *static_cast<Cursor*>(self); }
-  static sf_count_t length(void* self) { return std::ssize(of(self).bytes); }
-  static sf_count_t tell(void* self) { return of(self).position; }
-  static sf_count_t seek(sf_count_t offset, int whence, void* self) {
-    const sf_count_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self);
-    return of(self).position = base + std::clamp(offset, -base, length(self) - base);
-  }
-  static sf_count_t read(void* target, sf_count_t wanted, void* self) {
-    const sf_count_t count = std::clamp<sf_count_t>(wanted, 0, length(self) - tell(self));
-    std::memcpy(target, of(self).bytes.data() + tell(self), count);
-    of(self).position += count;
-    return count;
-  }
-
-  ByteSpan bytes;
-  sf_count_t position = 0;
-};
-
 Error damaged_sound(std::string_view reason) {
   return Error("the recording is damaged or cannot be decoded: {}", reason)
       .help("copy or download it again, save it anew, or leave it out");
@@ -111,6 +91,26 @@ class Stream::Decoder {
   }
 
  private:
+  // Bytes as libsndfile reads a file.
+  struct Cursor {
+    static Cursor& of(void* self) { return *static_cast<Cursor*>(self); }
+    static sf_count_t length(void* self) { return std::ssize(of(self).bytes); }
+    static sf_count_t tell(void* self) { return of(self).position; }
+    static sf_count_t seek(sf_count_t offset, int whence, void* self) {
+      const sf_count_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self);
+      return of(self).position = base + std::clamp(offset, -base, length(self) - base);
+    }
+    static sf_count_t read(void* target, sf_count_t wanted, void* self) {
+      const sf_count_t count = std::clamp<sf_count_t>(wanted, 0, length(self) - tell(self));
+      std::memcpy(target, of(self).bytes.data() + tell(self), count);
+      of(self).position += count;
+      return count;
+    }
+
+    ByteSpan bytes;
+    sf_count_t position = 0;
+  };
+
   std::vector<float> read_mono() {
     const int channels = info_.channels;
     std::vector<float> wave, block(frames_in_block * channels);
