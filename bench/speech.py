@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
-import soxr
 import torch
 import transformers
 from executorch.extension.pybindings.portable_lib import _load_for_executorch, _unsafe_reset_threadpool
@@ -21,17 +20,16 @@ MOST_TOKENS = 128
 
 
 def lower_peer(model: Any, path: Path) -> None:
-    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-    from executorch.exir import to_edge_transform_and_lower
     from transformers.integrations.executorch import Seq2SeqLMDecoderExportableModuleWithStaticCache as Wrapper
+
+    from peer import lower
 
     config = model.config
     model.lm_head = model.proj_out
     hidden = torch.zeros(1, config.max_source_positions, config.d_model)
     example = (torch.tensor([[config.decoder_start_token_id]]), hidden, torch.tensor([0]))
     exported = torch.export.export(Wrapper(model, config.max_target_positions, 1).eval(), example)
-    lowered = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
-    path.write_bytes(lowered.to_executorch().buffer)
+    path.write_bytes(lower(exported).buffer)
 
 
 def timed(method: Callable[..., Any], *inputs: Any) -> tuple[Any, float]:
@@ -64,7 +62,7 @@ def expected_tokens(model: Any, features: Any) -> list[int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
-    parser.add_argument("clips", type=Path, help="a folder of WAV files with one channel")
+    parser.add_argument("clips", type=Path, help="a folder of WAV files with one channel at 16 kHz")
     parser.add_argument("programs", nargs="+", type=Path)
     parser.add_argument("--peer", type=Path, help="ExecuTorch's decoder, which is written there if it is absent")
     args = parser.parse_args()
@@ -79,8 +77,8 @@ def main() -> None:
     programs = {path: _load_for_executorch(str(path)) for path in paths}
     rows: dict[Path, list[tuple[bool, float, list[float]]]] = {path: [] for path in paths}
     for clip in sorted(args.clips.glob("*.wav")):
-        wave = soxr.resample(*soundfile.read(clip), 16000)
-        features = extractor(wave, sampling_rate=16000, return_tensors="pt").input_features
+        wave, rate = soundfile.read(clip)
+        features = extractor(wave, sampling_rate=rate, return_tensors="pt").input_features
         expected, encoded = expected_tokens(model, features), []
         for path, program in programs.items():
             is_peer = path == args.peer

@@ -203,7 +203,9 @@ struct Attempt {
       seq2seq[source.path] = quantize_seq2seq(source.path, options, targets, Measuring::for_report);
     const QuantizedMethod& quantized = method_among(seq2seq[source.path], source.method);
     method.graph = quantized.method.graph;
-    add_lowered(method, source.method, quantized.cost).quantization = quantized.cost;
+    // The program is to hold no figure for verify to go by, as that makes its own inputs up and the figure is for
+    // clips.
+    add_lowered(method, source.method, {}).quantization = quantized.cost;
   }
 
   void add_npu_decoder(const Method& method, const Source& source) {

@@ -34,7 +34,8 @@ std::vector<std::string> samples_to_verify_on(const Method& reference, const Sou
                                               const QuantizeOptions& given) {
   constexpr size_t most_files = 2;
   const bool is_static = std::ranges::all_of(reference.graph->inputs(), [](Value x) { return x.type().is_static(); });
-  if (!quantizes(given) || !is_static || !reference.state.empty() || !source.shapes.empty()) return {};
+  const bool suits_samples = (is_static || takes_speech(reference)) && reference.state.empty() && source.shapes.empty();
+  if (!quantizes(given) || !suits_samples) return {};
   std::vector<std::string> paths;
   for (const Source& samples : given.evaluation.empty() ? given.samples : given.evaluation)
     if (methods == 1 || samples.method == source.method || takes_speech(reference)) paths.push_back(samples.path);

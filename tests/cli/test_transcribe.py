@@ -35,6 +35,12 @@ def transcripts(*words):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def compiled(folder, pte, *flags):
+    done = ptec("compile", folder, "-o", pte, *flags)
+    assert done.returncode == 0, done.stderr
+    return pte
+
+
 def text_tokens(tokens):
     return [int(token) for token in tokens if token < END]
 
@@ -49,7 +55,7 @@ def tokens_of(transcript):
 )
 def test_short_clips_get_transformers_tokens(whisper, tmp_path, flags, options):
     folder, model = whisper
-    assert ptec("compile", folder, "-o", pte := tmp_path / "a.pte").returncode == 0
+    pte = compiled(folder, tmp_path / "a.pte")
     samples = clips(tmp_path / "clips", 3)
     for source in ([folder], [pte, "--tokenizer", folder]):
         results = transcripts(*source, samples, *flags)
@@ -129,10 +135,10 @@ def test_a_recording_may_be_longer_than_a_sample(whisper, tmp_path):
 
 def test_quantizing_here_is_as_compiling(whisper, tmp_path):
     flags = ("--quantize", "int4-weights", "--calibrate", samples := clips(tmp_path / "clips", 4))
-    assert ptec("compile", whisper[0], "-o", pte := tmp_path / "a.pte", *flags).returncode == 0
+    pte = compiled(whisper[0], tmp_path / "a.pte", *flags)
     sources = ([whisper[0], samples, *flags], [pte, samples, "--tokenizer", whisper[0]], [whisper[0], samples])
-    direct, compiled, exact = (list(map(tokens_of, transcripts(*source))) for source in sources)
-    assert direct == compiled != exact
+    direct, stored, exact = (list(map(tokens_of, transcripts(*source))) for source in sources)
+    assert direct == stored != exact
 
 
 def test_refusals(whisper, tmp_path):
@@ -141,9 +147,9 @@ def test_refusals(whisper, tmp_path):
     tiny_whisper(bare := tmp_path / "bare")
     (bare / "generation_config.json").unlink()
     (tmp_path / "notes.wav").write_text("some notes")
-    assert ptec("compile", bare, "-o", pte := tmp_path / "a.pte").returncode == 0
+    pte = compiled(bare, tmp_path / "a.pte")
     for words, message in [
-        ((folder, clip, "--language", "french"), "no language called french.*de, en, fr|en, fr, de"),
+        ((folder, clip, "--language", "french"), "no language called french.*en, fr, de"),
         ((folder, clip, tmp_path / "notes.wav"), "notes.wav: .*not a WAV or FLAC"),
         ((t5, clip, "--tokenizer", folder), "not a Whisper model"),
         ((bare, clip), "generation_config.json"),

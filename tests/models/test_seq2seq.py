@@ -191,9 +191,11 @@ def word_distance(a, b):
     return row[-1]
 
 
-def test_the_figure_for_words_is_what_transcribing_gives(whisper, tmp_path, monkeypatch):
+def test_the_figure_for_words_is_what_transcribing_gives(tmp_path, monkeypatch):
     monkeypatch.setenv("PTEC_PYTHON", sys.executable)
-    folder, samples = whisper[0], clips(tmp_path / "clips", 8)
+    # With a tied head, a random model says one word again and again, however it is rounded.
+    tiny_whisper(folder := tmp_path / "model", tie_word_embeddings=False)
+    samples = clips(tmp_path / "clips", 8)
     cost = quantization(folder, tmp_path, "--quantize", "int4-weights", "--calibrate", samples)["text_decoder"]
     assert (cost["basis"], cost["calibration_samples"], cost["measured_samples"]) == ("held_back", 4, 4)
     held_back = [samples / sample["name"] for sample in cost["worst_samples"]]
