@@ -28,7 +28,7 @@ def lower_peer(model: Any, path: Path) -> None:
     model.lm_head = model.proj_out
     hidden = torch.zeros(1, config.max_source_positions, config.d_model)
     example = (torch.tensor([[config.decoder_start_token_id]]), hidden, torch.tensor([0]))
-    exported = torch.export.export(Wrapper(model, config.max_target_positions, 1).eval(), example)
+    exported = torch.export.export(Wrapper(model, config.max_target_positions, 1).eval(), example, strict=True)
     path.write_bytes(lower(exported).buffer)
 
 
@@ -48,15 +48,10 @@ def decode(program: Any, method: str, hidden: Any, config: Any) -> tuple[list[in
     return tokens, seconds
 
 
-def expected_tokens(model: Any, features: Any) -> list[int]:
-    """With no token forced or suppressed, as in the runner."""
-    config = model.config
-    encoded, tokens, cache = model.model.encoder(features), [config.decoder_start_token_id], None
-    while tokens[-1] != config.eos_token_id and len(tokens) <= MOST_TOKENS:
-        step = model(encoder_outputs=encoded, decoder_input_ids=torch.tensor([tokens[-1:]]), past_key_values=cache)
-        tokens.append(int(step.logits.argmax()))
-        cache = step.past_key_values
-    return tokens
+def are_greedy(model: Any, encoded: Any, tokens: list[int]) -> bool:
+    """Whether each is transformers' likeliest after those before it, with none forced or suppressed."""
+    logits = model(encoder_outputs=encoded, decoder_input_ids=torch.tensor([tokens[:-1]])).logits
+    return bool(logits[0].argmax(-1).tolist() == tokens[1:])
 
 
 def main() -> None:
@@ -69,7 +64,7 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     _unsafe_reset_threadpool(1)
-    model = transformers.WhisperForConditionalGeneration.from_pretrained(args.checkpoint).eval()
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(args.checkpoint).requires_grad_(False)
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(args.checkpoint)
     if args.peer and not args.peer.exists():
         lower_peer(model, args.peer)
@@ -79,14 +74,14 @@ def main() -> None:
     for clip in sorted(args.clips.glob("*.wav")):
         wave, rate = soundfile.read(clip)
         features = extractor(wave, sampling_rate=rate, return_tensors="pt").input_features
-        expected, encoded = expected_tokens(model, features), []
+        exact, encoded = model.model.encoder(features), []
         for path, program in programs.items():
             is_peer = path == args.peer
             # The peer is lent the first program's encoder.
             encoded.append(encoded[0] if is_peer else timed(program.run_method, "encoder", (features,)))
             hidden, encoding = encoded[-1]
             tokens, seconds = decode(program, "forward" if is_peer else "text_decoder", hidden, model.config)
-            rows[path].append((tokens == expected, encoding, seconds))
+            rows[path].append((are_greedy(model, exact, tokens), encoding, seconds))
     for path, clips in rows.items():
         same, encoder, steps = zip(*clips, strict=True)
         print(

@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/stopwatch.h"
+#include "models/seq2seq.h"
 #include "report/layers.h"
 #include "runtime/ports.h"
 #include "runtime/stand_ins.h"
@@ -63,11 +64,15 @@ void note_runner(const Runner& runner, Benchmark& result) {
 
 void time_calls(Runner& runner, const Arrays& inputs, const TimingOptions& options, Benchmark& result) {
   const Stopwatch loading;
-  const Tensors tensors = inputs.empty() ? stand_in_inputs(runner.method()) : graph_inputs(runner.method(), inputs);
+  Tensors tensors = inputs.empty() ? stand_in_inputs(runner.method()) : graph_inputs(runner.method(), inputs);
   if (!runner.stock()) runner.prepare(tensors);
   result.load_seconds += loading.seconds();
   const auto call = [&] { return seconds_in(runner, [&] { runner.run(tensors); }); };
   result.first_call_seconds = call();
+  // After an encoder, a decoder does far more at position 0 than for any later token.
+  if (inputs.empty() && runner.method().runner_constants.contains(seq2seq_constants::start))
+    for (Tensor& x : tensors)
+      if (is_integer(x.dtype())) x = advanced(x, 1);
   for (const Stopwatch all; result.calls.size() < 3 || all.seconds() < options.seconds;) result.calls.push_back(call());
   note_runner(runner, result);
   if (!options.profile) return;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backends/registry.h"
 #include "ir/interpret.h"
+#include "models/seq2seq.h"
 #include "ops/quantize.h"
 #include "ops/scaling.h"
 #include "runtime/ports.h"
@@ -34,6 +36,16 @@ double threshold_of(Graph& graph) {
 }
 
 std::vector<double> values_of(const Array& x) { return tensor_of(x).values<double>(); }
+
+std::vector<double> less_row_means(const Array& x) {
+  std::vector<double> values = values_of(x);
+  const int64_t width = x.sizes.back();
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    const double mean = std::accumulate(row, row + width, 0.0) / static_cast<double>(width);
+    for (double& value : std::span(row, row + width)) value -= mean;
+  }
+  return values;
+}
 
 // The root of the mean square of the largest float output.
 double scale_of(const Arrays& outputs) {
@@ -82,6 +94,7 @@ Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, 
                        is_sealed(program) ? "may have" : "has"));
   }
   exact_ = threshold >= float_threshold;
+  gives_logits_ = is_seq2seq(reference) && reference.outputs[0].name == "logits";
   const bool unmeasured = program.notes && program.notes->snr >= untouched_snr;
   tie_threshold_ = options.min_snr.value_or(unmeasured ? quantized_threshold : threshold);
   threshold = options.min_snr.value_or(threshold);
@@ -162,9 +175,18 @@ std::vector<Verification::Output> Judge::operator()(const Arrays& actual, const 
     else
       outputs.push_back(judge_integers(got, wanted, sources_[k], call));
   }
+  if (!exact_ && gives_logits_ && !outputs[0].passed && outputs[0].mismatch.empty())
+    judge_as_logits(outputs[0], actual[0], expected[0]);
   if (!exact_ && !std::ranges::all_of(outputs, &Verification::Output::passed))
     judge_as_detections(outputs, actual, expected, call);
   return outputs;
+}
+
+void Judge::judge_as_logits(Verification::Output& output, const Array& actual, const Array& expected) {
+  const auto [snr, largest] = distance(less_row_means(actual), less_row_means(expected));
+  if (!(snr >= threshold)) return;
+  note("some logits were compared without each row's mean, which changes no probability");
+  output = {output.name, snr, largest, "", true};
 }
 
 void Judge::judge_as_detections(std::vector<Verification::Output>& outputs, const Arrays& actual,

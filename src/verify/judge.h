@@ -32,10 +32,13 @@ class Judge {
   // Passes the outputs that have failed row by row, if they hold much the same boxes.
   void judge_as_detections(std::vector<Verification::Output>& outputs, const Arrays& actual, const Arrays& expected,
                            const Replay& call);
+  // Passes logits that have failed, if they differ by little more than a constant in each row.
+  void judge_as_logits(Verification::Output& output, const Array& actual, const Array& expected);
   void note(const std::string& text);
 
   Values sources_;        // The reference's value for each output, or null for a number that the export fixed.
   bool exact_;            // Whether the program computes as the export does.
+  bool gives_logits_;     // Of a decoder whose made-up inputs leave their mean to chance.
   double tie_threshold_;  // For the floats that integers follow from.
   int threads_;
 };
