@@ -27,6 +27,7 @@ from torch.export import Dim
 from harness import PTEC, ROOT, TIMEOUT_S, check, export_to, ptec
 from sample_files import photos
 from stock import QNN_LIBS
+from tiny_speech import clips, tiny_t5, tiny_whisper
 from tiny_text import talking_checkpoint
 
 PAGES = [
@@ -129,6 +130,9 @@ def stand_ins(tmp_path_factory):
     photos(folder / "photos", 8)
     # A folder of this name keeps the hub out of it.
     talking_checkpoint(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", max_position_embeddings=2048)
+    tiny_whisper(folder / "openai/whisper-tiny")
+    tiny_t5(folder / "google-t5/t5-small")
+    shutil.copy(clips(folder / "clips", 4) / "0.wav", folder / "talk.wav")
     for name in ("book", "other"):
         (folder / f"{name}.txt").write_text(f"A few words from the {name}. " * 4)
     shutil.copytree(ROOT / "examples", folder / "examples")

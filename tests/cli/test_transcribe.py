@@ -89,7 +89,7 @@ def test_timestamps_are_transformers(whisper, tmp_path):
     assert compared >= 4
 
 
-def scripted(tokens, no_speech=False):
+def scripted(tokens, no_speech=False, length=24):
     """Makes a model write these after a prompt of one token, whatever it hears."""
 
     def change(model):
@@ -97,7 +97,7 @@ def scripted(tokens, no_speech=False):
         for weight in (*decoder.layers.parameters(), decoder.embed_tokens.weight, model.proj_out.weight):
             weight.zero_()
         decoder.layer_norm.reset_parameters()
-        decoder.embed_positions.weight.copy_(torch.eye(24, 64))
+        decoder.embed_positions.weight.copy_(torch.eye(length, 64))
         for position, token in enumerate(tokens):
             model.proj_out.weight[token, position] = 0.1 if no_speech else 4
         model.proj_out.weight[NO_SPEECH, 0] = 8 * no_speech
@@ -113,6 +113,20 @@ def test_a_window_starts_where_the_last_whole_segment_ends(tmp_path):
     assert done.stdout == "".join(f"[00:{times[k]} --> 00:{times[k + 1]}] w10 w11\n" for k in range(4))
     assert ptec("transcribe", tmp_path, sound).stdout == " ".join(["w10 w11"] * 4) + "\n"
     assert "knows only English" in ptec("transcribe", tmp_path, sound, "--language", "fr").stderr
+
+
+def test_a_text_that_loops_is_drawn_again(tmp_path):
+    def change(model):
+        scripted([], length=48)["change"](model)
+        head = model.proj_out.weight
+        head[FIRST_TIME - 1, 0], head[END, 46] = 4, 4
+        # One word is a little likelier than two others at every position.
+        head[10, 1:46], head[11, 1:46], head[12, 1:46] = 4, 3.97, 3.95
+
+    tiny_whisper(tmp_path, **scripted([]) | {"change": change, "max_target_positions": 48})
+    first, second = transcripts(tmp_path, *[saved(tmp_path / "a.wav", wave())] * 2)
+    assert set(tokens_of(first)) > {10} and len(tokens_of(first)) == 45
+    assert first["text"] == second["text"]
 
 
 def test_silence_has_no_words(whisper, tmp_path):
