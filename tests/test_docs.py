@@ -28,6 +28,7 @@ from harness import PTEC, ROOT, TIMEOUT_S, check, export_to, ptec
 from hub_models import tiny_embedder, tiny_timm
 from sample_files import photos
 from stock import QNN_LIBS
+from tiny_speech import clips, tiny_t5, tiny_whisper
 from tiny_text import talking_checkpoint
 from tiny_vision import seeing_checkpoint
 
@@ -135,6 +136,9 @@ def stand_ins(tmp_path_factory):
     tiny_embedder(folder / "sentence-transformers/all-MiniLM-L6-v2")
     tiny_timm(folder / "timm/resnet18.a1_in1k")
     (folder / "sentences.txt").write_text("The first.\nAnother one.\nAnd a third.\nThe last of them.\n")
+    tiny_whisper(folder / "openai/whisper-tiny")
+    tiny_t5(folder / "google-t5/t5-small")
+    shutil.copy(clips(folder / "clips", 4) / "0.wav", folder / "talk.wav")
     for name in ("book", "other"):
         (folder / f"{name}.txt").write_text(f"A few words from the {name}. " * 4)
     shutil.copytree(ROOT / "examples", folder / "examples")

@@ -79,6 +79,9 @@ class Server:
         self.stream = TextStream(self.tokenizer, [int(token) for token in tokens.split(",")])
         return ""
 
+    def spell(self, tokens: str) -> str:
+        return self.tokenizer.spell([int(token) for token in tokens.split(",")])
+
     def add_message(self, argument: str) -> str:
         role, _, content = argument.partition(":")
         pictures, self.pictures = self.pictures, []

@@ -45,6 +45,9 @@ class Text {
   // All the pieces so far, as a JSON string that loses nothing.
   std::string json() { return ask("json_text", ""); }
 
+  // With the special ones spelled out.
+  std::string spell(const std::vector<int64_t>& tokens) { return ask("spell", join(tokens, ",")); }
+
   void add_message(const std::string& role, const std::string& content) { ask("add_message", role + ':' + content); }
   // For the next message: the tokens that stand for it.
   void add_picture(const std::vector<int64_t>& tokens) { ask("add_picture", join(tokens, ",")); }

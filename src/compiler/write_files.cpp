@@ -8,6 +8,7 @@
 #include "compiler/profile.h"
 #include "compiler/program.h"
 #include "compiler/samples.h"
+#include "models/seq2seq.h"
 #include "runtime/load.h"
 #include "runtime/sample_files.h"
 #include "verify/compare.h"
@@ -33,10 +34,11 @@ std::vector<std::string> samples_to_verify_on(const Method& reference, const Sou
                                               const QuantizeOptions& given) {
   constexpr size_t most_files = 2;
   const bool is_static = std::ranges::all_of(reference.graph->inputs(), [](Value x) { return x.type().is_static(); });
-  if (!quantizes(given) || !is_static || !reference.state.empty() || !source.shapes.empty()) return {};
+  const bool suits_samples = (is_static || takes_speech(reference)) && reference.state.empty() && source.shapes.empty();
+  if (!quantizes(given) || !suits_samples) return {};
   std::vector<std::string> paths;
   for (const Source& samples : given.evaluation.empty() ? given.samples : given.evaluation)
-    if (methods == 1 || samples.method == source.method) paths.push_back(samples.path);
+    if (methods == 1 || samples.method == source.method || takes_speech(reference)) paths.push_back(samples.path);
   std::vector<std::string> files = sample_files(paths);
   files.resize(std::min(files.size(), most_files));
   // A file of arrays may hold thousands of calls.
