@@ -96,6 +96,8 @@ class LanguageModel:
         check_names(options, GenerateOptions.__annotations__)
         items: list[Any] = [] if isinstance(prompt, str) else list(prompt)
         if items and isinstance(items[0], Mapping):
+            ends = [token for token in self.tokenizer.end_of_turn() if token < self.vocabulary]
+            options.setdefault("stop_tokens", [*(self.stop_tokens or self.tokenizer.stop_tokens()), *ends])
             messages = [self._with_picture_tokens(message) for message in items]
             return self.tokenizer.chat_tokens(messages, **options.get("variables", {})), TextStream(self.tokenizer)
         if "variables" in options:

@@ -93,6 +93,9 @@ class Server:
         self.pictures.append({"type": "image", "tokens": [int(token) for token in tokens.split(",")]})
         return ""
 
+    def end_of_turn(self, _: str) -> str:
+        return listing(self.tokenizer.end_of_turn())
+
     def tokenizer_folder(self, _: str) -> str:
         return str(self.tokenizer.folder)
 

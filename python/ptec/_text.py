@@ -227,6 +227,10 @@ class Tokenizer:
             named = read_json(self.folder / name).get("eos_token_id")
             if found := [each for each in (named if isinstance(named, list) else [named]) if isinstance(each, int)]:
                 return found
+        return self.end_of_turn()
+
+    def end_of_turn(self) -> list[int]:
+        """The tokenizer's own end token. It ends an answer, even where config.json names only the end of a text."""
         token = self._tokenizer.token_to_id(self._special.get("eos_token", ""))
         return [] if token is None else [token]
 

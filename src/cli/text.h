@@ -51,6 +51,7 @@ class Text {
   void add_message(const std::string& role, const std::string& content) { ask("add_message", role + ':' + content); }
   // For the next message: the tokens that stand for it.
   void add_picture(const std::vector<int64_t>& tokens) { ask("add_picture", join(tokens, ",")); }
+  std::vector<int64_t> end_of_turn() { return ask_tokens("end_of_turn", ""); }
   std::string tokenizer_folder() { return ask("tokenizer_folder", ""); }
   // Forgets the first question and its answer, if it has one.
   bool drop_exchange() { return !ask("drop_exchange", "").empty(); }

@@ -17,10 +17,9 @@ using Literal = std::variant<std::monostate, bool, int64_t, double, std::string>
 struct Port {
   enum Role : uint8_t {
     data,
-    tokens,      // i64 [1, n]
-    positions,   // i64: of each token, or only of the first
-    embeddings,  // [1, n, width], in place of tokens
-    logits,      // For each token, or only for the last
+    tokens,     // i64 [1, n]
+    positions,  // i64: of each token, or only of the first
+    logits,     // For each token, or only for the last
   };
   std::string name;
   std::optional<Literal> literal;  // What the export fixed it to.

@@ -260,3 +260,23 @@ def test_settings_for_other_tools_are_passed_over(tiny, tmp_path):
     (folder / "config.json").write_text(json.dumps(config))
     assert ptec("compile", folder, "--shape", "tokens=1,4", "-o", tmp_path / "m.pte").returncode == 0
     assert "get_eos_ids" in ptec("inspect", tmp_path / "m.pte").stdout
+
+
+def test_an_answer_ends_at_the_tokenizers_end_token_too(tmp_path):
+    _, tokenizer = talking_checkpoint(tmp_path)
+
+    def answer():
+        return json.loads(ptec("chat", tmp_path, "--max-tokens", 4, "--json", input="Hello\n").stdout)
+
+    first = answer()["tokens"][0]
+    settings = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    (tmp_path / "tokenizer_config.json").write_text(
+        json.dumps(
+            settings
+            | {
+                "eos_token": tokenizer.id_to_token(first),
+                "chat_template": settings["chat_template"].replace("eos_token", "'</s>'"),
+            }
+        )
+    )
+    assert (answer()["tokens"], answer()["end"]) == ([], "stop_token")

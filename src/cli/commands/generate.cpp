@@ -121,6 +121,11 @@ Status chat_command(Call& call) {
 
   Generator generator = writer.load(true);
   Text& text = writer.text;
+  if (!writer.options.stop_tokens) {
+    std::vector<int64_t>& stops = writer.options.stop_tokens.emplace(text.end_of_turn());
+    std::erase_if(stops, [&](int64_t token) { return token >= generator.vocabulary(); });
+    stops.insert(stops.end(), generator.stop_tokens().begin(), generator.stop_tokens().end());
+  }
   if (system) text.add_message("system", *system);
   const auto attach = [&](const std::string& path) {
     text.add_picture(generator.add_picture(path, text.tokenizer_folder()));
