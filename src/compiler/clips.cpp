@@ -1,6 +1,8 @@
 #include "compiler/clips.h"
 
+#include "compiler/samples.h"
 #include "models/seq2seq.h"
+#include "runtime/load.h"
 #include "runtime/token_calls.h"
 
 namespace ptec::inline compiler {
@@ -21,6 +23,22 @@ WhisperRunner whisper_runner(const Method& encoder, const Method& decode) {
   copy.graph->set_outputs(
       copy.graph->splice(*encoder.graph, {copy.graph->add_input(encoder.graph->inputs()[0].type())}));
   return {Runner(copy, 0), Runner(for_one_token(decode), 0)};
+}
+
+std::vector<Arrays> first_decoder_calls(const Source& decoder, const LoadOptions& options,
+                                        const std::vector<std::string>& files) {
+  constexpr size_t most_calls = 8;
+  const std::vector<Method> methods = load_methods({{decoder.path, "encoder"}, {decoder.path, "decode"}}, options);
+  WhisperRunner exact = whisper_runner(methods[0], methods[1]);
+  const bool takes_one = decoder.method == "text_decoder";
+  const Clips clips(samples_of(methods[0], files, false), exact,
+                    takes_one ? 1 : methods[1].graph->inputs()[0].size(1).upper());
+  std::vector<Arrays> calls(std::min(clips.for_decoder.count, most_calls));
+  for (size_t k = 0; k < calls.size(); ++k) {
+    for (const Tensor& x : clips.for_decoder.load(k)) calls[k].push_back(array_of("", x));
+    if (takes_one) std::swap(calls[k][1], calls[k][2]);
+  }
+  return calls;
 }
 
 Clips::Clips(Samples features, WhisperRunner& exact, int64_t chunk) : for_encoder(std::move(features)) {

@@ -4,12 +4,17 @@
 #include "formats/checkpoint/words.h"
 #include "quant/calibrate.h"
 #include "quant/tasks/tasks.h"
+#include "runtime/array.h"
 #include "runtime/whisper_runner.h"
 
 namespace ptec::inline compiler {
 
 // Leaves the two methods as they are.
 WhisperRunner whisper_runner(const Method& encoder, const Method& decode);
+
+// The first few calls that transcribing the files would make of `decoder`, which is either of a checkpoint's two.
+std::vector<Arrays> first_decoder_calls(const Source& decoder, const LoadOptions& options,
+                                        const std::vector<std::string>& files);
 
 class Clips {
  public:

@@ -181,6 +181,10 @@ struct Attempt {
     if (source.method == "forward" && !targets.capabilities().host_keeps_kv_cache)
       add_defaults(runner_metadata(method));
     for (const auto& [name, values] : method.runner_constants) add_defaults({{name, {values.begin(), values.end()}}});
+    if (targets.capabilities().fixed_sizes_only && takes_speech(method) &&
+        !method.graph->inputs()[0].type().is_static())
+      throw Error("the NPU needs fixed sizes, and those of method {} vary", source.method)
+          .help("compile only the speech runner's methods: encoder={0} text_decoder={0}", source.path);
     if (is_seq2seq(method) && quantizes(options.quantize) && !targets.capabilities().narrow_numbers)
       return add_quantized_seq2seq(method, source);
     const Calibration calibration = calibration_of(source);

@@ -166,6 +166,8 @@ class Seq2SeqQuantizer {
   void reach_words(QuantizedMethods& methods, double least) {
     const std::string purpose = fmt::format("to reach {}={}", words_figure, least);
     if (least > 1) throw Error("no model can reach {}={}", words_figure, least).help("give a share, such as 0.95");
+    if (methods.at("text_decoder").cost.task_figures.front().answers == 0)
+      throw Error("the float model hears no words in the clips that it is judged on").help("give clips with speech");
     for (const double snr : snr_steps) {
       if (same_words_ >= least) return;
       if (snr <= options_.quantize.min_snr.value_or(0)) continue;

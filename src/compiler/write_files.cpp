@@ -1,9 +1,11 @@
 #include "compiler/write_files.h"
 
 #include <set>
+#include <utility>
 
 #include "base/process.h"
 #include "base/stopwatch.h"
+#include "compiler/clips.h"
 #include "compiler/compare_schemes.h"
 #include "compiler/profile.h"
 #include "compiler/program.h"
@@ -34,7 +36,7 @@ std::vector<std::string> samples_to_verify_on(const Method& reference, const Sou
                                               const QuantizeOptions& given) {
   constexpr size_t most_files = 2;
   const bool is_static = std::ranges::all_of(reference.graph->inputs(), [](Value x) { return x.type().is_static(); });
-  const bool suits_samples = (is_static || takes_speech(reference)) && reference.state.empty() && source.shapes.empty();
+  const bool suits_samples = takes_speech(reference) || (is_static && reference.state.empty() && source.shapes.empty());
   if (!quantizes(given) || !suits_samples) return {};
   std::vector<std::string> paths;
   for (const Source& samples : given.evaluation.empty() ? given.samples : given.evaluation)
@@ -58,6 +60,8 @@ void verify_written(const std::vector<Source>& sources, const CompileOptions& op
                        .qnn_libraries = options.npu.libraries,
                        .qnn_any_version = options.npu.any_version}};
     own.samples = samples_to_verify_on(references[k], sources[k], sources.size(), options.quantize);
+    if (!own.samples.empty() && takes_speech(references[k]) && !references[k].state.empty())
+      own.inputs = first_decoder_calls(sources[k], load, std::exchange(own.samples, {}));
     if (!own.samples.empty()) own.load.samples = options.load.samples;
     Verification& result = report.methods[k].verification.emplace(within(
         sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));

@@ -34,7 +34,8 @@ Method with_log_mel(const Method& encoder) {
   method.example_inputs = {Constant(example_noise({longest / 2}))};
   Graph& graph = *method.graph;
   const Value wave = graph.add_input({DType::f32, {Size::symbol("samples", 1, longest)}});
-  graph.set_outputs(graph.splice(*encoder.graph, {log_mel_spectrogram(wave, features[1], features[2])}));
+  const Value spectrogram = log_mel_spectrogram(wave, features[1], features[2]);
+  graph.set_outputs(graph.splice(*encoder.graph, {cast(spectrogram, encoder.graph->inputs()[0].dtype())}));
   return method;
 }
 

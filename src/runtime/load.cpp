@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "import/import.h"
 #include "models/family.h"
+#include "models/seq2seq.h"
 #include "passes/passes.h"
 #include "passes/to_f16.h"
 
@@ -72,6 +73,9 @@ Method load_checkpoint(const Source& source, const LoadOptions& options, const P
   }
   const checkpoint::Checkpoint model = checkpoint::read(source.path);
   const Method method = method_called(source.method, family_of(model.config)).build(model, own);
+  // The powers of quiet sound are too small for f16, so only what follows the log-mel is narrowed.
+  if (wants_f16(options) && takes_speech(method) && source.method == "encode")
+    return with_log_mel(load_checkpoint({source.path, "encoder"}, options, pipeline));
   return wants_f16(options) ? narrowed(method, pipeline) : method;
 }
 

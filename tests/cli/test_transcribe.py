@@ -120,8 +120,8 @@ def test_a_text_that_loops_is_drawn_again(tmp_path):
         scripted([], length=48)["change"](model)
         head = model.proj_out.weight
         head[FIRST_TIME - 1, 0], head[END, 46] = 4, 4
-        # One word is a little likelier than two others at every position.
-        head[10, 1:46], head[11, 1:46], head[12, 1:46] = 4, 3.97, 3.95
+        # At each position, one word is a little likelier than that position's own.
+        head[10, 1:46], head[11:56, 1:46] = 4, 3.99 * torch.eye(45)
 
     tiny_whisper(tmp_path, **scripted([]) | {"change": change, "max_target_positions": 48})
     first, second = transcripts(tmp_path, *[saved(tmp_path / "a.wav", wave())] * 2)

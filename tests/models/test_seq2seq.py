@@ -166,6 +166,13 @@ def test_the_log_mel_stays_exact_when_quantized(whisper, tmp_path):
     assert_calls(pte, [("encode", [torch.from_numpy(samples)], hidden)])
 
 
+def test_the_log_mel_stays_in_f32_in_a_program_of_halves(whisper, tmp_path):
+    samples = wave() / 1000
+    succeed("compile", whisper[0], "-o", pte := tmp_path / "a.pte", "--dtype", "f16-inside", "--verify")
+    hidden = whisper[1].model.encoder(features(samples))[0]
+    assert_calls(pte, [("encode", [torch.from_numpy(samples)], hidden)], floor_db=50)
+
+
 def quantization(folder, tmp_path, *flags):
     report = json.loads(succeed("compile", folder, "-o", tmp_path / "a.pte", "--json", *flags))
     return {method["name"]: method["quantization"] for method in report["methods"]}
@@ -198,19 +205,21 @@ def test_the_figure_for_words_is_what_transcribing_gives(tmp_path, monkeypatch):
     samples = clips(tmp_path / "clips", 8)
     cost = quantization(folder, tmp_path, "--quantize", "int4-weights", "--calibrate", samples)["text_decoder"]
     assert (cost["basis"], cost["calibration_samples"], cost["measured_samples"]) == ("held_back", 4, 4)
-    held_back = [samples / sample["name"] for sample in cost["worst_samples"]]
+    assert sorted(sample["name"] for sample in cost["worst_samples"]) == ["1.wav", "3.wav", "5.wav", "7.wav"]
+
+    cost = quantization(folder, tmp_path, "--quantize", "int4-weights", "--evaluate", samples)["text_decoder"]
     exact, rounded = (
-        [json.loads(line)["text"].split() for line in succeed("transcribe", *model, *held_back, "--json").splitlines()]
+        [json.loads(line)["text"].split() for line in succeed("transcribe", *model, samples, "--json").splitlines()]
         for model in ([folder], [tmp_path / "a.pte", "--tokenizer", folder])
     )
     words, differing = sum(map(len, exact)), sum(map(word_distance, exact, rounded))
     assert differing > 0
-    assert (cost["task"][0]["name"], cost["task"][0]["answers"]) == ("words", words)
-    assert cost["task"][0]["value"] == pytest.approx(1 - differing / words)
+    assert (cost["task_figures"][0]["name"], cost["task_figures"][0]["answers"]) == ("words", words)
+    assert cost["task_figures"][0]["value"] == pytest.approx(1 - differing / words)
 
     flags = ("--quantize", "int4-weights", "--evaluate", samples, "--target", "words=1")
     raised = quantization(folder, tmp_path, *flags)["text_decoder"]
-    assert (raised["basis"], raised["calibration_samples"], raised["task"][0]["value"]) == ("unseen", 0, 1)
+    assert (raised["basis"], raised["calibration_samples"], raised["task_figures"][0]["value"]) == ("unseen", 0, 1)
 
 
 def test_a_pattern_may_be_for_either_half(whisper, tmp_path):

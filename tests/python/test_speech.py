@@ -32,7 +32,7 @@ def test_files_and_arrays_get_the_commands_transcript(whisper, tmp_path, monkeyp
 def test_clips_calibrate_as_a_folder_or_a_list(whisper, tmp_path):
     folder = clips(tmp_path / "clips", 4)
     report = ptec.compile(whisper, pte := tmp_path / "a.pte", quantize="int4-weights", calibrate=folder)
-    assert report.methods[1].quantization.task[0].name == "words"
+    assert report.methods[1].quantization.task_figures[0].name == "words"
     direct = ptec.transcribe(whisper, wave(), quantize="int4-weights", calibrate=sorted(folder.iterdir()))
     assert direct.text == ptec.transcribe(pte, wave(), tokenizer=whisper).text != ""
 
