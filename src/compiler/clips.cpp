@@ -3,6 +3,7 @@
 #include "compiler/samples.h"
 #include "models/seq2seq.h"
 #include "runtime/load.h"
+#include "runtime/ports.h"
 #include "runtime/token_calls.h"
 
 namespace ptec::inline compiler {

@@ -118,10 +118,11 @@ def test_a_window_starts_where_the_last_whole_segment_ends(tmp_path):
 def test_a_text_that_loops_is_drawn_again(tmp_path):
     def change(model):
         scripted([], length=48)["change"](model)
-        head = model.proj_out.weight
-        head[FIRST_TIME - 1, 0], head[END, 46] = 4, 4
+        logits, decoder = torch.zeros(48, model.config.vocab_size), model.model.decoder
+        logits[46, END] = 30
         # At each position, one word is a little likelier than that position's own.
-        head[10, 1:46], head[11:56, 1:46] = 4, 3.99 * torch.eye(45)
+        logits[1:46, 10], logits[1:46, 11:56] = 30, 29.95 * torch.eye(45)
+        model.proj_out.weight.copy_((decoder.layer_norm(decoder.embed_positions.weight).pinverse() @ logits).T)
 
     tiny_whisper(tmp_path, **scripted([]) | {"change": change, "max_target_positions": 48})
     first, second = transcripts(tmp_path, *[saved(tmp_path / "a.wav", wave())] * 2)
