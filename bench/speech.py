@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import soundfile
+import soundfile  # type: ignore[import-untyped]
 import torch
 import transformers
 from executorch.extension.pybindings.portable_lib import _load_for_executorch, _unsafe_reset_threadpool
@@ -74,7 +74,8 @@ def main() -> None:
     for clip in sorted(args.clips.glob("*.wav")):
         wave, rate = soundfile.read(clip)
         features = extractor(wave, sampling_rate=rate, return_tensors="pt").input_features
-        exact, encoded = model.model.encoder(features), []
+        exact = model.model.encoder(features)
+        encoded: list[tuple[Any, float]] = []
         for path, program in programs.items():
             is_peer = path == args.peer
             # The peer is lent the first program's encoder.
