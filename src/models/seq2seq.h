@@ -22,7 +22,9 @@ inline bool is_seq2seq(const Method& method) {
   return method.from_checkpoint && method.runner_constants.contains(seq2seq_constants::start);
 }
 inline bool takes_speech(const Method& method) {
-  return method.runner_constants.contains(seq2seq_constants::sample_rate);
+  // Any program may have a constant for its sample rate.
+  return method.runner_constants.contains(seq2seq_constants::sample_rate) &&
+         method.runner_constants.contains(seq2seq_constants::start);
 }
 
 // Two of Whisper's methods are made from the other two, so that they have the same weights however those are quantized.

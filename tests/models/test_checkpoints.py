@@ -138,6 +138,9 @@ def test_stop_tokens_come_from_the_generation_config_first(llama):
     assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [5, 7]
     (llama / "generation_config.json").unlink()
     assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [2]
+    named = {"eos_token": "<end>", "added_tokens_decoder": {"8": {"content": "<other>"}, "9": {"content": "<end>"}}}
+    (llama / "tokenizer_config.json").write_text(json.dumps(named))
+    assert [int(token) for token in run_on_stock_runtime(compiled(llama), [[]], "get_eos_ids")[0]] == [2, 9]
 
 
 def test_f16(llama, original):

@@ -73,6 +73,8 @@ def test_a_chat_about_a_picture(subject, model):
     done = ptec(*chat, "--image", folder / "picture.png", input="what\nwhy\n")
     assert done.stdout.split() == [first, second], done.stderr
     assert ptec(*chat, input=f"/image {folder / 'picture.png'}\nwhat\n").stdout.split() == [first]
+    scaled = "--preprocessor", "none", "--mean", "0.5", "--std", "0.5"
+    assert ptec(*chat, *scaled, "--image", folder / "picture.png", input="what\n").stdout.split() == [first]
     assert ptec(*chat, input="what\n").stdout.split() != [first]
 
 

@@ -19,7 +19,7 @@ class Writer {
   }
 
   // Adds the flags that both have, and parses.
-  void parse() {
+  void parse(bool takes_pictures = false) {
     Sampling& sampling = options.sampling;
     std::optional<int64_t> seed;
     text.add_tokenizer_flag();
@@ -36,6 +36,7 @@ class Writer {
               [&](const std::string& list) { options.stop_tokens = token_list(list); });
     add_options(call_, load_options(compile_.load));
     add_options(call_, quantize_options(compile_.quantize));
+    if (takes_pictures) add_options(call_, sample_options(compile_.load.samples));
     call_.parse();
 
     finish_options(call_, compile_);
@@ -117,14 +118,16 @@ Status chat_command(Call& call) {
   call.add("--image", "FILE", "A JPEG or PNG file for the first message; a line of /image FILE adds one to the next",
            [&](const std::string& path) { pictures.push_back(path); })
       .takes(Flag::repeated);
-  writer.parse();
+  writer.parse(/*takes_pictures=*/true);
 
+  const bool has_own_stops = writer.options.stop_tokens.has_value();
   Generator generator = writer.load(true);
   Text& text = writer.text;
-  if (!writer.options.stop_tokens) {
-    std::vector<int64_t>& stops = writer.options.stop_tokens.emplace(text.end_of_turn());
-    std::erase_if(stops, [&](int64_t token) { return token >= generator.vocabulary(); });
-    stops.insert(stops.end(), generator.stop_tokens().begin(), generator.stop_tokens().end());
+  if (!has_own_stops) {
+    std::vector<int64_t> stops = writer.options.stop_tokens.value_or(generator.stop_tokens());
+    for (const int64_t token : text.end_of_turn())
+      if (token < generator.vocabulary()) stops.push_back(token);
+    writer.options.stop_tokens = stops;
   }
   if (system) text.add_message("system", *system);
   const auto attach = [&](const std::string& path) {

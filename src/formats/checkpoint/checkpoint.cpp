@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "formats/checkpoint/adapter.h"
 #include "formats/checkpoint/hub.h"
 #include "formats/checkpoint/settings.h"
@@ -73,6 +74,18 @@ void read_generation_config(const std::string& folder, Checkpoint& checkpoint) {
   if (!stops.empty()) checkpoint.config.stop_tokens = stops;
 }
 
+// A chat model's config.json may name only the end of a text, and its tokenizer the end of a turn.
+void add_end_of_turn(std::string_view tokenizer_json, Config& config) {
+  Settings settings(tokenizer_json);
+  if (!settings.is_text("eos_token")) return;
+  for (const auto& [number, token] : settings.part("added_tokens_decoder").unread()) {
+    int64_t id = 0;
+    const bool is_it = Settings(token).text("content", "") == settings.text("eos_token") && parse_number(number, id);
+    if (is_it && id >= 0 && id < config.vocab_size && std::ranges::count(config.stop_tokens, id) == 0)
+      config.stop_tokens.push_back(id);
+  }
+}
+
 Checkpoint read_model(const std::string& folder) {
   if (file_exists(folder + "archive_format"))
     throw Error("it is a folder with the contents of a .pt2").help("give the .pt2 itself, without unzipping it");
@@ -81,6 +94,9 @@ Checkpoint read_model(const std::string& folder) {
         .help("give a .pt2 file, or the folder of a language model as transformers saves it");
   Checkpoint checkpoint{read_json(folder, "config.json", read_config)};
   read_generation_config(folder, checkpoint);
+  if (constexpr const char* name = "tokenizer_config.json";
+      !file_exists(folder + "generation_config.json") && file_exists(folder + name))
+    read_json(folder, name, [&](std::string_view json) { add_end_of_turn(json, checkpoint.config); });
   for (const std::string& shard : weight_files(folder)) {
     const Bytes file = map_file(folder + shard);
     for (auto& [stored_name, tensor] : within(shard, [&] { return safetensors::read(file); }))

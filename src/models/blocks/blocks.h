@@ -73,7 +73,9 @@ RopeAngles rope_angles(DecoderContext& decoder, const checkpoint::Rope& rope);
 Value apply_rope(Value x, const RopeAngles& angles);
 
 // state.cpp
-// Returns the whole cache, with `fresh`, [1, heads, n, head_dim], at this call's positions.
+// Returns the whole cache, [1, heads, capacity, head_dim], with `rows` at `positions`.
+Value put_in_cache(DecoderContext& decoder, const std::string& name, Value rows, Value positions, int64_t capacity);
+// The same for one that holds the context, with `fresh` at this call's positions.
 Value update_kv_cache(DecoderContext& decoder, const std::string& name, Value fresh);
 // What the last call wrote, or zeros if this call is at position 0.
 Value read_recurrent_state(DecoderContext& decoder, const std::string& name, const Ints& sizes);

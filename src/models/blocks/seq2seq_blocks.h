@@ -6,8 +6,6 @@
 namespace ptec::inline models {
 
 // seq2seq_caches.cpp
-// Returns the whole cache, [1, heads, capacity, head_dim], with `rows` at `positions`.
-Value put_in_cache(DecoderContext& decoder, const std::string& name, Value rows, Value positions, int64_t capacity);
 
 // Cross-attention keeps its keys and values in caches, which a call at position 0 fills. A later call does only the
 // first frame again, as that costs next to nothing and needs no branch.

@@ -1,20 +1,9 @@
 #include "models/blocks/seq2seq_blocks.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
-#include "ops/index.h"
 #include "ops/shape.h"
-#include "ops/state.h"
 
 namespace ptec::inline models {
-
-Value put_in_cache(DecoderContext& decoder, const std::string& name, Value rows, Value positions, int64_t capacity) {
-  const Constant zero(Tensor::of(DType::f32, {1, 1, 1, 1}, Ints{0}));
-  const Constant empty = Constant::derive(Expand{rows.type().with_size(2, capacity).shape}, {zero});
-  const Value updated = add_op(Put{2}, {decoder.graph.add(ReadState{name, empty}), positions, rows});
-  const StateBuffer buffer{.name = name, .kind = StateBuffer::kv_cache, .positions = capacity};
-  decoder.state_updates.emplace_back(buffer, updated);
-  return updated;
-}
 
 EncoderFrames encoder_frames(DecoderContext& decoder, Value encoded) {
   Graph& graph = decoder.graph;

@@ -26,12 +26,16 @@ Value read_state(DecoderContext& decoder, const std::string& name, const Ints& s
 
 }  // namespace
 
-Value update_kv_cache(DecoderContext& decoder, const std::string& name, Value fresh) {
-  const Value cache = read_state(decoder, name, fixed(fresh.type().with_size(2, decoder.context).shape));
-  const Value updated = add_op(Put{2}, {cache, decoder.positions, fresh});
-  decoder.state_updates.emplace_back(
-      StateBuffer{.name = name, .kind = StateBuffer::kv_cache, .positions = decoder.context}, updated);
+Value put_in_cache(DecoderContext& decoder, const std::string& name, Value rows, Value positions, int64_t capacity) {
+  const Value cache = read_state(decoder, name, fixed(rows.type().with_size(2, capacity).shape));
+  const Value updated = add_op(Put{2}, {cache, positions, rows});
+  decoder.state_updates.emplace_back(StateBuffer{.name = name, .kind = StateBuffer::kv_cache, .positions = capacity},
+                                     updated);
   return updated;
+}
+
+Value update_kv_cache(DecoderContext& decoder, const std::string& name, Value fresh) {
+  return put_in_cache(decoder, name, fresh, decoder.positions, decoder.context);
 }
 
 // A branch costs the other calls nothing, and unlike a factor of 0 it also clears a NaN that an earlier text left.
