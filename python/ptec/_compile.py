@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
-from ._exports import export, is_module, is_path, sample_paths, saved, scratch_folder
 from ._options import CompileOptions, ModelOptions, StrPath, by_input, qnn_libraries, with_lists, with_preprocessor
+from ._resolve import export, is_module, is_path, resolve, scratch_folder
 from ._results import Report
+from ._samples import Source, sample_sources
 from ._text import is_hub_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Source = tuple[str, str, dict[str, Any]]
 # Where the data for each keyword is saved, which messages show.
 FOLDERS = {"calibrate": "samples", "evaluate": "evaluation"}
 
@@ -131,24 +131,29 @@ def compile(
     if len(sets) > 1 and len(model) > 1:
         raise TypeError("a list of shapes is for one model")
 
+    written = [output, *(given.get(name) for name in ("weights", "report", "save_statistics"))]
+    outputs = [os.fspath(path) for path in written if path]
     with scratch_folder() as folder:
-        paths = {
-            method: saved(each, folder / f"model{k or ''}.pt2", given, sets)
+        resolved = {
+            method: resolve(
+                each, folder / f"model{k or ''}", given, shapes=sets, among_several=len(model) > 1, outputs=outputs
+            )
             for k, (method, each) in enumerate(model.items())
         }
         # A bound or shape may be for another method's input, and is then the library's to sort out.
         names = {*ModelOptions.__annotations__, "shapes"} - {
             "weights",
-            *(("bounds", "shapes") if len(paths) > 1 else ()),
+            *(("bounds", "shapes") if len(model) > 1 else ()),
         }
         reading = {name: value for name, value in given.items() if name in names}
         for name, by_method in data.items():
             given[name] = [
-                (path, method, {})
+                source
                 for k, (method, samples) in enumerate(by_method.items())
-                for path in sample_paths(
+                for source in sample_sources(
                     samples,
-                    paths[method],
+                    resolved[method],
+                    method,
                     reading,
                     folder / f"{FOLDERS[name]}{k or ''}",
                     tokenizer,
@@ -156,7 +161,7 @@ def compile(
                 )
             ]
         sizes = sets if len(sets) > 1 else [{}]
-        sources = [source for method, path in paths.items() for source in at_each_size(path, method, sizes)]
+        sources = [source for method, each in resolved.items() for source in at_each_size(each.path, method, sizes)]
         return Report(_native.compile(sources, os.fspath(output), given))
 
 

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import Error
-from ._text import download, has_any, json_source, read_json
+from ._text import PROCESSOR_FILES, download, download_into, download_tensors, has_any, json_source, read_json
 
 INSTALL = "install it with: pip install 'ptec[hub]'"
 OWN_EXPORT = "export the part that you need with torch.export, and compile the .pt2"
-PROCESSOR_FILES = ["preprocessor_config.json", "processor_config.json"]
 # What transformers makes a tokenizer from, where there is no tokenizer.json.
 VOCABULARY_FILES = ["vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "spm.model"]
 # The outputs that are kept, by how the name of the architecture ends.
@@ -102,28 +101,15 @@ def exportable(folder: Path) -> Checkpoint:
 
 
 def download_for_export(name: str, folder: Path) -> None:
-    """Completes the hub's snapshot in `folder`, which has the settings. Weights come in one form only."""
-
-    def fetch(inside: Path, files: list[str]) -> None:
-        paths = [(inside / file).relative_to(folder).as_posix() for file in files]
-        # The hub's library warns if no file matches, and one of these two does.
-        download(name, [*paths, "config.json", "modules.json"], revision=folder.name)
-
-    def fetch_weights(inside: Path) -> None:
-        for whole in ("model.safetensors", "pytorch_model.bin"):
-            fetch(inside, [whole, f"{whole}.index.json"])
-            if (inside / whole).exists():
-                return
-            if isinstance(shards := read_json(inside / f"{whole}.index.json").get("weight_map"), dict):
-                return fetch(inside, sorted({Path(str(shard)).name for shard in shards.values()}))
-
+    """Completes the hub's snapshot in `folder`, which has the settings."""
     for _, inside in sentence_modules(folder):
-        fetch(inside, ["config.json", "sentence_bert_config.json", "tokenizer.json", "tokenizer_config.json"])
+        settings = ["config.json", "sentence_bert_config.json", "tokenizer.json", "tokenizer_config.json"]
+        download_into(name, folder, inside, settings)
     checkpoint = exportable(folder)
-    has_tokenizer = has_any(checkpoint.folder, ["tokenizer.json"]) or checkpoint.architecture.endswith("ForCTC")
-    fetch(checkpoint.folder, PROCESSOR_FILES + ([] if has_tokenizer else [*VOCABULARY_FILES, "added_tokens.json"]))
+    if not has_any(checkpoint.folder, ["tokenizer.json"]) and not checkpoint.architecture.endswith("ForCTC"):
+        download_into(name, folder, checkpoint.folder, [*VOCABULARY_FILES, "added_tokens.json"])
     for inside in [checkpoint.folder, *(place for kind, place in checkpoint.modules if kind in ("Dense", "LayerNorm"))]:
-        fetch_weights(inside)
+        download_tensors(name, folder, inside)
 
 
 def preprocessor_folder(name: str) -> str:

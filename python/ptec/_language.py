@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _native
 from ._errors import Error
-from ._exports import engine_options, is_path, saved, scratch_folder, token_file
 from ._options import EngineOptions, StrPath, check_names
+from ._resolve import resolve, scratch_folder
 from ._results import Generation, Quality
-from ._text import Messages, TextStream, Tokenizer, local, parts_of
+from ._samples import engine_options, token_file
+from ._text import Messages, TextStream, Tokenizer, parts_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,11 +53,10 @@ class LanguageModel:
         **options: Unpack[EngineOptions],
     ) -> None:
         with scratch_folder() as folder:
-            path = saved(model, folder / "model.pt2", options)
-            self._native = _native.generator(path, engine_options(options, path, tokenizer, folder), threads)
-        # The export of a checkpoint is gone by now.
-        kept = local(model, weights=False) if is_path(model) and not os.path.exists(path) else path
-        self._named_tokenizer, self._path = tokenizer, os.path.abspath(kept)
+            found = resolve(model, folder / "model", options, as_decoder=True)
+            self._native = _native.generator(found.path, engine_options(options, found, tokenizer, folder), threads)
+            self._exported_tokenizer = None if tokenizer else found.exported_tokenizer()
+        self._tokenizer_name = tokenizer or os.path.abspath(found.exported_from or found.tokenizer)
         self._lock, self._turn = threading.RLock(), object()
         self.context, self.vocabulary, self.stop_tokens = self._native.limits()
         self.last: Generation | None = None  # Of the last call or stream to end.
@@ -65,7 +65,7 @@ class LanguageModel:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self._named_tokenizer or self._path)
+        return self._exported_tokenizer or Tokenizer(self._tokenizer_name)
 
     def generate(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Generation:
         """Continues a text or tokens, or answers a list of messages. Tokens give no text, only tokens."""
@@ -181,9 +181,7 @@ def perplexity(
     with an empty cache; 0 is 512, or the model's context if that is less.
     """
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2", options)
-        tokens = token_file(
-            text, lambda: Tokenizer(tokenizer or (model if is_path(model) else path)), folder / "text.npy"
-        )
-        given = engine_options(options, path, tokenizer, folder)
-        return Quality(*_native.perplexity(path, tokens, given, threads, window))
+        found = resolve(model, folder / "model", options, as_decoder=True)
+        tokens = token_file(text, lambda: Tokenizer(tokenizer or found.tokenizer), folder / "text.npy")
+        given = engine_options(options, found, tokenizer, folder)
+        return Quality(*_native.perplexity(found.path, tokens, given, threads, window))

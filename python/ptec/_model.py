@@ -5,25 +5,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _arrays, _native
 from ._errors import Error
-from ._exports import (
-    batches_of,
-    engine_options,
-    has_text,
-    is_path,
-    listed_if_paths,
-    paths_in,
-    sample_paths,
-    saved,
-    scratch_folder,
-    settings_for_samples,
-)
 from ._options import EngineOptions, LoadOptions, StrPath, load_options
+from ._resolve import is_path, resolve, scratch_folder
 from ._results import Benchmark, Description, RanOn, Verification
+from ._samples import batches_of, engine_options, has_text, listed_if_paths, paths_in, sample_paths
 from ._signature import Signature
 
 if TYPE_CHECKING:
@@ -82,11 +71,11 @@ def load(model: StrPath | Any, *, threads: int = 0, **options: Unpack[LoadOption
     `on="executorch"` runs it on the installed stock runtime, in a process of its own. So do `verify` and `bench`.
     """
     with scratch_folder() as folder:
-        path, given = saved(model, folder / "model.pt2", options), load_options(options)
+        found, given = resolve(model, folder / "model", options), load_options(options)
         # Pictures and sound are read after the export has gone, with the settings beside it.
-        if is_path(model) and Path(path).is_relative_to(folder) and not given.get("preprocessor"):
-            given["preprocessor"] = settings_for_samples(model)
-        return Model(_native.load(path, given, threads))
+        if found.exported_from and not given.get("preprocessor"):
+            given["preprocessor"] = found.exported_preprocessor()
+        return Model(_native.load(found.path, given, threads))
 
 
 def _calls(path: str, batches: Iterable[Any], options: Mapping[str, Any]) -> list[list[_arrays.Raw]]:
@@ -113,21 +102,23 @@ def verify(
     """
     given = load_options(options)
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2", options)
+        found = resolve(model, folder / "model", options)
         inputs = listed_if_paths(inputs)
         if has_text(inputs):
-            inputs = sample_paths(inputs, path, given | {"on": "ptec"}, folder / "texts", None)
+            inputs = sample_paths(inputs, found, given | {"on": "ptec"}, folder / "texts", None)
         files = paths_in(inputs)
-        calls = [] if inputs is None or files else _calls(path, batches_of(inputs), given | {"on": "ptec"})
+        calls = [] if inputs is None or files else _calls(found.path, batches_of(inputs), given | {"on": "ptec"})
         if inputs is not None and not calls and not files:
             raise Error("there are no inputs to verify on", remedy="give some; an iterator that has been used is empty")
-        return Verification(*_native.verify(path, os.fspath(program), calls, files, given, min_snr, threads))
+        return Verification(*_native.verify(found.path, os.fspath(program), calls, files, given, min_snr, threads))
 
 
 def inspect(model: StrPath | Any, *, graph: bool = False, **options: Unpack[LoadOptions]) -> Description:
     """The inputs, outputs, state and ops of a .pt2, a .pte or an ExportedProgram."""
     with scratch_folder() as folder:
-        return Description(*_native.inspect(saved(model, folder / "model.pt2", options), graph, load_options(options)))
+        return Description(
+            *_native.inspect(resolve(model, folder / "model", options).path, graph, load_options(options))
+        )
 
 
 def bench(
@@ -150,9 +141,9 @@ def bench(
     sample = os.fspath(inputs) if is_path(inputs) else None
     timing = {"threads": threads, "seconds": seconds, "profile": bool(profile), "sample": sample}
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2", options)
-        given = engine_options(options, path, None, folder)
-        arrays = [] if inputs is None or sample else _calls(path, [inputs], given)[0]
+        found = resolve(model, folder / "model", options)
+        given = engine_options(options, found, None, folder)
+        arrays = [] if inputs is None or sample else _calls(found.path, [inputs], given)[0]
         return Benchmark(
-            *_native.bench(path, arrays, given, timing | {"prompt": prompt, "generate": generate, "depth": depth})
+            *_native.bench(found.path, arrays, given, timing | {"prompt": prompt, "generate": generate, "depth": depth})
         )

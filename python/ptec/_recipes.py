@@ -14,11 +14,11 @@ from torch.export import Dim
 
 from . import _examples
 from ._errors import Error
-from ._hub import OWN_EXPORT, PROCESSOR_FILES, Checkpoint
+from ._hub import OWN_EXPORT, Checkpoint
 from ._pooling import pooling, step_after_pooling
 from ._pretrained import NO_CODE, load_model, load_tokenizer
 from ._sizes import Axis, Sizes
-from ._text import has_any, read_json
+from ._text import PROCESSOR_FILES, has_any, read_json
 
 LONGEST_TEXT, USUAL_TEXT = 512, 128
 LONGEST_SECONDS, USUAL_SECONDS = 30, 5
@@ -157,7 +157,7 @@ def varying(sizes: range) -> Any:
 
 
 def export_by(recipe: Recipe, model: Any, sizes: Sizes) -> Any:
-    ranges = sizes.ranges(recipe.inputs, recipe.axes)
+    ranges = sizes.for_inputs(recipe.inputs).ranges(recipe.inputs, recipe.axes)
     # PyTorch takes an axis of 1 in the example to be fixed.
     usual = [min(max(axis.usual, 2, each[0]), each[-1]) for axis, each in zip(recipe.axes, ranges, strict=True)]
 
@@ -173,7 +173,8 @@ def export_by(recipe: Recipe, model: Any, sizes: Sizes) -> Any:
 
 def decoder_sizes(model: Any, sizes: Sizes) -> tuple[int, range]:
     """The context, and how many tokens a call may have, as for the decoders that ptec builds."""
-    if sizes.bounds:
+    sizes = sizes.for_inputs(["tokens"])
+    if sizes.bounds and not sizes.among_several:
         raise Error("a language model has no size to bound", remedy="use --chunk and --context")
     # transformers' static cache is right only within a sliding window.
     window = getattr(model.config.get_text_config(), "sliding_window", None)
@@ -241,7 +242,7 @@ def recipe_for(model: Any, checkpoint: Checkpoint, tokenizer: Any) -> Recipe:
 
 def write_export(checkpoint: Checkpoint, scratch: Path, sizes: Sizes) -> Path:
     """Beside it go the tokenizer and the settings for pictures or sound, where ptec looks for them."""
-    if (sizes.context or sizes.chunk or sizes.all_logits) and not checkpoint.is_decoder:
+    if (sizes.context or sizes.chunk or sizes.all_logits) and not (checkpoint.is_decoder or sizes.among_several):
         raise Error("--context, --chunk and --all-logits are for a language model", remedy="use --bound or --shape")
     if torch.__version__ < "2.9":
         raise Error(f"exporting it needs PyTorch 2.9, not {torch.__version__}", remedy="pip install --upgrade torch")

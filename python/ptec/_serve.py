@@ -1,4 +1,4 @@
-"""What the command asks of Python. It holds this file, with those that it imports, and src/cli/text.cpp calls it.
+"""What the command asks of Python. It holds this file, with those that it imports, for src/cli/python_helper.cpp.
 
 A request is a method's name, a zero byte and one argument. A reply is "ok" and the result, "error" and its message,
 remedy and notes, or "bug" and its message, with zero bytes between.
@@ -29,15 +29,18 @@ class Server:
         self.pictures: list[dict[str, Any]] = []  # For the next message.
         self.scratch: list[str] = []
 
-    def folder(self, name: str) -> str:
-        return local(name)
-
     def settings(self, name: str) -> str:
-        return local(name, weights=False)
+        return local(name)
 
     def weights(self, argument: str) -> str:
         name, folder = argument.split("\0")
-        return str(base_folder(download_weights(name, Path(folder)), weights=True))
+        return str(download_weights(name, Path(folder)))
+
+    def base_settings(self, adapter: str) -> str:
+        return str(base_folder(Path(adapter), weights=False))
+
+    def base_weights(self, adapter: str) -> str:
+        return str(base_folder(Path(adapter), weights=True))
 
     def files_to_export(self, argument: str) -> str:
         name, folder = argument.split("\0")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ._errors import Error
 
@@ -25,6 +25,18 @@ class Sizes:
     context: int
     chunk: int
     all_logits: bool
+    among_several: bool = (
+        False  # The options are then for other models too. The compiler refuses those that none takes.
+    )
+
+    def for_inputs(self, inputs: Sequence[str]) -> "Sizes":
+        """Without the shapes and bounds of other models' inputs."""
+        if not self.among_several:
+            return self
+        names = {"", *inputs}
+        shapes = [{name: shape for name, shape in each.items() if name in names} for each in self.shapes]
+        bounds = {key: bound for key, bound in self.bounds.items() if key.partition(":")[0] in names}
+        return replace(self, shapes=shapes, bounds=bounds)
 
     def ranges(self, inputs: Sequence[str], axes: Sequence[Axis]) -> list[range]:
         """The sizes that each axis is to take. All the inputs have these same axes."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from . import _arrays, _native
 from ._errors import Error
-from ._exports import engine_options, is_path, scratch_folder
 from ._options import EngineOptions, StrPath
+from ._resolve import Resolved, fetch, is_path, scratch_folder
 from ._results import Transcript
-from ._text import Tokenizer, local
+from ._samples import engine_options
+from ._text import Tokenizer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -37,10 +38,10 @@ class SpeechModel:
     def __init__(
         self, model: StrPath, *, tokenizer: StrPath | None = None, threads: int = 0, **options: Unpack[EngineOptions]
     ) -> None:
-        path = local(model)
+        path = fetch(model, options)
         self.tokenizer = Tokenizer(tokenizer or path)
         with scratch_folder() as folder:
-            given = engine_options(options, path, None, folder)
+            given = engine_options(options, Resolved(path, path), None, folder)
             self._native = _native.transcriber(path, self.tokenizer.spell, given, threads)
         self._lock = threading.Lock()
 

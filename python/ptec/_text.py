@@ -20,6 +20,7 @@ WEIGHTS_FILES = ["model.safetensors", WEIGHTS_INDEX, "pytorch_model.bin", "pytor
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 SETTINGS_FILES = ["config.json", "generation_config.json"]
+PROCESSOR_FILES = ["preprocessor_config.json", "processor_config.json"]
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.*"]
 # As SmolVLM's processor writes a picture that it has not cut into tiles.
 PICTURE, PICTURE_EDGE = "<image>", "<fake_token_around_image>"
@@ -52,8 +53,26 @@ def download(name: str, files: list[str], revision: str | None = None) -> Path:
 
 
 def download_model(name: str, weights: bool, revision: str | None = None) -> Path:
-    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG, "modules.json"], revision)
+    files = [*SETTINGS_FILES, *PROCESSOR_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG, "modules.json"]
+    folder = download(name, files, revision)
     return download_weights(name, folder) if weights else folder
+
+
+def download_into(name: str, folder: Path, inside: Path, files: Sequence[str]) -> None:
+    """Adds to the hub's snapshot in `folder`. The files are those of `inside`, which is that or a folder in it."""
+    paths = [(inside / file).relative_to(folder).as_posix() for file in files]
+    # The hub's library warns if no file matches, and one of these two does.
+    download(name, [*paths, "config.json", "modules.json"], revision=folder.name)
+
+
+def download_tensors(name: str, folder: Path, inside: Path) -> None:
+    """In one form only, as many a repository has its weights again in others."""
+    for whole in ("model.safetensors", "pytorch_model.bin"):
+        download_into(name, folder, inside, [whole, f"{whole}.index.json"])
+        if (inside / whole).exists():
+            return
+        if isinstance(shards := read_json(inside / f"{whole}.index.json").get("weight_map"), dict):
+            return download_into(name, folder, inside, sorted({Path(str(shard)).name for shard in shards.values()}))
 
 
 def download_weights(name: str, folder: Path) -> Path:
@@ -67,11 +86,10 @@ def download_weights(name: str, folder: Path) -> Path:
             if (download(name, [file], revision=folder.name) / file).exists():
                 break
     elif (folder / "config.json").exists():
-        # Many a repository has its weights again in other forms, so only the index says which are wanted.
-        download(name, [WEIGHTS_INDEX], revision=folder.name)
-        shards = read_json(folder / WEIGHTS_INDEX).get("weight_map")
-        files = sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else ["model.safetensors"]
-        download(name, files, revision=folder.name)
+        download_tensors(name, folder, folder)
+        # Whisper's compiler reads the vocabulary from either.
+        if not (folder / "tokenizer.json").exists():
+            download_into(name, folder, folder, ["vocab.json"])
     return folder
 
 
@@ -98,15 +116,9 @@ def base_folder(folder: Path, weights: bool) -> Path:
         raise Error(f"the base of the adapter {folder}: {error.message}", error.notes, remedy) from None
 
 
-def local(name: str | os.PathLike[str], weights: bool = True) -> str:
-    """The path itself, or for a hub name, the folder in the hub's cache that has the files that ptec reads.
-
-    With `weights`, an adapter's base is brought into that cache too, which is where the compiler looks for it.
-    """
-    path = str(download_model(name, weights)) if isinstance(name, str) and is_hub_name(name) else os.fspath(name)
-    if weights:
-        base_folder(Path(path), weights)
-    return path
+def local(name: str | os.PathLike[str]) -> str:
+    """The path itself, or for a hub name, the folder in the hub's cache that has its settings and its tokenizer."""
+    return str(download_model(name, weights=False)) if isinstance(name, str) and is_hub_name(name) else os.fspath(name)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -176,7 +188,7 @@ class Tokenizer:
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         library = extra("tokenizers", "text")
-        self.folder = Path(local(name, weights=False))
+        self.folder = Path(local(name))
         if not has_any(self.folder, TOKENIZER_FILES):
             self.folder = base_folder(self.folder, weights=False)
         if not (self.folder / "tokenizer.json").is_file():
@@ -234,12 +246,19 @@ class Tokenizer:
         token = self._tokenizer.token_to_id(self._special.get("eos_token", ""))
         return [] if token is None else [token]
 
+    def _leave_folder(self, original: Path) -> None:
+        """For one that was converted from the checkpoint in `original`, into a folder that is about to go."""
+        self._settings["chat_template"] = self._template_source()
+        self.folder = original
+
+    def _template_source(self) -> Any:
+        if (file := self.folder / "chat_template.jinja").exists():
+            return read_text(file)
+        return (read_json(file.with_suffix(".json")) or self._settings).get("chat_template")
+
     @cached_property
     def _template(self) -> Any:
-        if (file := self.folder / "chat_template.jinja").exists():
-            source: Any = read_text(file)
-        else:
-            source = (read_json(file.with_suffix(".json")) or self._settings).get("chat_template")
+        source = self._template_source()
         if isinstance(source, list):
             source = {each["name"]: each["template"] for each in source}.get("default")
         if not source:

@@ -1,26 +1,26 @@
-// Text and the Hugging Face hub, for which the command turns to Python. Nothing else needs it.
+// A command's model, and the text that goes in and out of it, for which the command turns to Python.
 #pragma once
 
 #include "api/compile.h"
 #include "base/text.h"
-#include "base/worker.h"
 #include "cli/command.h"
+#include "cli/resolver.h"
 
 namespace ptec::cli {
 
-// Python starts when it is first needed, and runs python/ptec/_serve.py, which the command holds.
 class Text {
  public:
   using Shapes = std::map<std::string, std::vector<int64_t>>;
 
-  explicit Text(Call& call) : call_(call) {}
-  Text(const Text&) = delete;
-  Text& operator=(const Text&) = delete;
-  ~Text();
+  explicit Text(Call& call) : call_(call), python_(call.console) {}
 
   void add_tokenizer_flag();
+  // For a command that takes only a language model, so that a checkpoint which is an embedder too is read as one.
+  void expect_decoder() { wants_decoder_ = true; }
+  // The files that the command will write, which must be none of an exported checkpoint's.
+  void set_outputs(const std::vector<std::string>& paths) { outputs_ = paths; }
   // Downloads the model if it is a hub name, and likewise an adapter's base. Returns the model's path.
-  std::string fetch(const std::string& model);
+  std::string fetch(const std::string& model, const LoadOptions& load = {});
   // Does that, exports a checkpoint that ptec does not build, and turns the samples that are text into tokens. Those
   // files last as long as this does. `shapes` has a set for each method, if the model is to make several. A `method`
   // is that of one model among several, and only its samples are turned.
@@ -57,23 +57,20 @@ class Text {
   bool drop_exchange() { return !ask("drop_exchange", "").empty(); }
 
  private:
-  void say(const std::string& line);
-  // A new folder, whose name in messages is the last part of `like`.
-  std::string scratch_folder(const std::string& like);
   bool takes_whole_texts();
-  std::string ask(const std::string& method, const std::string& argument);
+  std::string ask(const std::string& method, const std::string& argument) { return python_.ask(method, argument); }
   std::vector<int64_t> ask_tokens(const std::string& method, const std::string& argument);
 
   Call& call_;
-  std::string model_, tokenizer_;
-  std::string own_tokenizer_;       // The folder of the model's own, if it is a checkpoint.
+  PythonHelper python_;
+  Resolved model_;
+  std::string tokenizer_;
+  bool wants_decoder_ = false;
+  std::vector<std::string> outputs_;
   std::vector<LoadOptions> loads_;  // How the model is read, at each of its sizes.
   std::optional<std::vector<int64_t>> stop_tokens_;
-  std::optional<WorkerProcess> python_;
 };
 
-// OWNER/NAME, where there is no such owner's folder, and which is not named as our files are.
-bool is_hub_name(const std::string& name);
 // From "1,2,3".
 std::vector<int64_t> token_list(const std::string& text);
 

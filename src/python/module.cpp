@@ -161,14 +161,14 @@ nb::tuple perplexity(const std::string& path, const std::string& tokens, const n
 }
 
 std::string export_folder(const std::string& folder, const std::string& scratch, const nb::dict& given,
-                          const std::vector<nb::dict>& each_size, const std::string& python) {
+                          const std::vector<nb::dict>& each_size, bool among_several,
+                          const std::vector<std::string>& outputs, const std::string& python) {
   CompileOptions options = read_compile_options(given);
   options.load.python = python;
-  std::vector<decltype(LoadOptions::shapes)> shapes;
-  shapes.reserve(each_size.size());
-  for (const nb::dict& size : each_size) shapes.push_back(read_load_options(size).shapes);
+  ExportPurpose purpose{.among_several = among_several, .outputs = outputs};
+  for (const nb::dict& size : each_size) purpose.shapes.push_back(read_load_options(size).shapes);
   std::string path;
-  released([&] { path = export_checkpoint(folder, scratch, options, shapes); });
+  released([&] { path = export_checkpoint(folder, scratch, options, purpose); });
   return path;
 }
 
@@ -246,6 +246,8 @@ void define(nb::module_& module) {
   module.def("transcriber", new_transcriber, nb::keep_alive<0, 2>());
   module.def("compile_options", describe_compile_options);
   module.def("check_compile_options", [](const nb::dict& given) { read_compile_options(given); });
+  module.def("asks_for_decoder", [](const nb::dict& given) { return asks_for_decoder(read_load_options(given)); });
+  module.def("is_other_model", is_other_model).def("check_config", check_config);
   module.def("needs_export", needs_export).def("export_checkpoint", export_folder);
   module.def("generator", new_generator).def("perplexity", perplexity);
 }

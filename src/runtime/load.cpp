@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/file.h"
-#include "formats/checkpoint/route.h"
+#include "formats/checkpoint/export_note.h"
 #include "import/import.h"
 #include "models/family.h"
 #include "models/seq2seq.h"

@@ -1,8 +1,6 @@
 """Checkpoints that ptec has PyTorch export, against transformers and timm."""
 
-import fnmatch
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -16,8 +14,10 @@ import timm
 import torch
 from PIL import Image
 
+import fake_hub
 import ptec
 from checkpoints import tiny_checkpoint
+from fake_hub import files_in
 from harness import PTEC, TIMEOUT_S, mismatch, run_on_stock_runtime
 from harness import ptec as command
 from hub_models import ENCODER, TEXT, edit_json, list_modules, tiny_embedder, tiny_model, tiny_timm
@@ -25,7 +25,9 @@ from ptec import _hub, _native, _recipes
 from ptec._sentences import texts_in
 from ptec._sizes import Sizes
 from sample_files import IMAGENET, only_output, photos, refusal, snr
-from tiny_text import tiny_tokenizer
+from tiny_speech import tiny_whisper
+from tiny_text import talking_checkpoint, tiny_tokenizer
+from tiny_vision import seeing_checkpoint
 
 IDS = (torch.arange(3, 25) * 37 % 250 + 3).view(2, 11)
 MASK = torch.tensor([[1] * 11, [1] * 7 + [0] * 4])
@@ -49,6 +51,10 @@ def exported(folder, **sizes):
     return _recipes.write_export(_hub.exportable(folder), scratch, Sizes(**usual | sizes))
 
 
+def needs_export(folder):
+    return _native.needs_export(str(folder), False, False)
+
+
 def ports(program):
     return {port["name"]: port["sizes"] for port in json.loads(command("inspect", program, "--json").stdout)["ports"]}
 
@@ -62,6 +68,15 @@ def succeed(*words, **options):
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "tiny"
+
+
+@pytest.fixture
+def cache(folder, tmp_path, monkeypatch):
+    """Where the files of `folder` go that this process downloads, under any hub name."""
+    monkeypatch.setenv("FAKE_HUB", str(folder))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", fake_hub.snapshot_download)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "cache"
 
 
 @pytest.fixture
@@ -91,7 +106,7 @@ def test_each_kind_equals_transformers(folder, architecture, config, inputs, out
         size = {"shortest_edge": 96, "longest_edge": 160}
         edit_json(folder / "preprocessor_config.json", image_processor_type="DetrImageProcessor", size=size, **IMAGENET)
     inputs = {name: torch.randn(x) if isinstance(x, tuple) else x for name, x in inputs.items()}
-    assert _native.needs_export(str(folder))
+    assert needs_export(folder)
     program = folder / "model.pte"
     succeed("compile", exported(folder), "-o", program)
     assert list(ports(program)) == [*inputs, *outputs]
@@ -136,7 +151,7 @@ def test_every_pooling_on_a_decoder_with_padding_at_either_end(folder):
     list_modules(folder, "Transformer", "Pooling")
     modes = ["lasttoken", "cls", "max", "mean_sqrt_len_tokens", "weightedmean"]
     edit_json(folder / "1_Pooling/config.json", pooling_mode=modes)
-    assert _native.needs_export(str(folder))
+    assert needs_export(folder)
     ours = ptec.load(exported(folder))
     for mask in (MASK[1:], MASK[1:].flip(1)):
         x, places = model(IDS[:1], mask)[0][mask == 1], mask[0].nonzero() + 1
@@ -273,9 +288,12 @@ def test_without_pytorch_only_the_native_families_compile(folder, tmp_path, monk
     succeed("compile", tmp_path / "llama")
 
 
-def test_the_checkpoint_is_not_written_over(folder):
-    tiny_timm(folder)
-    assert "model.safetensors" in refusal("compile", folder, "-o", folder / "model.safetensors")
+@pytest.mark.parametrize("name", ["model.safetensors", "2_Dense/model.safetensors", "modules.json"])
+def test_the_checkpoint_is_not_written_over(folder, name):
+    tiny_embedder(folder)
+    assert f"{name} is also an input" in refusal("compile", folder, "-o", folder / name)
+    with pytest.raises(ptec.Error, match=f"{name} is also an input"):
+        ptec.compile(folder, folder / name)
 
 
 def test_ctrl_c_ends_an_export_and_leaves_nothing(folder, temporary):
@@ -290,21 +308,118 @@ def test_ctrl_c_ends_an_export_and_leaves_nothing(folder, temporary):
     assert not any(temporary.iterdir()) and not folder.with_suffix(".pte").exists()
 
 
-def test_only_the_files_that_are_read_are_downloaded(folder, tmp_path, monkeypatch):
+def test_only_the_files_that_are_read_are_downloaded(folder, cache):
     tiny_embedder(folder)
-    files = lambda top: {path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_file()}
-    needed, cache = files(folder), tmp_path / "cache"
+    needed = files_in(folder)
     for name in ("pytorch_model.bin", "2_Dense/pytorch_model.bin", "onnx/config.json", "train.py", "vocab.txt"):
         edit_json(folder / name)
-
-    def download(name, allow_patterns, revision):
-        for file in files(folder):
-            if any(fnmatch.fnmatch(file, pattern) for pattern in allow_patterns):
-                os.makedirs((cache / file).parent, exist_ok=True)
-                shutil.copy(folder / file, cache / file)
-        return str(cache)
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    monkeypatch.chdir(tmp_path)
     assert ptec.compile("owner/embedder").output == "embedder.pte"
-    assert files(cache) == needed
+    assert files_in(cache) == needed
+
+
+def test_a_name_brings_the_settings_for_pictures(folder, cache, tmp_path):
+    seeing_checkpoint(folder)
+    picture = photos(tmp_path / "photos", 1) / "0.jpg"
+    answer = lambda model: model.chat("What?", image=picture, max_tokens=4).text
+    expected = answer(ptec.LanguageModel(folder))
+    ptec.compile(folder, "vlm.pte")
+    assert answer(ptec.LanguageModel("vlm.pte", tokenizer="owner/vlm")) == expected
+    shutil.rmtree(cache)
+    assert answer(ptec.LanguageModel("owner/vlm")) == expected
+
+
+def test_a_name_brings_whispers_vocabulary(folder, cache):
+    tiny_whisper(folder)
+    (folder / "vocab.json").write_text(
+        json.dumps(json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"])
+    )
+    (folder / "tokenizer.json").unlink()
+    ptec.compile("owner/whisper")
+    assert "vocab.json" in files_in(cache)
+
+
+def test_a_slow_tokenizer_outlasts_the_export(folder, tmp_path):
+    model = tiny_model(folder, "GPT2LMHeadModel", **GPT2, bos_token_id=1, eos_token_id=2)
+    words = tiny_tokenizer(folder, template="{{ messages[0].content }}!")
+    words.model.save(str(folder))
+    (folder / "tokenizer.json").unlink()
+    edit_json(folder / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer", unk_token="<pad>")
+    ours, prompt = ptec.LanguageModel(folder), words.encode("Hi!", add_special_tokens=False).ids
+    expected = model.generate(torch.tensor([prompt]), max_new_tokens=4, do_sample=False)[0, len(prompt) :].tolist()
+    assert ours.generate("Hi!", max_tokens=4).tokens == ours.chat("Hi", max_tokens=4).tokens == expected
+    assert "perplexity" in str(ptec.perplexity(folder, "The quick brown fox"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [({"hidden_act": "relu"}, "relu"), ({"novelty": 1}, "novelty"), ({"quantization_config": {"bits": 4}}, "quantiz")],
+)
+@pytest.mark.parametrize("model", ["owner/llama", "adapter"])
+def test_a_config_is_refused_before_the_weights_come(folder, cache, tmp_path, monkeypatch, setting, words, model):
+    tiny_checkpoint(folder)
+    edit_json(folder / "config.json", **setting)
+    adapter = {"peft_type": "LORA", "r": 2, "target_modules": ["q_proj"], "base_model_name_or_path": "owner/llama"}
+    edit_json(tmp_path / "adapter/adapter_config.json", **adapter)
+    with pytest.raises(ptec.Error, match=words):
+        ptec.compile(model)
+    shutil.copy(fake_hub.__file__, tmp_path / "huggingface_hub.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert words in refusal("compile", model) and "model.safetensors" not in files_in(cache)
+    if (model, words) == ("owner/llama", "novelty"):
+        succeed("compile", model, "--ignore-unknown-keys")
+        ptec.compile(model, ignore_unknown_keys=True)
+
+
+def test_a_familys_decoder_in_a_pickle_is_exported(folder, cache):
+    model = tiny_checkpoint(folder, vocab_size=259)
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
+    assert not needs_export(folder)
+    (folder / "model.safetensors").unlink()
+    found = ptec.load("owner/llama", context=16)(IDS[:1], torch.tensor([0]))["logits"]
+    assert mismatch(found, model(IDS[:1]).logits[:, -1]) is None
+    for setting in ({"novelty": 1}, {"quantization_config": {"bits": 4}}):
+        shutil.copy(cache / "config.json", folder)
+        edit_json(folder / "config.json", **setting)
+        assert not needs_export(folder)
+
+
+def test_a_familys_decoder_with_modules_is_still_a_language_model(folder, tmp_path):
+    talking_checkpoint(folder)
+    (text := tmp_path / "text.txt").write_text("The quick brown fox")
+    uses = [("generate", folder, "Hi", "--max-tokens", 3), ("perplexity", folder, text)]
+    expected = [succeed(*words).stdout.splitlines()[0] for words in uses]
+    list_modules(folder, "Transformer", "Pooling")
+    assert [succeed(*words).stdout.splitlines()[0] for words in uses] == expected
+    succeed("chat", folder, "--max-tokens", 2, input="Hi\n")
+    for flags in (("--context", 16), ("--chunk", 4), ("--shape", "tokens=1,4")):
+        succeed("compile", folder, *flags)
+        assert "input_pos" in ports(folder.with_suffix(".pte"))
+    assert ptec.LanguageModel(folder).context == 128 and "perplexity" in str(ptec.perplexity(folder, text))
+    assert "input_pos" in str(ptec.inspect(folder, context=16))
+
+
+def test_each_of_several_models_takes_its_own_sizes(folder, tmp_path):
+    tiny_model(folder, "BertModel", **TEXT)
+    tiny_checkpoint(tmp_path / "llama")
+    tiny_timm(tmp_path / "timm")
+    sizes = {"bounds": {"input_ids:1": 9}, "shapes": [{"pixel_values": [2, 3, 32, 32]}], "context": 16}
+    text = exported(folder, **sizes, among_several=True)
+    assert ports(text)["input_ids"] == [1, 9]
+    models = {"lm": tmp_path / "llama", "text": text, "image": tmp_path / "timm"}
+    flags = ("--bound", "input_ids:1=8", "--context", 16, "-o", tmp_path / "a.pte")
+    succeed("compile", *(f"{method}={path}" for method, path in models.items()), *flags)
+    ptec.compile(models, tmp_path / "b.pte", bounds={"input_ids:1": 8}, context=16)
+    assert (tmp_path / "a.pte").read_bytes() == (tmp_path / "b.pte").read_bytes()
+
+
+def test_python_calibrates_one_method_of_a_checkpoint(folder, tmp_path):
+    seeing_checkpoint(folder)
+    pictures = photos(tmp_path / "photos", 3)
+    for samples in (pictures, pictures.glob("*.jpg"), torch.randn(3, 3, 48, 48)):
+        report = json.loads(ptec.compile(folder, quantize="int8", calibrate={"vision_encoder": samples}).json())
+        [tower] = [method for method in report["methods"] if method["name"] == "vision_encoder"]
+        assert tower["quantization"]["calibration_samples"] == 3
+    model = ptec.LanguageModel(folder, quantize="int8", calibrate={"vision_encoder": pictures / "0.jpg"})
+    assert len(model.chat("What?", image=pictures / "1.jpg", max_tokens=2).tokens) == 2
+    with pytest.raises(ptec.Error, match="vision_encoder="):
+        ptec.compile(folder, quantize="int8", calibrate=pictures / "0.jpg")

@@ -102,12 +102,12 @@ Status compile_command(Call& call) {
   if (const std::string& name = sources[0].path; output.empty() && is_hub_name(name))
     output = name.substr(name.find('/') + 1) + ".pte";
   if (output.empty()) output = default_output(sources[0].path, call.console);
-  // compile() checks its own inputs, but sees a text only as tokens, and some checkpoints only as their exports.
+  // compile() checks its own inputs, but sees a text only as tokens.
   InputFiles originals;
   add_inputs(originals, options.quantize);
-  for (const Source& source : sources) add_inputs(originals, source.path);
-  for (const std::string& path : {output, options.weights, options.report, options.quantize.save_statistics})
-    originals.require_apart(path);
+  const std::vector<std::string> outputs{output, options.weights, options.report, options.quantize.save_statistics};
+  for (const std::string& path : outputs) originals.require_apart(path);
+  text.set_outputs(outputs);
   const std::vector<Shapes> sets = shape_sets(shapes);
   if (sets.size() > 1 && sources.size() > 1)
     throw UsageError{"--shape is given twice for one input, which is only for one model"};

@@ -23,6 +23,7 @@ class Writer {
     Sampling& sampling = options.sampling;
     std::optional<int64_t> seed;
     text.add_tokenizer_flag();
+    text.expect_decoder();
     add_threads(call_, threads_);
     call_.group = "Choosing tokens";
     call_.add("--max-tokens", "N", "The most to generate; the default is until it stops",

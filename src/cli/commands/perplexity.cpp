@@ -14,6 +14,7 @@ Status perplexity_command(Call& call) {
   call.add("model", "MODEL", "A checkpoint's folder or hub name, or a decoder's .pt2 or .pte", model).required();
   call.add("text", "TEXT.txt|TOKENS.npy", "A file of text, or of its tokens, which need no Python", file).required();
   text.add_tokenizer_flag();
+  text.expect_decoder();
   call.add("--window", "N", "How many tokens are read before the cache is emptied; the default is 512",
            integer(window, 1));
   add_threads(call, threads);

@@ -39,7 +39,7 @@ Status transcribe_command(Call& call) {
 
   finish_options(call, loading);
   const std::vector<std::string> files = recordings(paths, loading.load.samples.say);
-  model = text.fetch(model);
+  model = text.fetch(model, loading.load);
   text.open();
   Transcriber transcriber(
       model, [&](const std::vector<int64_t>& tokens) { return text.spell(tokens); }, loading, threads);

@@ -1,12 +1,9 @@
-// Which checkpoints ptec builds itself, and what is noted in the exports that it has PyTorch make of the others.
+// Which checkpoints ptec builds itself, and which it has PyTorch export.
 #pragma once
 
-#include <optional>
 #include <string>
 
-#include "base/bytes.h"
 #include "base/error.h"
-#include "base/numeric.h"
 
 namespace ptec::checkpoint {
 
@@ -15,10 +12,14 @@ struct OtherModel : Error {
   explicit OtherModel(Error refusal) : Error(std::move(refusal)) {}
 };
 
-// Whether the path is a folder with a model that no family builds. It need not have its weights yet.
-bool needs_export(const std::string& path);
+// Whether the path is a folder with a model that no family builds. It need not have its weights yet. A family's decoder
+// that sentence-transformers pools is such a model, unless it is wanted `as_decoder`.
+bool is_other_model(const std::string& path, bool as_decoder);
 
-// Nothing unless ptec had this .pt2 made from a decoder's checkpoint.
-std::optional<Ints> noted_stop_tokens(const Bytes& file);
+// Refuses the folder's config.json, if it has one, as the checkpoint's reader would. That takes no weights.
+void check_config(const std::string& folder, bool ignore_unknown_keys);
+
+// Whether it is another model, or a family's decoder whose weights only PyTorch reads.
+bool needs_export(const std::string& path, bool as_decoder, bool ignore_unknown_keys);
 
 }  // namespace ptec::checkpoint
