@@ -31,12 +31,13 @@ struct Generator::Instance {
   }
 };
 
-Generator::Generator(const std::string& path, const CompileOptions& options, int threads) {
+Generator::Generator(const std::string& path, const CompileOptions& given, int threads) {
+  CompileOptions options = given;
+  look_beside(options, path);
   const InputFiles files = model_files(path, options.load.weights);
   std::optional<OpenedModel> multimodal = open_multimodal(path, options, threads);
   OpenedModel model = multimodal ? std::move(*multimodal) : open_model(path, options, threads);
-  instance_.reset(
-      within(path, [&] { return new Instance{files, TokenRunner(std::move(model)), options.load.samples}; }));
+  instance_.reset(within(path, [&] { return new Instance{files, TokenRunner(std::move(model)), given.load.samples}; }));
   look_beside(instance_->reading, path);
 }
 

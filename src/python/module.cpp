@@ -247,7 +247,10 @@ void define(nb::module_& module) {
   module.def("compile_options", describe_compile_options);
   module.def("check_compile_options", [](const nb::dict& given) { read_compile_options(given); });
   module.def("asks_for_decoder", [](const nb::dict& given) { return asks_for_decoder(read_load_options(given)); });
-  module.def("is_other_model", is_other_model).def("check_config", check_config);
+  module.def("is_other_model", is_other_model);
+  module.def("check_config", [](const std::string& folder, bool ignore_unknown_keys) {
+    released([&] { check_config(folder, ignore_unknown_keys); });
+  });
   module.def("needs_export", needs_export).def("export_checkpoint", export_folder);
   module.def("generator", new_generator).def("perplexity", perplexity);
 }
