@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _native
 from ._errors import Error
-from ._exports import engine_options, saved, scratch_folder, token_file
 from ._options import EngineOptions, StrPath, check_names
+from ._resolve import resolve, scratch_folder
 from ._results import Generation, Quality
-from ._text import Messages, TextStream, Tokenizer
+from ._samples import engine_options, token_file
+from ._text import Messages, TextStream, Tokenizer, parts_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,9 +53,10 @@ class LanguageModel:
         **options: Unpack[EngineOptions],
     ) -> None:
         with scratch_folder() as folder:
-            path = saved(model, folder / "model.pt2")
-            self._native = _native.generator(path, engine_options(options, path, tokenizer, folder), threads)
-        self._named_tokenizer, self._path = tokenizer, os.path.abspath(path)
+            found = resolve(model, folder / "model", options, as_decoder=True)
+            self._native = _native.generator(found.path, engine_options(options, found, tokenizer, folder), threads)
+            self._exported_tokenizer = None if tokenizer else found.exported_tokenizer()
+        self._tokenizer_name = tokenizer or os.path.abspath(found.exported_from or found.tokenizer)
         self._lock, self._turn = threading.RLock(), object()
         self.context, self.vocabulary, self.stop_tokens = self._native.limits()
         self.last: Generation | None = None  # Of the last call or stream to end.
@@ -63,7 +65,7 @@ class LanguageModel:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self._named_tokenizer or self._path)
+        return self._exported_tokenizer or Tokenizer(self._tokenizer_name)
 
     def generate(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Generation:
         """Continues a text or tokens, or answers a list of messages. Tokens give no text, only tokens."""
@@ -74,11 +76,16 @@ class LanguageModel:
             assert self.last
             return self.last
 
-    def chat(self, messages: str | Messages, **options: Unpack[GenerateOptions]) -> Generation:
-        """Answers one message, or the last of a list such as [{"role": "user", "content": "Hello"}]."""
-        return self.generate(
-            [{"role": "user", "content": messages}] if isinstance(messages, str) else messages, **options
-        )
+    def chat(self, messages: str | Messages, *, image: Any = None, **options: Unpack[GenerateOptions]) -> Generation:
+        """Answers one message, or the last of a list such as [{"role": "user", "content": "Hello"}].
+
+        `image` goes with that message. It is a JPEG or PNG file, or an image of Pillow's. A message's content may also
+        be a list of parts, such as {"type": "image", "path": "cat.jpg"} and {"type": "text", "text": "What is it?"}.
+        """
+        messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else list(messages)
+        if image is not None:
+            messages[-1] = {**messages[-1], "content": [{"type": "image", "image": image}, *parts_of(messages[-1])]}
+        return self.generate(messages, **options)
 
     def stream(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Iterator[str]:
         """As `generate`, in pieces of whole characters. To stop it, leave the loop. `last` then says how it ended."""
@@ -89,14 +96,35 @@ class LanguageModel:
         check_names(options, GenerateOptions.__annotations__)
         items: list[Any] = [] if isinstance(prompt, str) else list(prompt)
         if items and isinstance(items[0], Mapping):
-            text = self.tokenizer.chat_prompt(items, **options.get("variables", {}))
-            return self.tokenizer.encode(text, special=False), TextStream(self.tokenizer)
+            ends = [token for token in self.tokenizer.end_of_turn() if token < self.vocabulary]
+            options.setdefault("stop_tokens", [*(self.stop_tokens or self.tokenizer.stop_tokens()), *ends])
+            messages = [self._with_picture_tokens(message) for message in items]
+            return self.tokenizer.chat_tokens(messages, **options.get("variables", {})), TextStream(self.tokenizer)
         if "variables" in options:
             raise TypeError("variables needs a list of messages")
         if not isinstance(prompt, str):
             return [operator.index(token) for token in items], None
         tokens = self.tokenizer.encode(prompt)
         return tokens, TextStream(self.tokenizer, tokens)
+
+    def _with_picture_tokens(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not isinstance(message.get("content"), list | tuple):
+            return message
+        parts = [
+            {"type": "image", "tokens": self._picture_tokens(part)} if part.get("type") == "image" else part
+            for part in message["content"]
+        ]
+        return {**message, "content": parts}
+
+    def _picture_tokens(self, part: Mapping[str, Any]) -> list[int]:
+        picture: Any = part.get("path", part.get("image"))
+        with scratch_folder() as folder, self._lock:
+            if hasattr(picture, "save"):
+                picture.convert("RGB").save(folder / "picture.png", compress_level=0)
+                picture = folder / "picture.png"
+            if not isinstance(picture, str | os.PathLike):
+                raise TypeError("a picture needs a path, or an image of Pillow's; ptec fetches no URL")
+            return self._native.add_picture(os.fspath(picture), str(self.tokenizer.folder))
 
     @contextmanager
     def _own(self, turn: object) -> Iterator[None]:
@@ -153,7 +181,7 @@ def perplexity(
     with an empty cache; 0 is 512, or the model's context if that is less.
     """
     with scratch_folder() as folder:
-        path = saved(model, folder / "model.pt2")
-        tokens = token_file(text, lambda: Tokenizer(tokenizer or path), folder / "text.npy")
-        given = engine_options(options, path, tokenizer, folder)
-        return Quality(*_native.perplexity(path, tokens, given, threads, window))
+        found = resolve(model, folder / "model", options, as_decoder=True)
+        tokens = token_file(text, lambda: Tokenizer(tokenizer or found.tokenizer), folder / "text.npy")
+        given = engine_options(options, found, tokenizer, folder)
+        return Quality(*_native.perplexity(found.path, tokens, given, threads, window))

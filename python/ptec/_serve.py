@@ -1,4 +1,4 @@
-"""What the command asks of Python. It holds this file, with those that it imports, and src/cli/text.cpp calls it.
+"""What the command asks of Python. It holds this file, with those that it imports, for src/cli/python_helper.cpp.
 
 A request is a method's name, a zero byte and one argument. A reply is "ok" and the result, "error" and its message,
 remedy and notes, or "bug" and its message, with zero bytes between.
@@ -10,10 +10,13 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ._channel import Channel
 from ._errors import Error
-from ._text import TextStream, Tokenizer, local, read_text, save_tokens
+from ._hub import download_for_export, preprocessor_folder
+from ._sentences import save_texts, text_inputs, texts_in
+from ._text import TextStream, Tokenizer, base_folder, download_weights, local, read_text, save_tokens
 
 
 def listing(tokens: Sequence[int]) -> str:
@@ -22,11 +25,44 @@ def listing(tokens: Sequence[int]) -> str:
 
 class Server:
     def __init__(self) -> None:
-        self.messages: list[dict[str, str]] = []
+        self.messages: list[dict[str, Any]] = []
+        self.pictures: list[dict[str, Any]] = []  # For the next message.
         self.scratch: list[str] = []
 
-    def folder(self, name: str) -> str:
+    def settings(self, name: str) -> str:
         return local(name)
+
+    def weights(self, argument: str) -> str:
+        name, folder = argument.split("\0")
+        return str(download_weights(name, Path(folder)))
+
+    def base_settings(self, adapter: str) -> str:
+        return str(base_folder(Path(adapter), weights=False))
+
+    def base_weights(self, adapter: str) -> str:
+        return str(base_folder(Path(adapter), weights=True))
+
+    def files_to_export(self, argument: str) -> str:
+        name, folder = argument.split("\0")
+        download_for_export(name, Path(folder))
+        return ""
+
+    def preprocessor(self, name: str) -> str:
+        return preprocessor_folder(name)
+
+    def scratch_folder(self, like: str) -> str:
+        self.scratch.append(tempfile.mkdtemp(prefix="ptec-"))
+        folder = Path(self.scratch[-1], os.path.basename(os.path.abspath(like)))
+        folder.mkdir()
+        return str(folder)
+
+    def find_text_inputs(self, descriptions: str) -> str:
+        self.text_inputs = [found for each in descriptions.split("\0") if (found := text_inputs(each))]
+        return "found" if self.text_inputs else ""
+
+    def save_texts(self, argument: str) -> str:
+        path, folder = argument.split("\0")
+        return save_texts(texts_in(path), self.tokenizer, self.text_inputs, Path(folder))
 
     def open(self, name: str) -> str:
         self.tokenizer = Tokenizer(name)
@@ -46,10 +82,25 @@ class Server:
         self.stream = TextStream(self.tokenizer, [int(token) for token in tokens.split(",")])
         return ""
 
+    def spell(self, tokens: str) -> str:
+        return self.tokenizer.spell([int(token) for token in tokens.split(",")])
+
     def add_message(self, argument: str) -> str:
         role, _, content = argument.partition(":")
-        self.messages.append({"role": role, "content": content})
+        pictures, self.pictures = self.pictures, []
+        parts = [*pictures, {"type": "text", "text": content}]
+        self.messages.append({"role": role, "content": parts if pictures else content})
         return ""
+
+    def add_picture(self, tokens: str) -> str:
+        self.pictures.append({"type": "image", "tokens": [int(token) for token in tokens.split(",")]})
+        return ""
+
+    def end_of_turn(self, _: str) -> str:
+        return listing(self.tokenizer.end_of_turn())
+
+    def tokenizer_folder(self, _: str) -> str:
+        return str(self.tokenizer.folder)
 
     def drop_exchange(self, _: str) -> str:
         first = int(self.messages[0]["role"] == "system")
@@ -60,7 +111,7 @@ class Server:
 
     def chat_prompt(self, _: str) -> str:
         self.stream = TextStream(self.tokenizer)
-        return listing(self.tokenizer.encode(self.tokenizer.chat_prompt(self.messages), special=False))
+        return listing(self.tokenizer.chat_tokens(self.messages))
 
     def piece(self, token: str) -> str:
         return self.stream.add(int(token)) if token else self.stream.finish()

@@ -20,7 +20,10 @@ WEIGHTS_FILES = ["model.safetensors", WEIGHTS_INDEX, "pytorch_model.bin", "pytor
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = ["adapter_model.safetensors", "adapter_model.bin"]
 SETTINGS_FILES = ["config.json", "generation_config.json"]
+PROCESSOR_FILES = ["preprocessor_config.json", "processor_config.json"]
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.*"]
+# As SmolVLM's processor writes a picture that it has not cut into tiles.
+PICTURE, PICTURE_EDGE = "<image>", "<fake_token_around_image>"
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -50,9 +53,30 @@ def download(name: str, files: list[str], revision: str | None = None) -> Path:
 
 
 def download_model(name: str, weights: bool, revision: str | None = None) -> Path:
-    folder = download(name, [*SETTINGS_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG], revision)
-    if not weights:
-        return folder
+    files = [*SETTINGS_FILES, *PROCESSOR_FILES, *TOKENIZER_FILES, ADAPTER_CONFIG, "modules.json"]
+    folder = download(name, files, revision)
+    return download_weights(name, folder) if weights else folder
+
+
+def download_into(name: str, folder: Path, inside: Path, files: Sequence[str]) -> None:
+    """Adds to the hub's snapshot in `folder`. The files are those of `inside`, which is that or a folder in it."""
+    paths = [(inside / file).relative_to(folder).as_posix() for file in files]
+    # The hub's library warns if no file matches, and one of these two does.
+    download(name, [*paths, "config.json", "modules.json"], revision=folder.name)
+
+
+def download_tensors(name: str, folder: Path, inside: Path) -> None:
+    """In one form only, as many a repository has its weights again in others."""
+    for whole in ("model.safetensors", "pytorch_model.bin"):
+        download_into(name, folder, inside, [whole, f"{whole}.index.json"])
+        if (inside / whole).exists():
+            return
+        if isinstance(shards := read_json(inside / f"{whole}.index.json").get("weight_map"), dict):
+            return download_into(name, folder, inside, sorted({Path(str(shard)).name for shard in shards.values()}))
+
+
+def download_weights(name: str, folder: Path) -> Path:
+    """Into the hub's snapshot in `folder`, which has the settings."""
     if (folder / ADAPTER_CONFIG).exists():
         # They may have the adapter merged in already, which is why transformers goes to the base that it names.
         if has_any(folder, WEIGHTS_FILES):
@@ -62,11 +86,10 @@ def download_model(name: str, weights: bool, revision: str | None = None) -> Pat
             if (download(name, [file], revision=folder.name) / file).exists():
                 break
     elif (folder / "config.json").exists():
-        # Many a repository has its weights again in other forms, so only the index says which are wanted.
-        download(name, [WEIGHTS_INDEX], revision=folder.name)
-        shards = read_json(folder / WEIGHTS_INDEX).get("weight_map")
-        files = sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else ["model.safetensors"]
-        download(name, files, revision=folder.name)
+        download_tensors(name, folder, folder)
+        # Whisper's compiler reads the vocabulary from either.
+        if not (folder / "tokenizer.json").exists():
+            download_into(name, folder, folder, ["vocab.json"])
     return folder
 
 
@@ -93,15 +116,9 @@ def base_folder(folder: Path, weights: bool) -> Path:
         raise Error(f"the base of the adapter {folder}: {error.message}", error.notes, remedy) from None
 
 
-def local(name: str | os.PathLike[str], weights: bool = True) -> str:
-    """The path itself, or for a hub name, the folder in the hub's cache that has the files that ptec reads.
-
-    With `weights`, an adapter's base is brought into that cache too, which is where the compiler looks for it.
-    """
-    path = str(download_model(name, weights)) if isinstance(name, str) and is_hub_name(name) else os.fspath(name)
-    if weights:
-        base_folder(Path(path), weights)
-    return path
+def local(name: str | os.PathLike[str]) -> str:
+    """The path itself, or for a hub name, the folder in the hub's cache that has its settings and its tokenizer."""
+    return str(download_model(name, weights=False)) if isinstance(name, str) and is_hub_name(name) else os.fspath(name)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -171,7 +188,7 @@ class Tokenizer:
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         library = extra("tokenizers", "text")
-        self.folder = Path(local(name, weights=False))
+        self.folder = Path(local(name))
         if not has_any(self.folder, TOKENIZER_FILES):
             self.folder = base_folder(self.folder, weights=False)
         if not (self.folder / "tokenizer.json").is_file():
@@ -199,9 +216,22 @@ class Tokenizer:
             raise Error(f"the text is not valid Unicode, at character {error.start}") from None
         return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
 
+    def encode_each(self, texts: Sequence[str | tuple[str, str]], length: int, *, padded: bool) -> list[Any]:
+        """The encodings of texts or pairs, cut to `length` with their special tokens, and perhaps padded to it."""
+        own = type(self._tokenizer).from_str(self._tokenizer.to_str())
+        own.enable_truncation(length)
+        if padded:
+            padding = own.token_to_id(self._special.get("pad_token", "")) or 0
+            own.enable_padding(direction=self._settings.get("padding_side", "right"), pad_id=padding, length=length)
+        return [own.encode(*text) if isinstance(text, tuple) else own.encode(text) for text in texts]
+
     def decode(self, tokens: Sequence[int]) -> str:
         """Without special tokens."""
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        """With special tokens."""
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
 
     def stop_tokens(self) -> list[int]:
         """For a model that names none of its own."""
@@ -209,15 +239,26 @@ class Tokenizer:
             named = read_json(self.folder / name).get("eos_token_id")
             if found := [each for each in (named if isinstance(named, list) else [named]) if isinstance(each, int)]:
                 return found
+        return self.end_of_turn()
+
+    def end_of_turn(self) -> list[int]:
+        """The tokenizer's own end token. It ends an answer, even where config.json names only the end of a text."""
         token = self._tokenizer.token_to_id(self._special.get("eos_token", ""))
         return [] if token is None else [token]
 
+    def _leave_folder(self, original: Path) -> None:
+        """For one that was converted from the checkpoint in `original`, into a folder that is about to go."""
+        self._settings["chat_template"] = self._template_source()
+        self.folder = original
+
+    def _template_source(self) -> Any:
+        if (file := self.folder / "chat_template.jinja").exists():
+            return read_text(file)
+        return (read_json(file.with_suffix(".json")) or self._settings).get("chat_template")
+
     @cached_property
     def _template(self) -> Any:
-        if (file := self.folder / "chat_template.jinja").exists():
-            source: Any = read_text(file)
-        else:
-            source = (read_json(file.with_suffix(".json")) or self._settings).get("chat_template")
+        source = self._template_source()
         if isinstance(source, list):
             source = {each["name"]: each["template"] for each in source}.get("default")
         if not source:
@@ -234,6 +275,28 @@ class Tokenizer:
             raise
         except Exception as error:  # A template is a program, and may fail in any way.
             raise Error(f"the chat template in {self.folder} failed: {error}") from None
+
+    def chat_tokens(self, messages: Messages, **variables: Any) -> list[int]:
+        """A message's content may be a list of parts, in which a picture has the "tokens" that stand for it."""
+        placeholder = self._tokenizer.token_to_id(PICTURE) if self._tokenizer.token_to_id(PICTURE_EDGE) else None
+        if placeholder is None:
+            if any(part.get("type") == "image" for message in messages for part in parts_of(message)):
+                raise Error(f"the tokenizer in {self.folder} has no tokens for a picture", remedy="use the model's own")
+            return self.encode(self.chat_prompt(messages, **variables), special=False)
+        # Such a model's template reads only lists of parts.
+        messages = [{**message, "content": parts_of(message)} for message in messages]
+        pictures = [part["tokens"] for each in messages for part in each["content"] if part["type"] == "image"]
+        framed = f"{PICTURE_EDGE}<global-img>{PICTURE}{PICTURE_EDGE}"
+        tokens = self.encode(self.chat_prompt(messages, **variables).replace(PICTURE, framed), special=False)
+        if tokens.count(placeholder) != len(pictures):
+            message = f"the messages have {len(pictures)} pictures, and {tokens.count(placeholder)} places for one"
+            raise Error(message, remedy=f"leave {PICTURE} out of their text")
+        return [each for token in tokens for each in (pictures.pop(0) if token == placeholder else [token])]
+
+
+def parts_of(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    content = message.get("content") or ""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
 class TextStream:

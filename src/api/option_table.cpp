@@ -28,6 +28,10 @@ OptionGroup checkpoint_group(LoadOptions& options) {
                .flag = "--all-logits",
                .about = "Give logits for every token of a call, not just the last",
                .field = &options.all_logits},
+              {.keyword = "ignore_unknown_keys",
+               .flag = "--ignore-unknown-keys",
+               .about = "Go on if config.json has keys that ptec does not know",
+               .field = &options.ignore_unknown_keys},
           }};
 }
 
@@ -94,8 +98,8 @@ OptionGroup sample_group(SampleOptions& options) {
           {
               {.keyword = "preprocessor",
                .flag = "--preprocessor",
-               .value = "FILE|none",
-               .about = "A preprocessor_config.json; the default is one beside the model or the samples",
+               .value = "FILE|NAME|none",
+               .about = "A preprocessor_config.json, or a hub name; the default is beside the model or the samples",
                .field = &options.preprocessor},
               {.keyword = "resize",
                .flag = "--resize",
@@ -304,7 +308,7 @@ OptionGroup quantize_group(QuantizeOptions& options) {
               {.keyword = "calibrate",
                .flag = "--calibrate",
                .value = "[METHOD=]SAMPLES",
-               .about = "Sample inputs: arrays, pictures or sound, or folders of them; for a language model, texts too",
+               .about = "Sample inputs: arrays, pictures or sound, or folders of them; for a text model, texts too",
                .field = &options.samples,
                .needs = Needs::scheme},
               {.keyword = "group_size",

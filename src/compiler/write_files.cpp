@@ -1,13 +1,16 @@
 #include "compiler/write_files.h"
 
 #include <set>
+#include <utility>
 
 #include "base/process.h"
 #include "base/stopwatch.h"
+#include "compiler/clips.h"
 #include "compiler/compare_schemes.h"
 #include "compiler/profile.h"
 #include "compiler/program.h"
 #include "compiler/samples.h"
+#include "models/seq2seq.h"
 #include "runtime/load.h"
 #include "runtime/sample_files.h"
 #include "verify/compare.h"
@@ -33,10 +36,11 @@ std::vector<std::string> samples_to_verify_on(const Method& reference, const Sou
                                               const QuantizeOptions& given) {
   constexpr size_t most_files = 2;
   const bool is_static = std::ranges::all_of(reference.graph->inputs(), [](Value x) { return x.type().is_static(); });
-  if (!quantizes(given) || !is_static || !reference.state.empty() || !source.shapes.empty()) return {};
+  const bool suits_samples = takes_speech(reference) || (is_static && reference.state.empty() && source.shapes.empty());
+  if (!quantizes(given) || !suits_samples) return {};
   std::vector<std::string> paths;
   for (const Source& samples : given.evaluation.empty() ? given.samples : given.evaluation)
-    if (methods == 1 || samples.method == source.method) paths.push_back(samples.path);
+    if (methods == 1 || samples.method == source.method || takes_speech(reference)) paths.push_back(samples.path);
   std::vector<std::string> files = sample_files(paths);
   files.resize(std::min(files.size(), most_files));
   // A file of arrays may hold thousands of calls.
@@ -56,6 +60,8 @@ void verify_written(const std::vector<Source>& sources, const CompileOptions& op
                        .qnn_libraries = options.npu.libraries,
                        .qnn_any_version = options.npu.any_version}};
     own.samples = samples_to_verify_on(references[k], sources[k], sources.size(), options.quantize);
+    if (!own.samples.empty() && takes_speech(references[k]) && !references[k].state.empty())
+      own.inputs = first_decoder_calls(sources[k], load, std::exchange(own.samples, {}));
     if (!own.samples.empty()) own.load.samples = options.load.samples;
     Verification& result = report.methods[k].verification.emplace(within(
         sources[k].path, [&] { return compare(references[k], StoredProgram(program, constants, own.load), own); }));

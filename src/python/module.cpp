@@ -6,8 +6,10 @@
 #include <mutex>
 
 #include "api/bench.h"
+#include "api/export_checkpoint.h"
 #include "api/inspect.h"
 #include "api/quality.h"
+#include "api/transcribe.h"
 #include "api/verify.h"
 #include "python/convert.h"
 
@@ -131,6 +133,12 @@ nb::tuple limits(const Generator& generator) {
   return nb::make_tuple(generator.context(), generator.vocabulary(), generator.stop_tokens());
 }
 
+std::vector<int64_t> add_picture(Generator& generator, const std::string& path, const std::string& settings_folder) {
+  std::vector<int64_t> tokens;
+  released([&] { tokens = generator.add_picture(path, settings_folder); });
+  return tokens;
+}
+
 void start(Generator& generator, const std::vector<int64_t>& prompt, const nb::dict& given) {
   const GenerateOptions options = read_generate_options(given);
   released([&] { generator.start(prompt, options); });
@@ -149,6 +157,46 @@ nb::tuple perplexity(const std::string& path, const std::string& tokens, const n
   const CompileOptions options = read_engine_options(given);
   Quality result;
   released([&] { result = measure_quality(path, read_tokens(tokens), options, threads, window); });
+  return json_and_summary(result);
+}
+
+std::string export_folder(const std::string& folder, const std::string& scratch, const nb::dict& given,
+                          const std::vector<nb::dict>& each_size, bool among_several,
+                          const std::vector<std::string>& outputs, const std::string& python) {
+  CompileOptions options = read_compile_options(given);
+  options.load.python = python;
+  ExportPurpose purpose{.among_several = among_several, .outputs = outputs};
+  for (const nb::dict& size : each_size) purpose.shapes.push_back(read_load_options(size).shapes);
+  std::string path;
+  released([&] { path = export_checkpoint(folder, scratch, options, purpose); });
+  return path;
+}
+
+// The package takes turns with a transcriber too. `spell` is a function from tokens to text.
+nb::object new_transcriber(const std::string& path, const nb::callable& spell, const nb::dict& given, int threads) {
+  const CompileOptions options = read_engine_options(given);
+  // Only a handle is copied without the GIL. The binding keeps the function alive.
+  const auto speller = [function = nb::handle(spell)](const std::vector<int64_t>& tokens) {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<std::string>(function(tokens));
+  };
+  std::unique_ptr<Transcriber> transcriber;
+  released([&] { transcriber = std::make_unique<Transcriber>(path, speller, options, threads); });
+  return nb::cast(transcriber.release(), nb::rv_policy::take_ownership);
+}
+
+// `sound` is a path, or the bytes of f32 samples.
+nb::tuple transcribe(Transcriber& transcriber, nb::handle sound, const std::string& language, bool translate,
+                     bool timestamps) {
+  const TranscribeOptions options{.language = language, .translate = translate, .timestamps = timestamps};
+  Transcript result;
+  if (nb::bytes samples; nb::try_cast(sound, samples, /*convert=*/false)) {
+    const std::span wave(static_cast<const float*>(samples.data()), samples.size() / sizeof(float));
+    released([&] { result = transcriber.transcribe(wave, options); });
+  } else {
+    const auto path = nb::cast<std::string>(sound);
+    released([&] { result = transcriber.transcribe(path, options); });
+  }
   return json_and_summary(result);
 }
 
@@ -190,11 +238,20 @@ void define(nb::module_& module) {
              "threads"_a);
   nb::class_<Generator>(module, "Generator")
       .def("limits", limits)
+      .def("add_picture", add_picture)
       .def("start", start)
       .def("next", next_token)
       .def("so_far", so_far);
+  nb::class_<Transcriber>(module, "Transcriber").def("transcribe", transcribe);
+  module.def("transcriber", new_transcriber, nb::keep_alive<0, 2>());
   module.def("compile_options", describe_compile_options);
   module.def("check_compile_options", [](const nb::dict& given) { read_compile_options(given); });
+  module.def("asks_for_decoder", [](const nb::dict& given) { return asks_for_decoder(read_load_options(given)); });
+  module.def("is_other_model", is_other_model);
+  module.def("check_config", [](const std::string& folder, bool ignore_unknown_keys) {
+    released([&] { check_config(folder, ignore_unknown_keys); });
+  });
+  module.def("needs_export", needs_export).def("export_checkpoint", export_folder);
   module.def("generator", new_generator).def("perplexity", perplexity);
 }
 

@@ -31,12 +31,15 @@ struct LoadOptions {
   bool drop_checks = false;
 
   // For a checkpoint's folder. 0 is the default.
-  int64_t context = 0;      // How many tokens the cache holds.
-  int64_t chunk = 0;        // The most tokens in one call.
-  bool all_logits = false;  // For every position, rather than the last.
+  int64_t context = 0;               // How many tokens the cache holds.
+  int64_t chunk = 0;                 // The most tokens in one call.
+  bool all_logits = false;           // For every position, rather than the last.
+  bool ignore_unknown_keys = false;  // Of config.json.
+
+  // Of a .pte or a checkpoint. Empty is forward, or failing that the first that takes inputs.
+  std::string method;
 
   // For a .pte.
-  std::string method;         // Empty is forward, or failing that the first that takes inputs.
   std::string weights;        // Its .ptd. Empty looks for one of the same name beside it.
   std::string qnn_libraries;  // As NpuOptions::libraries, for the emulator.
   bool qnn_any_version = false;

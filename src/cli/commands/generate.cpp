@@ -1,5 +1,6 @@
 #include "api/generate.h"
 
+#include <algorithm>
 #include <random>
 
 #include "base/environment.h"
@@ -18,10 +19,11 @@ class Writer {
   }
 
   // Adds the flags that both have, and parses.
-  void parse() {
+  void parse(bool takes_pictures = false) {
     Sampling& sampling = options.sampling;
     std::optional<int64_t> seed;
     text.add_tokenizer_flag();
+    text.expect_decoder();
     add_threads(call_, threads_);
     call_.group = "Choosing tokens";
     call_.add("--max-tokens", "N", "The most to generate; the default is until it stops",
@@ -35,6 +37,7 @@ class Writer {
               [&](const std::string& list) { options.stop_tokens = token_list(list); });
     add_options(call_, load_options(compile_.load));
     add_options(call_, quantize_options(compile_.quantize));
+    if (takes_pictures) add_options(call_, sample_options(compile_.load.samples));
     call_.parse();
 
     finish_options(call_, compile_);
@@ -46,7 +49,7 @@ class Writer {
 
   // The tokenizer comes first, as it is quicker to refuse.
   Generator load(bool wants_text) {
-    const std::string path = text.prepare(path_, compile_.quantize);
+    const std::string path = text.prepare(path_, compile_);
     has_text_ = wants_text || text.has_tokenizer_flag();
     if (has_text_) text.open();
     Generator generator(path, compile_, threads_);
@@ -111,12 +114,27 @@ Status generate_command(Call& call) {
 Status chat_command(Call& call) {
   Writer writer(call);
   std::optional<std::string> system;
+  std::vector<std::string> pictures;
   call.add("--system", "TEXT", "The system's message", [&](const std::string& text) { system = text; });
-  writer.parse();
+  call.add("--image", "FILE", "A JPEG or PNG file for the first message; a line of /image FILE adds one to the next",
+           [&](const std::string& path) { pictures.push_back(path); })
+      .takes(Flag::repeated);
+  writer.parse(/*takes_pictures=*/true);
 
+  const bool has_own_stops = writer.options.stop_tokens.has_value();
   Generator generator = writer.load(true);
   Text& text = writer.text;
+  if (!has_own_stops) {
+    std::vector<int64_t> stops = writer.options.stop_tokens.value_or(generator.stop_tokens());
+    for (const int64_t token : text.end_of_turn())
+      if (token < generator.vocabulary()) stops.push_back(token);
+    writer.options.stop_tokens = stops;
+  }
   if (system) text.add_message("system", *system);
+  const auto attach = [&](const std::string& path) {
+    text.add_picture(generator.add_picture(path, text.tokenizer_folder()));
+  };
+  std::ranges::for_each(pictures, attach);
   // What is kept free for an answer, as long as there is something earlier to forget.
   const int64_t room = std::min(generator.context() / 4, writer.options.max_tokens.value_or(INT64_MAX));
   const bool prompts = stdin_is_terminal() && !call.console.quiet;
@@ -126,6 +144,16 @@ Status chat_command(Call& call) {
     const std::optional<std::string> line = read_line();
     if (!line) break;
     if (line->empty()) continue;
+    if (constexpr std::string_view command = "/image "; line->starts_with(command)) {
+      try {
+        attach(line->substr(command.size()));
+      } catch (const Error& error) {
+        // A slip of the hand is no reason to end a conversation.
+        if (!stdin_is_terminal()) throw;
+        call.console.tell(fmt::format("warning: {}\n", printable(error.message)));
+      }
+      continue;
+    }
     if (std::ssize(text.encode(*line)) >= generator.context()) {
       call.console.tell(fmt::format("warning: that message is left out, as it does not fit the context of {}\n",
                                     generator.context()));
@@ -155,6 +183,7 @@ const Command chat_entry{
     "Talk with a language model, a line at a time",
     chat_command,
     {{"SmolLM2-135M-Instruct --system 'Be brief.'", "Talk with a checkpoint"},
+     {"SmolVLM-256M-Instruct --image photo.jpg", "Ask about a picture"},
      {"model.pte --tokenizer SmolLM2-135M-Instruct", "Talk with the program that was compiled from it"}}};
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "formats/checkpoint/adapter.h"
 #include "formats/checkpoint/hub.h"
 #include "formats/checkpoint/settings.h"
@@ -20,6 +21,9 @@ constexpr std::pair<std::string_view, std::string_view> decoder_prefixes[] = {{"
                                                                               {"model.language_model.", "model."}};
 constexpr std::string_view image_prefixes[] = {"vision_tower.", "multi_modal_projector.", "model.vision_tower.",
                                                "model.multi_modal_projector."};
+// Encoders, and a head that drafts further tokens. A decoder that was saved alone may still have them.
+constexpr std::string_view unused_prefixes[] = {"model.visual.", "model.audio_tower.", "model.embed_vision.",
+                                                "model.embed_audio.", "mtp."};
 
 template <class Read>
 auto read_json(const std::string& folder, const char* name, const Read& read) {
@@ -60,12 +64,26 @@ std::set<std::string> weight_files(const std::string& folder) {
 
 std::string with_slash(const std::string& folder) { return folder.ends_with('/') ? folder : folder + '/'; }
 
-void read_stop_tokens(const std::string& folder, Config& config) {
+void read_generation_config(const std::string& folder, Checkpoint& checkpoint) {
   constexpr const char* name = "generation_config.json";
   if (!file_exists(folder + name)) return;
-  const Ints stops =
-      read_json(folder, name, [](std::string_view json) { return Settings(json).tokens("eos_token_id"); });
-  if (!stops.empty()) config.stop_tokens = stops;
+  const Ints stops = read_json(folder, name, [&](std::string_view json) {
+    checkpoint.generation_json = json;
+    return Settings(json).tokens("eos_token_id");
+  });
+  if (!stops.empty()) checkpoint.config.stop_tokens = stops;
+}
+
+// A chat model's config.json may name only the end of a text, and its tokenizer the end of a turn.
+void add_end_of_turn(std::string_view tokenizer_json, Config& config) {
+  Settings settings(tokenizer_json);
+  if (!settings.is_text("eos_token")) return;
+  for (const auto& [number, token] : settings.part("added_tokens_decoder").unread()) {
+    int64_t id = 0;
+    const bool is_it = Settings(token).text("content", "") == settings.text("eos_token") && parse_number(number, id);
+    if (is_it && id >= 0 && id < config.vocab_size && std::ranges::count(config.stop_tokens, id) == 0)
+      config.stop_tokens.push_back(id);
+  }
 }
 
 Checkpoint read_model(const std::string& folder) {
@@ -75,7 +93,10 @@ Checkpoint read_model(const std::string& folder) {
     throw Error("it is a folder with no config.json")
         .help("give a .pt2 file, or the folder of a language model as transformers saves it");
   Checkpoint checkpoint{read_json(folder, "config.json", read_config)};
-  read_stop_tokens(folder, checkpoint.config);
+  read_generation_config(folder, checkpoint);
+  if (constexpr const char* name = "tokenizer_config.json";
+      !file_exists(folder + "generation_config.json") && file_exists(folder + name))
+    read_json(folder, name, [&](std::string_view json) { add_end_of_turn(json, checkpoint.config); });
   for (const std::string& shard : weight_files(folder)) {
     const Bytes file = map_file(folder + shard);
     for (auto& [stored_name, tensor] : within(shard, [&] { return safetensors::read(file); }))
@@ -123,9 +144,11 @@ std::optional<Base> base_of(const std::string& path) {
 std::optional<std::string> decoder_name(const std::string& name, bool multimodal) {
   // Older files store RoPE's frequencies, which transformers works out again too.
   if (name.ends_with(".rotary_emb.inv_freq")) return std::nullopt;
-  if (!multimodal) return name;
+  if (std::ranges::any_of(unused_prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); }))
+    return std::nullopt;
   for (const auto& [stored, plain] : decoder_prefixes)
     if (name.starts_with(stored)) return std::string(plain) + name.substr(stored.size());
+  if (!multimodal) return name;
   if (std::ranges::any_of(image_prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); }))
     return std::nullopt;
   return name;
@@ -141,7 +164,7 @@ Checkpoint read(const std::string& folder) {
   }
   const AdapterConfig adapter = read_json(inside, adapter_config_file, read_adapter_config);
   Checkpoint checkpoint = read_base(folder, find_base(folder, adapter));
-  read_stop_tokens(inside, checkpoint.config);
+  read_generation_config(inside, checkpoint);
   add_adapter(inside, adapter, checkpoint);
   return checkpoint;
 }

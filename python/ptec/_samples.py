@@ -1,17 +1,14 @@
-"""Models and samples that are in memory, as the files that the library reads."""
+"""Samples that are in memory or are text, as the files that the library reads."""
 
 import json
 import operator
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from importlib import import_module
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,28 +16,16 @@ from numpy.typing import NDArray
 
 from . import _arrays, _native
 from ._errors import Error
-from ._options import QuantizeOptions, StrPath, load_options
+from ._options import QuantizeOptions, StrPath, load_options, say
+from ._resolve import Resolved, is_path
+from ._sentences import TextInputs, save_texts, text_inputs, texts_in
 from ._signature import Signature
-from ._text import ARRAY_SUFFIXES, Tokenizer, local, read_text, save_tokens
+from ._text import ARRAY_SUFFIXES, Tokenizer, read_text, save_tokens
 
 Sample = list[NDArray[Any]]
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """Errors name its files without it, since it is gone by the time that they are read."""
-    with TemporaryDirectory(prefix="ptec-") as folder:
-        try:
-            yield Path(folder)
-        except Error as error:
-            message, remedy, *notes = (
-                text.replace(folder + os.sep, "") for text in (error.message, error.remedy, *error.notes)
-            )
-            raise Error(message, notes, remedy) from None
-
-
-def is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
+Source = tuple[str, str, dict[str, Any]]  # A path, a method and shapes.
+# Files that the library reads itself.
+SAMPLE_SUFFIXES = (*ARRAY_SUFFIXES, ".wav", ".flac", ".jpg", ".jpeg", ".jpe", ".jfif", ".png")
 
 
 def listed_if_paths(data: Any) -> Any:
@@ -57,51 +42,6 @@ def paths_in(data: object) -> list[str]:
     """Empty unless it is a path, or a list or tuple of them."""
     given: Any = data if isinstance(data, list | tuple) else [data]
     return [os.fspath(path) for path in given] if all(map(is_path, given)) else []
-
-
-def is_module(value: object) -> bool:
-    return (torch := _arrays.loaded_torch()) is not None and isinstance(value, torch.nn.Module)
-
-
-def export(module: Any, inputs: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any) -> Any:
-    """In eval mode. The module is left in the mode that it had."""
-    if inputs is None and kwargs is None:
-        raise TypeError("a module needs example_inputs, such as example_inputs=(torch.randn(1, 3, 224, 224),)")
-    if isinstance(inputs, Mapping) and kwargs is None:
-        inputs, kwargs = None, inputs
-    args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    torch = _arrays.loaded_torch()
-
-    # A view would be saved with all of the data set behind it, and one tensor given twice would be traced as one input.
-    def own(leaf: Any) -> Any:
-        if isinstance(leaf, np.ndarray):
-            return torch.from_numpy(leaf.copy())
-        return leaf.detach().clone() if _arrays.is_tensor(leaf) else leaf
-
-    args, kwargs = import_module("torch.utils._pytree").tree_map(own, (args, dict(kwargs or {})))
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        # A module that came from an export refuses, and has no modes any more.
-        with suppress(NotImplementedError):
-            module.eval()
-        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
-    finally:
-        # A module may do more in train() than set its flag.
-        with suppress(NotImplementedError):
-            module.train(modes[0][1])
-        for part, training in modes:
-            part.training = training
-
-
-def saved(model: Any, path: Path) -> str:
-    """The model's own path, a hub name's folder, or `path` once the ExportedProgram has been saved there."""
-    if is_path(model):
-        return local(model)
-    torch = _arrays.loaded_torch()
-    if torch is None or not isinstance(model, torch.export.ExportedProgram):
-        raise TypeError(f"the model must be a path or an ExportedProgram, not {type(model).__name__}")
-    torch.export.save(model, path)
-    return str(path)
 
 
 def fixed_batch(model: str, options: Mapping[str, Any]) -> int | None:
@@ -143,18 +83,18 @@ def is_text(value: object) -> bool:
     """Whether it is the text itself: it has a space or a line break, and is not named as a file is."""
     if not isinstance(value, str) or not re.search(r"\s", value) or os.path.exists(value):
         return False
-    return "\n" in value or not value.endswith((".txt", ".md", ".raw", *ARRAY_SUFFIXES))
+    return "\n" in value or not value.lower().endswith((".txt", ".md", ".raw", *SAMPLE_SUFFIXES))
 
 
 def token_file(text: Any, tokenizer: Callable[[], Tokenizer], path: Path) -> str:
-    """A file or folder of tokens as it is. A text, a file of text, or tokens, are saved at `path`."""
+    """A file or folder of samples as it is. A text, a file of text, or tokens, are saved at `path`."""
     if is_text(text):
         return save_tokens(path, tokenizer().encode(text))
     if not is_path(text):
         return save_tokens(
             path, [operator.index(token) for token in (text.tolist() if _arrays.is_array(text) else text)]
         )
-    if str(os.fspath(text)).lower().endswith(ARRAY_SUFFIXES) or os.path.isdir(text):
+    if str(os.fspath(text)).lower().endswith(SAMPLE_SUFFIXES) or os.path.isdir(text):
         return str(os.fspath(text))
     words = read_text(text)
     return save_tokens(path, tokenizer().encode(words))
@@ -171,15 +111,47 @@ def text_samples(data: Any, tokenizer: StrPath, folder: Path) -> list[str]:
     return [token_file(text, shared, folder / f"{k}.npy") for k, text in enumerate(texts)]
 
 
+def whole_text_samples(data: Any, tokenizer: StrPath, models: Sequence[TextInputs], folder: Path) -> list[str]:
+    """For a model that takes a text in each call: files of them, or the texts themselves."""
+    given = [data] if is_path(data) else list(data)
+    is_file = [not isinstance(each, str) or os.path.exists(each) or each.endswith(".txt") for each in given]
+    groups = [texts_in(os.fspath(path)) for path in compress(given, is_file)]
+    if texts := {f"text {k + 1}": text for k, text in enumerate(given) if not is_file[k]}:
+        groups.append(texts)
+    shared, folders = Tokenizer(tokenizer), [folder / str(k) for k in range(len(groups))]
+    for group, inside in zip(groups, folders, strict=True):
+        inside.mkdir(parents=True)
+        say(save_texts(group, shared, models, inside), is_warning=False)
+    return list(map(str, folders))
+
+
+def has_text(data: Any) -> bool:
+    given = data if isinstance(data, list | tuple) else [data]
+    return any(is_text(each) or (is_path(each) and os.fspath(each).endswith(".txt")) for each in given)
+
+
 def sample_paths(
-    data: Any, model: str, options: Mapping[str, Any], folder: Path, tokenizer: StrPath | None
+    data: Any,
+    model: Resolved,
+    options: Mapping[str, Any],
+    folder: Path,
+    tokenizer: StrPath | None,
+    shapes: Sequence[Any] = (),
 ) -> list[str]:
     """Goes through `data` once. Calibration reads samples more than once, and from files it holds one at a time."""
     data = listed_if_paths(data)
-    given = data if isinstance(data, list | tuple) else [data]
-    has_text = any(is_text(each) or (is_path(each) and os.fspath(each).endswith(".txt")) for each in given)
-    if has_text or tokenizer is not None or os.path.isdir(model):
-        return text_samples(data, tokenizer or model, folder)
+    if has_text(data) and not model.is_checkpoint:
+        tokenizer = tokenizer or model.tokenizer
+        each_size = [{**options, "shapes": each} for each in shapes] or [dict(options)]
+        found = [text_inputs(_native.inspect(model.path, False, each)[0]) for each in each_size]
+        if models := [inputs for inputs in found if inputs]:
+            return whole_text_samples(data, tokenizer, models, folder)
+    if tokenizer is not None or model.is_checkpoint:
+        return text_samples(data, tokenizer or model.tokenizer, folder)
+    return array_samples(data, model.path, options, folder)
+
+
+def array_samples(data: Any, model: str, options: Mapping[str, Any], folder: Path) -> list[str]:
     if paths := paths_in(data):
         return paths
     signature = Signature(_native.load(model, options, 1))
@@ -198,11 +170,38 @@ def sample_paths(
     return [str(folder)]
 
 
-def engine_options(given: Mapping[str, Any], model: str, tokenizer: StrPath | None, folder: Path) -> dict[str, Any]:
+def sample_sources(
+    data: Any,
+    model: Resolved,
+    method: str,
+    options: Mapping[str, Any],
+    folder: Path,
+    tokenizer: StrPath | None,
+    shapes: Sequence[Any] = (),
+) -> list[Source]:
+    """For a checkpoint that makes several methods, `data` may be a dict with that of each."""
+    if not (model.is_checkpoint and isinstance(data, Mapping)):
+        return [(path, method, {}) for path in sample_paths(data, model, options, folder, tokenizer, shapes)]
+    folder.mkdir()
+    sources: list[Source] = []
+    for k, (own, given) in enumerate(data.items()):
+        samples, inside = listed_if_paths(given), folder / str(k)
+        if own == method or has_text(samples):
+            paths = sample_paths(samples, model, options, inside, tokenizer)
+        else:
+            paths = array_samples(samples, model.path, {**options, "method": own}, inside)
+        sources += [(path, own, {}) for path in paths]
+    return sources
+
+
+def engine_options(
+    given: Mapping[str, Any], model: Resolved, tokenizer: StrPath | None, folder: Path
+) -> dict[str, Any]:
     """EngineOptions as the binding reads them. Samples are saved in `folder`."""
     options = load_options(given)
     if (data := given.get("calibrate")) is None:
         return options
     reading = {name: value for name, value in options.items() if name not in QuantizeOptions.__annotations__}
-    paths = sample_paths(data, model, reading, folder / "samples", tokenizer) if given.get("quantize") else []
-    return options | {"calibrate": [(path, "forward", {}) for path in paths]}
+    if not given.get("quantize"):
+        return options | {"calibrate": []}
+    return options | {"calibrate": sample_sources(data, model, "forward", reading, folder / "samples", tokenizer)}
