@@ -30,7 +30,7 @@ Tensor corner_sizes(int64_t count) {
 // The inverse of identity + the part of `a` under its diagonal. The inverses of diagonal blocks are joined in pairs,
 // which unlike a series in powers of `a` stays accurate where keys are alike.
 Value invert_unit_lower(Value a, Value identity) {
-  const Size count = a.size(-1);
+  const Size& count = a.size(-1);
   const Value corners = slice(slice(constant(a.graph(), corner_sizes(count.upper())), 2, 0, count), 3, 0, count);
   Value inverse = identity;
   for (int64_t block = 1; block < count.upper(); block *= 2) {

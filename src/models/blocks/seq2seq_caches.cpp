@@ -7,7 +7,8 @@ namespace ptec::inline models {
 
 EncoderFrames encoder_frames(DecoderContext& decoder, Value encoded) {
   Graph& graph = decoder.graph;
-  const Size count = encoded.size(1), fresh = Size::symbol("fresh", 1, count.upper());
+  const Size& count = encoded.size(1);
+  const Size fresh = Size::symbol("fresh", 1, count.upper());
   const Value starts = equal(select(decoder.positions, 0, 0), 0);
   graph.add_node(DefineSize{fresh}, {where(starts, size_value(graph, count), 1)});
   return {.count = count, .fresh = slice(encoded, 1, 0, fresh), .positions = iota(graph, fresh)};
