@@ -219,3 +219,11 @@ def test_a_detector_goes_from_jpegs_to_a_verified_program_of_rgb_bytes(tmp_path)
     assert found["kept"] > 8 * found["lost"] and found["kept"] > 40
     assert method["quantization"]["worst_samples"][0]["name"].endswith(".jpg")
     assert (method["ports"][0]["dtype"], method["ports"][0]["sizes"]) == ("u8", [1, 64, 64, 3])
+
+
+def test_few_rows_do_not_mislead_error_compensation(tmp_path):
+    subject, fresh = Subject(mlp(), list(torch.randn(8, 4, 128)), tmp_path).save(), list(torch.randn(64, 4, 128))
+    subject.calibrate("8da4w", "--without", "error-compensation")
+    plain = subject.snr_on(fresh)
+    subject.calibrate("8da4w")
+    assert subject.snr_on(fresh) > plain - 0.7

@@ -60,7 +60,7 @@ TEST(Gptq, AHessianThatIsNotFiniteOrAllZeroChangesNothing) {
   for (const float entry : {0.0F, NAN, INFINITY}) {
     const std::vector<float> exact{0.4F, -1.3F, 2.6F}, scales{1};
     std::vector<float> row = exact;
-    GptqRounding(std::vector<float>(3 * Channels::block, entry)).adjust(row, scales, 3, {-8, 7});
+    GptqRounding(std::vector<float>(3 * Channels::block, entry), 1000).adjust(row, scales, 3, {-8, 7});
     EXPECT_EQ(row, exact);
   }
 }

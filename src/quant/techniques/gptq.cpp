@@ -13,7 +13,16 @@ namespace {
 
 constexpr int64_t block = Channels::block;
 // Added to the Hessian's diagonal, as a share of its mean, so that few samples cannot make it singular.
-constexpr double damping = 0.05;
+constexpr double least_damping = 0.05;
+
+// Few rows show correlations that are only chance, and rounding for those harms new inputs. This is the oracle
+// approximating shrinkage of Chen and others, from a block's trace and the sum of its squares.
+double damping_for(double rows, double size, double trace, double squares) {
+  constexpr double most_shrinkage = 0.99;
+  const double spread = std::max(squares - trace * trace / size, 0.0);
+  const double shrinkage = std::min((squares + trace * trace) / ((rows + 1) * spread), most_shrinkage);
+  return std::max(least_damping, shrinkage / (1 - shrinkage));
+}
 
 template <class T>
 void subtract_scaled(T* __restrict from, T factor, const T* __restrict numbers, int64_t count) {
@@ -41,7 +50,7 @@ class Gptq : public Technique {
     if (!input || input->hessian.empty()) return;
     // 8 bits have too little to gain for the risk of fitting a few rows.
     if (layer.precision.weight_bits == 8 && input->count < 2 * block) return;
-    plan.rounding = &roundings_.try_emplace(linear->input().id(), input->hessian).first->second;
+    plan.rounding = &roundings_.try_emplace(linear->input().id(), input->hessian, input->count).first->second;
   }
 
  private:
@@ -70,21 +79,26 @@ const TechniqueInfo techniques::gptq{
     .needs_hessian = [](const Precision& precision) { return precision.has_coarse_weights(); },
     .make = make_technique<Gptq>};
 
-GptqRounding::GptqRounding(std::span<const float> hessian)
+GptqRounding::GptqRounding(std::span<const float> hessian, uint64_t rows)
     : order_(hessian.size() / block), shares_(hessian.size()), importance_(order_.size(), 1) {
   std::iota(order_.begin(), order_.end(), 0);
   for (int64_t first = 0; first < std::ssize(order_); first += block)
-    factor_block(&hessian[first * block], first, std::min(block, std::ssize(order_) - first));
+    factor_block(&hessian[first * block], first, std::min(block, std::ssize(order_) - first), rows);
 }
 
 // With the Hessian as U D U^T, and U upper triangular with ones on its diagonal, U holds the shares of each column's
 // whole error, and D what is left of it. That gives the same levels as the paper's Cholesky form, and needs no inverse.
-void GptqRounding::factor_block(const float* hessian, int64_t first, int64_t size) {
+void GptqRounding::factor_block(const float* hessian, int64_t first, int64_t size, uint64_t rows) {
   const auto entry = [&](int64_t a, int64_t b) -> double { return hessian[(a - first) * block + b - first]; };
   const std::span order = std::span(order_).subspan(first, size);
   double mean = 0;
   for (const int64_t k : order) mean += entry(k, k) / static_cast<double>(size);
   if (!(mean > 0) || std::isinf(mean)) return;
+  double squares = 0;
+  for (const int64_t a : order)
+    for (const int64_t b : order) squares += entry(a, b) * entry(a, b);
+  const auto columns = static_cast<double>(size);
+  const double damping = damping_for(static_cast<double>(rows), columns, mean * columns, squares);
   std::ranges::stable_sort(order, std::greater<>(), [&](int64_t k) { return entry(k, k); });
   std::vector<double> rest(size * size);  // The lower triangle.
   for (int64_t i = 0; i < size; ++i)

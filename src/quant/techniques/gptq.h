@@ -11,14 +11,14 @@ namespace ptec::inline quant {
 // It depends only on a layer's input, so layers with the same input share one.
 class GptqRounding : public WeightRounding {
  public:
-  // See Channels::hessian.
-  explicit GptqRounding(std::span<const float> hessian);
+  // See Channels::hessian, which is a sum over `rows`.
+  GptqRounding(std::span<const float> hessian, uint64_t rows);
 
   const std::vector<float>& importance() const override { return importance_; }
   void adjust(std::span<float> row, std::span<const float> scales, int64_t group, Levels levels) const override;
 
  private:
-  void factor_block(const float* hessian, int64_t first, int64_t size);
+  void factor_block(const float* hessian, int64_t first, int64_t size, uint64_t rows);
 
   // GPTQ's act-order, within each block: the largest diagonals go first, as they leave the most columns to make up for
   // them.
