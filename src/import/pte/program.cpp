@@ -21,10 +21,7 @@ constexpr int64_t most_repeated_steps = 100'000;
 class MethodImporter {
  public:
   MethodImporter(const pte::Program& program, const pte::Method& source, const DelegateImporter& import_delegate)
-      : program_(program),
-        source_(source),
-        import_delegate_(import_delegate),
-        memory_(program, source, *method_.graph) {
+      : source_(source), import_delegate_(import_delegate), memory_(program, source, *method_.graph) {
     for (int at = 0; at < std::ssize(source.instructions); ++at)
       if (const pte::JumpFalse* back = jump_at(at); back && back->destination <= at) loop_ends_[back->destination] = at;
   }
@@ -338,7 +335,6 @@ class MethodImporter {
     return back + 1;
   }
 
-  const pte::Program& program_;
   const pte::Method& source_;
   const DelegateImporter& import_delegate_;
   Method method_{.in_spec = source_.in_spec, .out_spec = source_.out_spec};
