@@ -7,6 +7,7 @@
 #include "compiler/lower.h"
 #include "compiler/samples.h"
 #include "ops/quantize.h"
+#include "quant/npu/model.h"
 #include "quant/npu/placing.h"
 #include "quant/schemes.h"
 #include "runtime/rgb_bytes.h"
@@ -88,14 +89,6 @@ QuantizationReport judge_halves(const Method& method, const Graph& exact, const 
   add_evaluation(report, method,
                  Evaluator(exact, samples, task_options(method, given), npu, calibration.wary).evaluate(*method.graph));
   return report;
-}
-
-Body copy_of(const Graph& graph) {
-  auto copy = std::make_shared<Graph>();
-  Values inputs;
-  for (const Value x : graph.inputs()) inputs.push_back(copy->add_input(x.type()));
-  copy->set_outputs(copy->splice(graph, inputs));
-  return copy;
 }
 
 }  // namespace

@@ -38,9 +38,10 @@ LayerNoise Tuner::measure_noise(const JudgedMix& mix, const Ladders& ladders, bo
   // A collapse may show in only a few samples. But a model with state has to start at the first.
   const size_t count =
       static_cast<size_t>(std::clamp(work_for_further_samples / sample_work_, 1.0, most_ranking_samples));
+  const bool starts_at_first = has_state(graph_);
   Ints telling;
   for (size_t k = 0; k < std::min(count, mix.evaluation.samples.size()); ++k)
-    telling.push_back(static_cast<int64_t>(has_state(graph_) ? k : mix.evaluation.samples[k].index));
+    telling.push_back(static_cast<int64_t>(starts_at_first ? k : mix.evaluation.samples[k].index));
   const Samples samples = subset(evaluator_.samples().calls, telling);
   LayerNoise noise{local_noise(graph_, applier_, ladders, samples.load(0))};
   const auto runs =

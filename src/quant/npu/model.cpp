@@ -166,13 +166,18 @@ class Modeller {
 
 }  // namespace
 
+Body copy_of(const Graph& graph) {
+  auto copy = std::make_shared<Graph>();
+  for (const Value x : graph.inputs()) copy->add_input(x.type());
+  copy->set_outputs(copy->splice(graph, copy->inputs()));
+  return copy;
+}
+
 Body as_on_npu(const Graph& graph, const NpuArithmetic& npu, Perturbation perturbation) {
-  Graph copy;
-  for (const Value x : graph.inputs()) copy.add_input(x.type());
-  copy.set_outputs(copy.splice(graph, copy.inputs()));
-  rewrite(copy, {[](Node& node) { return node.as<Quantized>() ? node.op().decompose(node.inputs()) : Values{}; }});
-  keep_divisors_from_zero(copy);
-  return Modeller(copy, npu, perturbation).run();
+  const Body copy = copy_of(graph);
+  rewrite(*copy, {[](Node& node) { return node.as<Quantized>() ? node.op().decompose(node.inputs()) : Values{}; }});
+  keep_divisors_from_zero(*copy);
+  return Modeller(*copy, npu, perturbation).run();
 }
 
 }  // namespace ptec::inline quant

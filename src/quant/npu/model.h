@@ -19,6 +19,9 @@ struct Perturbation {
   double lean = 0;
 };
 
+// One that planning may change, or keep while it changes the other. They share their constants.
+Body copy_of(const Graph& graph);
+
 // Floats on the NPU are rounded to fp16, overflow included, with the errors of its functions as seeded noise. Integers
 // wrap at 32 bits. Quantized ops round as their types say already.
 Body as_on_npu(const Graph& graph, const NpuArithmetic& npu, Perturbation perturbation = {});
