@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from . import _arrays, _native
 from ._options import CompileOptions, ModelOptions, StrPath, by_input, qnn_libraries, with_lists, with_preprocessor
 from ._resolve import export, is_module, is_path, resolve, scratch_folder
 from ._results import Report
-from ._samples import Source, sample_sources
+from ._samples import Source, sample_sources, text_openings
 from ._text import is_hub_name
 
 if TYPE_CHECKING:
@@ -100,8 +101,8 @@ def compile(
     output = default_output(model) if output is None else output  # type: ignore[arg-type]
     data: dict[str, Any] = {name: options.get(name) for name in FOLDERS}
     data = {name: samples for name, samples in data.items() if samples is not None}
-    if tokenizer is not None and not data:
-        raise TypeError("tokenizer needs calibrate")
+    if tokenizer is not None and not data and not options.get("quantize"):
+        raise TypeError("tokenizer needs calibrate or quantize")
     if metrics and not options.get("quantize"):
         raise TypeError("metrics needs quantize")
     exporting = {"example_inputs": example_inputs, "example_kwargs": example_kwargs, "dynamic_shapes": dynamic_shapes}
@@ -160,6 +161,8 @@ def compile(
                     sets if len(sets) > 1 else (),
                 )
             ]
+        if len(resolved) == 1:
+            given["openings"] = partial(text_openings, tokenizer or next(iter(resolved.values())).tokenizer)
         sizes = sets if len(sets) > 1 else [{}]
         sources = [source for method, each in resolved.items() for source in at_each_size(each.path, method, sizes)]
         return Report(_native.compile(sources, os.fspath(output), given))

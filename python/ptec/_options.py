@@ -54,6 +54,7 @@ class QuantizeOptions(TypedDict, total=False):
     layers: Mapping[str, str] | None
     keep_float: str | Iterable[str]
     min_snr: float | None
+    max_size: str | int | None
     ranges: str | None
     without: str | Iterable[str]
     statistics: StrPath | None
@@ -125,6 +126,8 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
 
 def with_lists(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options may be read more than once, and an iterator would then be empty."""
+    if isinstance(size := given.get("max_size"), int):
+        given = {**given, "max_size": str(size)}
     return {
         name: list(value) if isinstance(value, Iterator) and name not in ("calibrate", "evaluate") else value
         for name, value in given.items()

@@ -93,6 +93,7 @@ class SchemeComparison(Record):
 class Quantization(Record):
     scheme: str
     calibration_samples: int
+    own_tokens: int
     measured_samples: int
     seconds: float
     outputs: list[QuantizedOutput]

@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
@@ -194,14 +194,24 @@ def sample_sources(
     return sources
 
 
+def text_openings(tokenizer: StrPath) -> tuple[list[int], list[list[int]]]:
+    """A checkpoint compiles with no tokenizer, and the summary shows whether there were chats."""
+    try:
+        return Tokenizer(tokenizer).openings() if tokenizer else ([], [])
+    except Error as error:
+        say(f"the calibration text is written without the tokenizer: {error.message}", False)
+        return [], []
+
+
 def engine_options(
     given: Mapping[str, Any], model: Resolved, tokenizer: StrPath | None, folder: Path
 ) -> dict[str, Any]:
     """EngineOptions as the binding reads them. Samples are saved in `folder`."""
-    options = load_options(given)
+    options = load_options(given) | {"openings": partial(text_openings, tokenizer or model.tokenizer)}
     if (data := given.get("calibrate")) is None:
         return options
-    reading = {name: value for name, value in options.items() if name not in QuantizeOptions.__annotations__}
+    for_quantizing = {*QuantizeOptions.__annotations__, "openings"}
+    reading = {name: value for name, value in options.items() if name not in for_quantizing}
     if not given.get("quantize"):
         return options | {"calibrate": []}
     return options | {"calibrate": sample_sources(data, model, "forward", reading, folder / "samples", tokenizer)}

@@ -78,6 +78,10 @@ class Server:
         self.scratch.append(tempfile.mkdtemp(prefix="ptec-"))
         return save_tokens(Path(self.scratch[-1], Path(path).name + ".npy"), tokens)
 
+    def openings(self, _: str) -> str:
+        plain, chats = self.tokenizer.openings()
+        return ";".join(map(listing, [plain, *chats]))
+
     def follow(self, tokens: str) -> str:
         self.stream = TextStream(self.tokenizer, [int(token) for token in tokens.split(",")])
         return ""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,25 @@ from ._errors import Error
 
 Messages = Sequence[Mapping[str, Any]]
 ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
+# Of the kinds that people put to a small model.
+REQUESTS = [
+    "Why is the sea salty?",
+    "Write a short story about a lighthouse.",
+    "Write a function that merges two sorted lists.",
+    "A train covers 210 km in 3 hours. How long does it take for 350 km?",
+    "Draft an email that asks to move a meeting.",
+    "Plan three days in Lisbon for me.",
+    "Translate into French and German: the shop opens at nine.",
+    "What were the causes of the French Revolution?",
+    "How do I find large files from the shell?",
+    "Give me a recipe for lentil soup.",
+    "I can't sleep lately. Any advice?",
+    "Describe a bicycle for sale, as JSON.",
+    "Compare renting and buying a home.",
+    "Explain how vaccines work, simply.",
+    "¿Qué es la inflación?",
+    "Write a poem about autumn.",
+]
 WEIGHTS_INDEX = "model.safetensors.index.json"
 WEIGHTS_FILES = ["model.safetensors", WEIGHTS_INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json"]
 ADAPTER_CONFIG = "adapter_config.json"
@@ -275,6 +295,16 @@ class Tokenizer:
             raise
         except Exception as error:  # A template is a program, and may fail in any way.
             raise Error(f"the chat template in {self.folder} failed: {error}") from None
+
+    def openings(self) -> tuple[list[int], list[list[int]]]:
+        """The tokens that start a plain text, and those of a few chats, for a model to write its calibration text."""
+        encoded = self._tokenizer.encode("a")
+        plain = encoded.ids[: len(list(takewhile(bool, encoded.special_tokens_mask)))]
+        if not self._template_source():
+            return plain, []
+        # Some templates name the day, and a program should not depend on when it was compiled.
+        today = datetime(2025, 1, 1).strftime
+        return plain, [self.chat_tokens([{"role": "user", "content": text}], strftime_now=today) for text in REQUESTS]
 
     def chat_tokens(self, messages: Messages, **variables: Any) -> list[int]:
         """A message's content may be a list of parts, in which a picture has the "tokens" that stand for it."""

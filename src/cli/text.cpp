@@ -44,6 +44,8 @@ std::string Text::prepare(const std::string& model, CompileOptions& options, con
   // Among several models, a size may be for another's input.
   if (!method.empty()) loads_ = {{.custom_ops = options.load.custom_ops}};
   stop_tokens_.reset();
+  if (method.empty() && (has_tokenizer_flag() || !model_.tokenizer.empty()))
+    options.quantize.openings = [this] { return openings(); };
   for (std::vector<Source>* sources : {&options.quantize.samples, &options.quantize.evaluation})
     for (Source& source : *sources)
       if (method.empty() || source.method == method) source.path = samples(source.path);
@@ -65,6 +67,23 @@ std::string Text::samples(const std::string& path) {
   std::string folder = python_.scratch_folder(path);
   python_.say(ask("save_texts", path + '\0' + folder));
   return folder;
+}
+
+// A checkpoint compiles with no Python, and the summary shows whether there were chats.
+TextOpenings Text::openings() {
+  std::string lists;
+  try {
+    open();
+    lists = ask("openings", "");
+  } catch (const Error& error) {
+    python_.say("the calibration text is written without the tokenizer: " + error.message);
+  }
+  TextOpenings found;
+  for (const std::string_view list : split(lists, ';')) found.chats.push_back(token_list(std::string(list)));
+  if (found.chats.empty()) return found;
+  found.plain = found.chats.front();
+  found.chats.erase(found.chats.begin());
+  return found;
 }
 
 // Python keeps what it is told of the inputs, for save_texts.

@@ -26,6 +26,7 @@ CompileOptions options_in_scheme(CompileOptions options, const std::string& sche
   options.quantize.layer_schemes.clear();
   options.quantize.targets.clear();
   options.quantize.min_snr.reset();
+  options.quantize.max_size.clear();
   options.require_full = options.uint8_io = options.list_ops = false;
   options.weights.clear();
   return options;

@@ -14,6 +14,7 @@
 #include "compiler/quantize_seq2seq.h"
 #include "compiler/runner_metadata.h"
 #include "compiler/self_check.h"
+#include "compiler/size_limit.h"
 #include "compiler/state.h"
 #include "ir/guards.h"
 #include "models/seq2seq.h"
@@ -133,7 +134,8 @@ struct Attempt {
   const CompileOptions& options;
   const Targets& targets;
   OutputFile* statistics;
-  bool& wary;  // As in Calibration. It lasts from one try to the next.
+  bool& wary;     // As in Calibration. It lasts from one try to the next.
+  double thrift;  // Likewise.
   Report report;
   // The graphs of these two have to last until the target has finalized the program.
   std::vector<Method> methods = load_with_state(sources, options, targets.pipeline());
@@ -175,7 +177,8 @@ struct Attempt {
             .evaluation_paths = paths_for(source, sources, given.evaluation, "--evaluate"),
             .statistics_file = statistics,
             .one_of_several_sizes = sources.size() > 1 && is_one_export(sources),
-            .wary = wary};
+            .wary = wary,
+            .thrift = thrift};
   }
 
   void add_method(Method& method, const Source& source) {
@@ -205,7 +208,7 @@ struct Attempt {
 
   void add_quantized_seq2seq(Method& method, const Source& source) {
     if (!seq2seq.contains(source.path))
-      seq2seq[source.path] = quantize_seq2seq(source.path, options, targets, Measuring::for_report);
+      seq2seq[source.path] = quantize_seq2seq(source.path, options, targets, Measuring::for_report, thrift);
     const QuantizedMethod& quantized = method_among(seq2seq[source.path], source.method);
     method.graph = quantized.method.graph;
     // The program is to hold no figure for verify to go by, as that makes its own inputs up and the figure is for
@@ -259,8 +262,9 @@ struct Attempt {
 pte::Program build_program(const std::vector<Source>& sources, const CompileOptions& options, const Targets& targets,
                            OutputFile* statistics, Report& report) {
   bool f32_filters = false, wary = false;
+  SizeKeeper size(options.quantize.max_size);
   for (int tries = 0; tries < most_tries; ++tries) {
-    Attempt attempt{sources, options, targets, statistics, wary, report};
+    Attempt attempt{sources, options, targets, statistics, wary, size.thrift(), report};
     ProgramBuilder& builder = attempt.builder;
     builder.f32_filters = f32_filters;
     if (!attempt.run()) continue;
@@ -268,6 +272,9 @@ pte::Program build_program(const std::vector<Source>& sources, const CompileOpti
       f32_filters = true;
       continue;
     }
+    if (!within(sources[0].path,
+                [&] { return size.accepts(builder.program, attempt.report, options.quantize.scheme); }))
+      continue;
     targets.target().stop();
     verify(builder.program,
            {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});

@@ -8,8 +8,10 @@
 #include "compiler/calibration_policy.h"
 #include "compiler/fitting.h"
 #include "compiler/judging.h"
+#include "compiler/own_text.h"
 #include "compiler/samples.h"
 #include "compiler/saved_statistics.h"
+#include "compiler/size_limit.h"
 #include "models/seq2seq.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
@@ -25,9 +27,11 @@ QuantizerOptions quantizer_options(const QuantizeOptions& given) {
   if (ranges == std::end(range_names))
     throw Error("there is no range method called {}", given.ranges).help("choose one of {}", join(range_names));
   options.ranges = static_cast<RangeMethod>(ranges - range_names);
+  const std::vector<std::string> techniques = quantize_choices().techniques;
   for (const std::string& name : given.without)
-    if (std::ranges::count(technique_names(), name) == 0)
-      throw Error("there is no technique called {}", name).help("choose from {}", join(technique_names()));
+    if (std::ranges::count(techniques, name) == 0)
+      throw Error("there is no technique called {}", name).help("choose from {}", join(techniques));
+  options.max_bytes = size_limit(given.max_size);
   options.without = given.without;
   for (const auto& [name, least] : given.targets)
     if (!std::isfinite(least) || (least > 1 && !given.metrics.contains(name)))
@@ -38,8 +42,10 @@ QuantizerOptions quantizer_options(const QuantizeOptions& given) {
 
 int64_t count_weights(const Graph& graph) {
   int64_t count = 0;
+  std::set<int> counted;
   for (const Node* node : graph.nodes())
-    if (is_layer(*node)) count += weight_of(*node).type().count().value();
+    if (is_layer(*node) && counted.insert(weight_of(*node).id()).second)
+      count += weight_of(*node).type().count().value();
   return count;
 }
 
@@ -63,14 +69,17 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
       .is_decoder = is_decoder || method.from_checkpoint,
       .weights = count_weights(*method.graph),
       .needs_ranges = wanted.histograms && given.statistics.empty(),
-      .has_target = (given.min_snr || !given.targets.empty()) && calibration.evaluation_paths.empty(),
+      .has_target =
+          (given.min_snr || !given.targets.empty() || !given.max_size.empty()) && calibration.evaluation_paths.empty(),
       .saves_statistics = calibration.statistics_file != nullptr,
       .is_4_bit_dynamic = given.scheme == "8da4w",
       // A decoder is slow to measure, and only fixed ranges make one collapse.
       .wants_figures = calibration.measuring == Measuring::for_report || !is_decoder || wanted.histograms,
+      .may_write_text = can_write_text(method) && given.statistics.empty() && !calibration.one_of_several_sizes &&
+                        std::ranges::count(given.without, self_calibration) == 0,
   });
   if (!policy.possible && is_seq2seq(method))
-    throw Error("fixed ranges, --min-snr and --target need real samples")
+    throw Error("fixed ranges, --min-snr, --max-size and --target need real samples")
         .help("{}", takes_speech(method) ? "add --calibrate with a folder of clips"
                                          : "T5 takes none, so choose int8 or 8da4w, with no target");
   if (!policy.possible && (given.statistics.empty() || calibration.evaluation_paths.empty()))
@@ -99,6 +108,7 @@ void add_layers(QuantizationReport& report, const Graph& graph, const QuantizerR
     report.float_ops.push_back({layer_of(origin), "float", reason, INFINITY});
   report.raised_layers = result.raised_layers;
   report.raised_for = result.raised_for;
+  report.spent_bytes = static_cast<uint64_t>(result.spent_bytes);
 }
 
 bool is_useless(const QuantizationReport::Output& output) {
@@ -121,7 +131,9 @@ void add_warnings(QuantizationReport& report, const QuantizerResult& result, con
 }  // namespace
 
 QuantizeChoices quantize_choices() {
-  return {scheme_names(), {std::begin(range_names), std::end(range_names)}, technique_names(), task_names()};
+  std::vector<std::string> techniques = technique_names();
+  techniques.emplace_back(self_calibration);
+  return {scheme_names(), {std::begin(range_names), std::end(range_names)}, techniques, task_names()};
 }
 
 QuantizationReport quantize_method(Method& method, const Calibration& calibration, const CompileOptions& options,
@@ -133,6 +145,9 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
         .help("use --backend {}", backend_for(given.scheme));
   QuantizerOptions quantizer = quantizer_options(given);
   quantizer.same_weights_for_any_samples = calibration.one_of_several_sizes;
+  const std::optional<Decoder> decoder = decoder_of(method);
+  quantizer.is_language_model = decoder.has_value();
+  quantizer.thrift = calibration.thrift;
   quantizer.describes_layers = calibration.measuring == Measuring::for_report;
   // An NPU's repairs have seen to those.
   quantizer.recovers_small_models = !rules->npu;
@@ -143,7 +158,7 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
     found.progress = options.progress;
     return found;
   };
-  const Samples samples = samples_from(calibration.samples, calibration.sample_paths);
+  Samples samples = samples_from(calibration.samples, calibration.sample_paths);
   const bool has_samples = !calibration.sample_paths.empty(), evaluates = !calibration.evaluation_paths.empty();
   const Samples evaluation = evaluates ? samples_from(calibration.evaluation, calibration.evaluation_paths) : Samples();
 
@@ -152,23 +167,43 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   targets.pipeline().run(Stage::calibrate, graph);
   require_f32_weights(graph);
   Wanted wanted = calibration.statistics_file ? Wanted{true, true} : wanted_statistics(graph, quantizer);
-  const std::optional<Decoder> decoder = decoder_of(method);
   wanted.every_position = decoder && !decoder->all_logits;
+  if (quantizer.is_language_model) wanted.hessian_block = widest_hessian_block(graph);
   const CalibrationPolicy policy = policy_for(method, calibration, given, wanted);
+  if (quantizer.max_bytes != 0)
+    if (const auto least = static_cast<uint64_t>(least_bytes(graph, *rules, quantizer)); least > quantizer.max_bytes)
+      throw too_large(least, quantizer.max_bytes, given.scheme);
 
   const Stopwatch watch;
   QuantizationReport report{given.scheme};
-  StatisticsUse saved{calibration.model_path, {graph, method.example_inputs, wanted.every_position}, samples};
   FittingPlan plan{.held_out = {samples}};
+  OwnText own;
+  if (policy.writes_text) {
+    own = write_own_text(method, calibration.model_path, wanted.hessian_block, options, targets);
+    report.own_tokens = own.tokens();
+    report.own_chats = own.has_chats;
+  }
+  const bool has_only_own_text = policy.writes_text && !has_samples;
+  if (has_only_own_text) {
+    samples = own_samples(require_decoder(decoder), own.texts);
+    Samples unseen = own_samples(require_decoder(decoder), own.unseen);
+    samples.progress = unseen.progress = options.progress;
+    plan.held_out = {affordable(graph, unseen, unseen.measured)};
+  }
+  StatisticsUse saved{calibration.model_path, {graph, method.example_inputs, wanted.every_position}, samples};
   if (!given.statistics.empty()) {
     plan.fitting.statistics = saved.load(given.statistics, has_samples);
     if (!evaluates && policy.measures)
       plan = hold_back_for_saved(graph, samples, wanted, std::move(plan.fitting.statistics));
+  } else if (policy.calibrates && has_only_own_text) {
+    plan.fitting.statistics.histograms = calibrate(graph, samples, {.histograms = true}).histograms;
   } else if (policy.calibrates && evaluates) {
     plan.fitting.statistics = calibrate(graph, samples, wanted);
   } else if (policy.calibrates) {
     plan = fit_and_hold_back(graph, samples, wanted);
   }
+  if (plan.fitting.trial) add_own_text(*plan.fitting.trial, own.inputs, graph);
+  add_own_text(plan.fitting.statistics, std::move(own.inputs), graph);
   if (evaluates) plan.held_out = all_for_evaluation(graph, evaluation, report.warnings);
   if (calibration.statistics_file) saved.save(plan.fitting.statistics, *calibration.statistics_file);
   std::optional<Evaluator> evaluator;
@@ -186,7 +221,7 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   add_evaluation(report, method, result.evaluation);
   add_layers(report, graph, result);
   report.warnings.insert(report.warnings.end(), saved.warnings.begin(), saved.warnings.end());
-  if (!has_samples && given.statistics.empty() && policy.calibrates)
+  if (!has_samples && given.statistics.empty() && policy.calibrates && !policy.writes_text)
     report.warnings.push_back(
         fmt::format("it was calibrated{} on the export's one example input; add --calibrate with real samples",
                     evaluator && !evaluates ? " and measured" : ""));

@@ -33,6 +33,7 @@ struct Calibration {
   const Samples *samples = nullptr, *evaluation = nullptr;
   const NpuQuantizing* npu = nullptr;
   bool wary = false;  // Whether the emulator has shown that one run of the NPU's model is too hopeful.
+  double thrift = 1;  // As in QuantizerOptions.
 };
 
 // Calibrates and quantizes the method's graph.

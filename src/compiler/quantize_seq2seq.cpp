@@ -54,13 +54,15 @@ double add_words(QuantizationReport& cost, const std::vector<std::pair<std::stri
 
 class Seq2SeqQuantizer {
  public:
-  Seq2SeqQuantizer(const std::string& path, const CompileOptions& options, const Targets& targets, Measuring measuring)
+  Seq2SeqQuantizer(const std::string& path, const CompileOptions& options, const Targets& targets, Measuring measuring,
+                   double thrift)
       : options_(options),
         targets_(targets),
         calibration_{.model_path = path,
                      .sample_paths = paths_of(options.quantize.samples),
                      .evaluation_paths = paths_of(options.quantize.evaluation),
-                     .measuring = measuring},
+                     .measuring = measuring,
+                     .thrift = thrift},
         encoder_(load("encoder")),
         decoder_(load(takes_speech(encoder_) ? "decode" : "text_decoder")) {}
 
@@ -191,8 +193,8 @@ class Seq2SeqQuantizer {
 }  // namespace
 
 QuantizedMethods quantize_seq2seq(const std::string& path, const CompileOptions& options, const Targets& targets,
-                                  Measuring measuring) {
-  return Seq2SeqQuantizer(path, options, targets, measuring).run();
+                                  Measuring measuring, double thrift) {
+  return Seq2SeqQuantizer(path, options, targets, measuring, thrift).run();
 }
 
 }  // namespace ptec::inline compiler

@@ -14,7 +14,7 @@ using QuantizedMethods = std::map<std::string, QuantizedMethod>;
 
 // All the methods of the checkpoint at `path`, by name. It takes the options' samples, whichever method they name.
 QuantizedMethods quantize_seq2seq(const std::string& path, const CompileOptions& options, const Targets& targets,
-                                  Measuring measuring);
+                                  Measuring measuring, double thrift = 1);
 // A name that is none of theirs, such as the default, means the encoder.
 inline const QuantizedMethod& method_among(const QuantizedMethods& methods, const std::string& name) {
   return methods.at(methods.contains(name) ? name : "encoder");

@@ -105,33 +105,49 @@ bool is_one_call(const Arrays& arrays) {
   return arrays.size() == 2 && arrays[0].sizes.size() + arrays[1].sizes.size() == 3;
 }
 
+// A decoder's calls that read some texts.
+class TextCalls {
+ public:
+  explicit TextCalls(const Decoder& decoder) : decoder_(decoder) {}
+
+  void add(const std::vector<Ints>& texts, const std::string& name) {
+    const int64_t chunk = decoder_.chunk, window = std::max(calibration_window / chunk, int64_t{1}) * chunk;
+    for (const Ints& text : texts) {
+      check_tokens(decoder_, text);
+      for (const TokenCall& call : token_calls(std::ssize(text), std::min(window, longest_window(decoder_)), chunk))
+        if (!decoder_.fixed_chunk || call.count == chunk) calls_.push_back(decoder_inputs(decoder_, text, call));
+    }
+    for (size_t k = 0; names_.size() < calls_.size(); ++k) names_.push_back(fmt::format("{}[{}]", name, k));
+  }
+
+  Samples samples() const {
+    if (calls_.empty())
+      throw Error("no sample has as many as {}", counted(decoder_.fixed_chunk ? decoder_.chunk : 1, "token"))
+          .help("calibrate on a few thousand");
+    return {.count = calls_.size(),
+            .load = [calls = calls_](size_t k) { return calls[k]; },
+            .starts_afresh = [calls = calls_](size_t k) { return calls[k][1].data<int64_t>()[0] == 0; },
+            .measured = decoder_.all_logits && decoder_.chunk > 1 ? measured_chunks : most_measured,
+            .name = [names = names_](size_t k) { return names[k]; }};
+  }
+
+ private:
+  Decoder decoder_;
+  std::vector<Tensors> calls_;
+  std::vector<std::string> names_;
+};
+
 Samples token_samples(const Decoder& decoder, const std::vector<std::string>& files) {
-  std::vector<Tensors> calls;
-  std::vector<std::string> names;
+  TextCalls calls(decoder);
   for (const std::string& file : files) {
     const Arrays arrays = read_arrays(file);
     within(file, [&] {
       if (is_one_call(arrays))
         throw Error("it holds the inputs of one call, and other samples are texts").help("give only one kind");
-      for (const Ints& text : texts_of(arrays)) {
-        check_tokens(decoder, text);
-        const int64_t window = std::max(calibration_window / decoder.chunk, int64_t{1}) * decoder.chunk;
-        for (const TokenCall& call :
-             token_calls(std::ssize(text), std::min(window, longest_window(decoder)), decoder.chunk))
-          if (!decoder.fixed_chunk || call.count == decoder.chunk) calls.push_back(decoder_inputs(decoder, text, call));
-      }
+      calls.add(texts_of(arrays), file.substr(file.rfind('/') + 1));
     });
-    for (size_t k = 0; names.size() < calls.size(); ++k)
-      names.push_back(fmt::format("{}[{}]", file.substr(file.rfind('/') + 1), k));
   }
-  if (calls.empty())
-    throw Error("no sample has as many as {}", counted(decoder.fixed_chunk ? decoder.chunk : 1, "token"))
-        .help("calibrate on a few thousand");
-  return {.count = calls.size(),
-          .load = [calls](size_t k) { return calls[k]; },
-          .starts_afresh = [calls](size_t k) { return calls[k][1].data<int64_t>()[0] == 0; },
-          .measured = decoder.all_logits && decoder.chunk > 1 ? measured_chunks : most_measured,
-          .name = [names](size_t k) { return names[k]; }};
+  return calls.samples();
 }
 
 }  // namespace
@@ -140,6 +156,12 @@ std::vector<std::string> sample_files(const std::vector<std::string>& paths, con
   std::vector<std::string> files;
   for (const SampleFile& file : find_samples(paths, options.say)) files.push_back(file.path);
   return files;
+}
+
+Samples own_samples(const Decoder& decoder, const std::vector<Ints>& texts) {
+  TextCalls calls(decoder);
+  calls.add(texts, "its own text");
+  return calls.samples();
 }
 
 Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes, Nans nans,

@@ -3,6 +3,7 @@
 
 #include "ir/method.h"
 #include "quant/calibrate.h"
+#include "runtime/decoder.h"
 #include "runtime/sample_options.h"
 
 namespace ptec::inline compiler {
@@ -17,5 +18,8 @@ std::vector<std::string> sample_files(const std::vector<std::string>& paths, con
 // The method must outlast the result.
 Samples samples_of(const Method& method, const std::vector<std::string>& paths, bool mixed_sizes,
                    Nans nans = Nans::refused, const SampleOptions& options = {});
+
+// The calls that read texts which the decoder has written.
+Samples own_samples(const Decoder& decoder, const std::vector<Ints>& texts);
 
 }  // namespace ptec::inline compiler

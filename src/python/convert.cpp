@@ -126,6 +126,18 @@ class Keywords {
     report_on_samples(options.samples);
   }
 
+  void read_openings(QuantizeOptions& options) {
+    if (const nb::handle openings = find("openings"))
+      options.openings = [openings] {
+        const nb::gil_scoped_acquire gil;
+        const nb::object both = openings();
+        TextOpenings found;
+        convert(nb::object(both[0]), "the tokens that open a text", found.plain);
+        convert(nb::object(both[1]), "the tokens that open chats", found.chats);
+        return found;
+      };
+  }
+
   void refuse_unknown() const {
     for (const auto [key, value] : given_)
       if (const auto name = nb::cast<std::string>(key); std::ranges::count(known_, name) == 0)
@@ -197,6 +209,7 @@ CompileOptions read_compile_options(const nb::dict& given) {
         const nb::gil_scoped_acquire gil;
         return nb::cast<double>(metric(list_of(exact), list_of(quantized)));
       };
+  keywords.read_openings(options.quantize);
   keywords.finish(options);
   return options;
 }
@@ -206,6 +219,7 @@ CompileOptions read_engine_options(const nb::dict& given) {
   Keywords keywords(given);
   keywords.read(options.load);
   keywords.read(quantize_options(options.quantize));
+  keywords.read_openings(options.quantize);
   keywords.finish(options);
   return options;
 }

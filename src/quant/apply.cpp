@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "quant/calibrate.h"
+#include "quant/hadamard.h"
 
 namespace ptec::inline quant {
 namespace {
@@ -18,13 +19,13 @@ Value add_qdq(Value x, const Type& encoding) { return add_op(Dequantize{}, {add_
 }  // namespace
 
 Applier::Applier(const Graph& graph, const Statistics& statistics, const EncodingRules& rules, RangeMethod ranges,
-                 const std::vector<const TechniqueInfo*>& chosen)
+                 const std::vector<const TechniqueInfo*>& chosen, bool is_language_model)
     : graph_(graph),
       statistics_(statistics),
       rules_(rules),
       ranges_(ranges),
       places_(places(graph)),
-      layer_inputs_(graph, statistics) {
+      layer_inputs_(graph, statistics, is_language_model) {
   for (const TechniqueInfo* technique : chosen) techniques_.push_back(technique->make(layer_inputs_));
 }
 
@@ -53,7 +54,7 @@ const LayerWeights& Applier::weights_for(const LayerToQuantize& layer, const Cha
   Precision of_weights = layer.precision;
   of_weights.activations = Precision::real;
   const std::tuple key{weight_of(layer.node).id(), of_weights, !scaling.input_divisors.empty(),
-                       !scaling.output_divisors.empty()};
+                       !scaling.output_divisors.empty(), scaling.mixed_channels};
   if (const auto known = weights_.find(key); known != weights_.end()) return known->second;
 
   WeightPlan plan{.precision = layer.precision, .group_scales = rules_.group_scales, .scaling = scaling};
@@ -76,11 +77,13 @@ Value Applier::add_layer(const LayerToQuantize& layer, Value x) {
     const std::vector<float> divisors(scaling.input_divisors.begin(), scaling.input_divisors.end());
     x = x * (1 / constant(graph, Tensor(DType::f32, {x.size(-1).value()}).assign(divisors)));
   }
+  const auto mixed = [size = scaling.mixed_channels](Value rows) { return size == 0 ? rows : hadamard(rows, size); };
+  if (!node.as<Take>()) x = mixed(x);
   if (layer.precision.activations == Precision::dynamic)
     x = add_op(RoundDynamic{node.as<Conv>() ? x.rank() - 1 : 1}, {x});
   auto [weight, bias] = weights_for(layer, scaling, x);
   if (shares_weight(node)) bias = node.inputs().size() == 3 ? std::optional(*node.input(2).constant()) : std::nullopt;
-  if (node.as<Take>()) return add_op(node.op(), {graph.add(weight), x});
+  if (node.as<Take>()) return mixed(add_op(node.op(), {graph.add(weight), x}));
   return add_op(node.op(), bias ? Values{x, graph.add(weight), graph.add(*bias)} : Values{x, graph.add(weight)});
 }
 
@@ -132,9 +135,13 @@ std::vector<std::pair<Origin, std::string>> Applier::float_ops(const Assignment&
 }
 
 Body Applier::apply_alone(const Node& layer, const Precision& precision) {
+  return apply_alone(layer, precision, layer.input(layer.as<Take>() ? 1 : 0).type());
+}
+
+Body Applier::apply_alone(const Node& layer, const Precision& precision, const Type& input) {
   auto result = std::make_shared<Graph>();
   const Value source = layer.input(layer.as<Take>() ? 1 : 0);
-  Value x = result->add_input(source.type());
+  Value x = result->add_input(input);
   if (const int bits = precision.activation_bits; precision.activations == Precision::calibrated)
     x = add_qdq(x, activation_encoding(calibrated_histogram(source).choose(ranges_, 1 << bits), {bits}));
   result->set_outputs({add_layer({.node = layer, .precision = precision, .assignment = Assignment()}, x)});

@@ -10,7 +10,7 @@ namespace ptec::inline quant {
 class Applier {
  public:
   Applier(const Graph& graph, const Statistics& statistics, const EncodingRules& rules, RangeMethod ranges,
-          const std::vector<const TechniqueInfo*>& chosen);
+          const std::vector<const TechniqueInfo*>& chosen, bool is_language_model);
 
   Body apply(const Assignment& assignment) { return apply(assignment, graph_.outputs()); }
   // With these values of the float graph as its outputs.
@@ -19,6 +19,8 @@ class Applier {
   std::vector<std::pair<Origin, std::string>> float_ops(const Assignment& assignment);
   // A graph of that one layer, from its float input to its float result.
   Body apply_alone(const Node& layer, const Precision& precision);
+  // The same, for an input of other sizes.
+  Body apply_alone(const Node& layer, const Precision& precision, const Type& input);
 
  private:
   Histogram calibrated_histogram(Value x);
@@ -34,8 +36,8 @@ class Applier {
   LayerInputs layer_inputs_;
   std::vector<std::unique_ptr<Technique>> techniques_;
   std::map<int, Histogram> large_constants_;
-  // By the weight, its precision, and whether the layer's input and its output are rescaled.
-  std::map<std::tuple<int, Precision, bool, bool>, LayerWeights> weights_;
+  // By the weight, its precision, whether the layer's input and its output are rescaled, and how the input is mixed.
+  std::map<std::tuple<int, Precision, bool, bool, int64_t>, LayerWeights> weights_;
 };
 
 }  // namespace ptec::inline quant

@@ -5,14 +5,12 @@
 #include "base/process.h"
 #include "engine/executor.h"
 #include "ir/interpret.h"
-#include "kernels/kernels.h"
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/norm.h"
 #include "ops/rotary.h"
-#include "ops/shape.h"
 #include "ops/state.h"
+#include "quant/head.h"
 
 namespace ptec::inline quant {
 namespace {
@@ -31,57 +29,6 @@ bool is_rope_table(Value x) {
     }
   }
   return false;
-}
-
-// The diagonal blocks of X^T X, as Channels::hessian has them.
-Tensor block_hessian(const Tensor& x) {
-  const int64_t channels = x.size(-1), rows = x.count() / channels, blocks = ceil_div(channels, Channels::block);
-  Graph graph;
-  const Value padded = pad(graph.add_input({DType::f32, {rows, channels}}), 1, 0, blocks * Channels::block - channels);
-  const Value split = permute(unflatten(padded, 1, {blocks, Channels::block}), {1, 2, 0});
-  graph.set_outputs({slice(flatten(add_op(MatMul{true}, {split, split}), 0, 1), 0, 0, channels)});
-  Session session;
-  return Executor(graph).run({x.reshaped({rows, channels})}, session)[0];
-}
-
-// A linear layer whose input is some of the rows of `source`, perhaps after a norm.
-struct Head {
-  const Node *layer = nullptr, *norm = nullptr;
-  Value source;
-
-  // Its input, had every row been kept.
-  Tensor input(const Tensor& rows) const {
-    if (!norm) return rows;
-    const Norm& op = *norm->as<Norm>();
-    Tensors affine;
-    for (size_t k = 1; k < norm->inputs().size(); ++k) affine.push_back(norm->input(k).constant()->load());
-    const auto operand = [&](size_t k) { return k < affine.size() ? affine[k].data<float>() : nullptr; };
-    const Tensor result(DType::f32, rows.sizes());
-    for (int64_t at = 0; at < rows.count(); at += rows.size(-1))
-      kernels::chosen().norm(rows.data<float>() + at, rows.size(-1), op.centered, op.epsilon, operand(0), operand(1),
-                             result.data<float>() + at);
-    return result;
-  }
-};
-
-Head last_position_head(const Graph& graph) {
-  Head head;
-  for (const Node* node : graph.nodes())
-    if (node->as<Linear>() && is_layer(*node)) head.layer = node;
-  for (Value x = head.layer ? head.layer->input() : Value(); x && !x.producer().inputs().empty();) {
-    const Node& step = x.producer();
-    const Value before = step.input();
-    if (before.rank() == 0 || before.size(-1) != x.size(-1)) break;
-    if (step.as<Slice>() || step.as<Take>()) return {head.layer, head.norm, before};
-    const bool fixed_norm = step.as<Norm>() && std::all_of(step.inputs().begin() + 1, step.inputs().end(),
-                                                           [](Value operand) { return operand.constant(); });
-    if (fixed_norm && !head.norm)
-      head.norm = &step;
-    else if (!step.as<Reshape>())
-      break;
-    x = before;
-  }
-  return {};
 }
 
 }  // namespace
@@ -125,30 +72,47 @@ void bind(Session& session, const Graph& graph, const Tensors& inputs) {
   session.sizes = bind_sizes(types_of(graph.inputs()), inputs, std::vector<std::string>(inputs.size()));
 }
 
+void ChannelRecorder::add(const std::vector<const Node*>& readers, const Tensor& input) {
+  const Node* first_linear = nullptr;
+  for (const Node* layer : readers) {
+    channels_[layer].add(input, layer->as<Linear>() ? input.rank() - 1 : input_axis(*layer));
+    if (hessian_block_ == 0 || !layer->as<Linear>()) continue;
+    if (!first_linear) first_linear = layer;
+    hessians_.try_emplace(first_linear, input.size(-1), hessian_block_);
+    if (layer != first_linear) siblings_[layer] = first_linear;
+  }
+  if (first_linear) hessians_.at(first_linear).add({input.data<float>(), static_cast<size_t>(input.count())});
+}
+
+std::map<const Node*, Channels> ChannelRecorder::finish() {
+  for (auto& [layer, sum] : hessians_) channels_[layer].hessian = sum.finish();
+  for (const auto& [layer, first] : siblings_) channels_[layer].hessian = channels_[first].hessian;
+  return std::move(channels_);
+}
+
+std::vector<const Node*> weighing_readers(Value x) {
+  std::vector<const Node*> readers;
+  for (const Use& use : x.uses())
+    if (use.input == 0 && is_layer(*use.node) && !use.node->as<Take>()) readers.push_back(use.node);
+  return readers;
+}
+
 Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
                      const std::function<void(Value, std::span<const float>)>& watch) {
   Statistics all{samples.count};
   const std::vector<uint32_t> place = places(graph);
-  const auto record = [&](const Node& layer, const Tensor& data, std::optional<Tensor>& hessian) {
-    Channels& channels = all.channels[place[layer.output().id()]];
-    channels.add(data, layer.as<Linear>() ? data.rank() - 1 : input_axis(layer));
-    if (!wanted.hessians || !layer.as<Linear>()) return;
-    if (!hessian) hessian = block_hessian(data);
-    channels.hessian.resize(hessian->count());
-    std::transform(channels.hessian.begin(), channels.hessian.end(), hessian->data<float>(), channels.hessian.begin(),
-                   std::plus<>());
-  };
-  const Head head = wanted.every_position ? last_position_head(graph) : Head();
+  ChannelRecorder recorder(wanted.hessians ? wanted.hessian_block : 0);
+  const Head head = wanted.every_position ? find_head(graph) : Head();
   const auto observe = [&](Value x, const Tensor& data) {
     allow_interrupt();
     if (x.dtype() != DType::f32 || data.count() == 0) return;
     const std::span<const float> elements(data.data<float>(), data.count());
     if (wanted.histograms) all.histograms[place[x.id()]].add(elements);
     if (watch) watch(x, elements);
-    std::optional<Tensor> hessian, head_hessian;
-    for (const Use& use : x.uses())
-      if (use.input == 0 && is_layer(*use.node) && use.node != head.layer) record(*use.node, data, hessian);
-    if (x == head.source) record(*head.layer, head.input(data), head_hessian);
+    std::vector<const Node*> readers = weighing_readers(x);
+    std::erase(readers, head.layer);
+    recorder.add(readers, data);
+    if (x == head.source) recorder.add({head.layer}, head.input(data));
   };
   Executor executor(graph, 0, observe);
   Session session;
@@ -159,6 +123,7 @@ Statistics calibrate(const Graph& graph, const Samples& samples, Wanted wanted,
     executor.run(inputs, session);
     samples.progress("calibrating", k + 1, samples.count);
   }
+  for (auto& [layer, seen] : recorder.finish()) all.channels[place[layer->output().id()]] = std::move(seen);
   return all;
 }
 

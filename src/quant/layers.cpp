@@ -6,6 +6,7 @@
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "quant/calibrate.h"
+#include "quant/hadamard.h"
 
 namespace ptec::inline quant {
 namespace {
@@ -28,10 +29,10 @@ WeightMatrix::WeightMatrix(const Node& layer)
   groups_ = conv ? conv->groups : 1;
   if (layer.as<Take>()) return;
   const bool channels_last = conv && conv->window.channels_last;
-  const int64_t inputs = channels_last ? sizes_.back() : sizes_[1], columns = product(sizes_) / rows();
+  const int64_t inputs = channels_last ? sizes_.back() : sizes_[1];
   for (int64_t group = 0; group < groups_; ++group)
-    for (int64_t k = 0; k < columns; ++k)
-      input_channels_.push_back(group * inputs + (channels_last ? k % inputs : k / (columns / inputs)));
+    for (int64_t k = 0; k < columns(); ++k)
+      input_channels_.push_back(group * inputs + (channels_last ? k % inputs : k / (columns() / inputs)));
 }
 
 std::vector<float> WeightMatrix::by_column(std::span<const float> by_channel) const {
@@ -40,43 +41,64 @@ std::vector<float> WeightMatrix::by_column(std::span<const float> by_channel) co
   return all;
 }
 
+void WeightMatrix::each_batch(bool parallel, const std::function<void(int64_t, std::span<const float>)>& visit) const {
+  // Enough for a product of them to run at full speed.
+  constexpr int64_t fewest_rows = 48;
+  weight_.each_rows(std::max(ceil_div(1 << 15, columns()), fewest_rows), parallel,
+                    [&](int64_t first, const Tensor& batch) {
+                      visit(first, {batch.data<float>(), static_cast<size_t>(batch.count())});
+                    });
+}
+
 void WeightMatrix::each_row(bool parallel, const Visit& visit) const {
-  const int64_t columns = product(sizes_) / rows(), rows_per_group = rows() / groups_;
-  weight_.each_rows(ceil_div(1 << 15, columns), parallel, [&](int64_t first, const Tensor& batch) {
-    for (int64_t output = first; output < first + batch.size(0); ++output) {
-      const std::span<const float> row(batch.data<float>() + (output - first) * columns, columns);
-      visit(output, row, output / rows_per_group * columns);
-    }
+  const int64_t width = columns();
+  each_batch(parallel, [&](int64_t first, std::span<const float> batch) {
+    for (int64_t k = 0; k < std::ssize(batch) / width; ++k)
+      visit(first + k, batch.subspan(k * width, width), group_start(first + k));
   });
 }
 
 LayerWeights quantize_weights(const Node& layer, const WeightPlan& plan) {
   const WeightMatrix matrix(layer);
+  const int64_t columns = matrix.columns();
   const bool has_bias = layer.inputs().size() == 3;
   std::vector<float> bias =
       has_bias ? layer.input(2).constant()->load().values<float>() : std::vector<float>(matrix.rows());
   const std::vector<float> column_factors = matrix.by_column(plan.scaling.input_divisors);
   const std::span<const float> row_divisors = plan.scaling.output_divisors;
-  const bool rescaled = !column_factors.empty() || !row_divisors.empty();
+  const bool rescaled = !column_factors.empty() || !row_divisors.empty() || plan.scaling.mixed_channels != 0;
+  const auto rescale = [&](int64_t output, std::span<float> row) {
+    if (!row_divisors.empty()) {
+      const float factor = 1 / row_divisors[output];
+      for (float& w : row) w *= factor;
+      bias[output] *= factor;
+    }
+    if (!column_factors.empty())
+      std::ranges::transform(row, std::span(column_factors).subspan(matrix.group_start(output)), row.begin(),
+                             std::multiplies<>());
+    if (plan.scaling.mixed_channels != 0) hadamard(row, plan.scaling.mixed_channels);
+  };
   const float bias_share = least_share_of_bias(plan);
   RowQuantizer quantizer(*weight_of(layer).constant(), {.precision = plan.precision,
                                                         .group_scales = plan.group_scales,
                                                         .rounding = plan.rounding,
                                                         .rescaled = rescaled});
-  matrix.each_row(/*parallel=*/true, [&](int64_t output, std::span<const float> row, int64_t start) {
+  matrix.each_batch(/*parallel=*/true, [&](int64_t first, std::span<const float> rows) {
     thread_local std::vector<float> scaled, restored;
+    const int64_t count = std::ssize(rows) / columns;
     if (rescaled) {
-      const float factor = row_divisors.empty() ? 1 : 1 / row_divisors[output];
-      scaled.resize(row.size());
-      std::ranges::transform(row, scaled.begin(), [=](float w) { return w * factor; });
-      if (!column_factors.empty())
-        std::ranges::transform(scaled, std::span(column_factors).subspan(start), scaled.begin(), std::multiplies<>());
-      bias[output] *= factor;
-      row = scaled;
+      scaled.assign(rows.begin(), rows.end());
+      for (int64_t k = 0; k < count; ++k) rescale(first + k, std::span(scaled).subspan(k * columns, columns));
+      rows = scaled;
     }
-    restored.resize(row.size());
-    quantizer.quantize(output, row, bias[output] * bias_share, plan.bias_shift ? restored.data() : nullptr);
-    if (plan.bias_shift) bias[output] += plan.bias_shift({.exact = row, .dequantized = restored, .start = start});
+    std::vector<float> reaches(count);
+    for (int64_t k = 0; k < count; ++k) reaches[k] = bias[first + k] * bias_share;
+    restored.resize(rows.size());
+    quantizer.quantize(first, rows, reaches, plan.bias_shift ? restored.data() : nullptr);
+    for (int64_t k = 0; k < count && plan.bias_shift; ++k)
+      bias[first + k] += plan.bias_shift({.exact = rows.subspan(k * columns, columns),
+                                          .dequantized = std::span(restored).subspan(k * columns, columns),
+                                          .start = matrix.group_start(first + k)});
   });
   LayerWeights result{.weight = quantizer.finish()};
   if (has_bias || plan.bias_shift) result.bias = Constant(Tensor(DType::f32, {matrix.rows()}).assign(bias));

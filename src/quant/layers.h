@@ -14,6 +14,7 @@ class WeightMatrix {
   explicit WeightMatrix(const Node& layer);
 
   int64_t rows() const { return sizes_[0]; }
+  int64_t columns() const { return product(sizes_) / rows(); }
   // For each group of a convolution's outputs in turn, the input channel that each column meets.
   const Ints& input_channels() const { return input_channels_; }
   // A number for each input channel, laid out as input_channels() is. None gives none.
@@ -21,6 +22,9 @@ class WeightMatrix {
   // `start` is where the row's group starts in input_channels().
   using Visit = std::function<void(int64_t output, std::span<const float> row, int64_t start)>;
   void each_row(bool parallel, const Visit& visit) const;
+  // Some whole rows at a time, from row `first` on.
+  void each_batch(bool parallel, const std::function<void(int64_t first, std::span<const float>)>& visit) const;
+  int64_t group_start(int64_t output) const { return output / (rows() / groups_) * columns(); }
 
  private:
   Constant weight_;
@@ -32,6 +36,7 @@ class WeightMatrix {
 struct ChannelScaling {
   std::span<const float> input_divisors, output_divisors;  // Either may be empty.
   bool divides_at_run_time = false;                        // Otherwise the input arrives divided.
+  int64_t mixed_channels = 0;  // If not 0, each run of this many input channels is then rotated: see hadamard().
 };
 
 struct QuantizedRow {

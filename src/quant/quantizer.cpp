@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/stopwatch.h"
 #include "ops/conv.h"
 #include "quant/schemes.h"
+#include "quant/stored_bytes.h"
 #include "quant/tuner.h"
 
 namespace ptec::inline quant {
@@ -35,11 +37,12 @@ class Quantizer {
       : graph_(graph),
         rules_(rules),
         options_(options),
-        program_(graph, fitting.statistics, rules, options.ranges, chosen_techniques(options)),
+        program_(graph, fitting.statistics, rules, options.ranges, chosen_techniques(options),
+                 options.is_language_model),
         layers_(assign_precisions(graph, rules, options)) {
     if (fitting.trial || fitting.has_one_sample)
       trial_.emplace(graph, fitting.trial ? *fitting.trial : fitting.statistics, rules, options.ranges,
-                     chosen_techniques(options, !fitting.has_one_sample));
+                     chosen_techniques(options, !fitting.has_one_sample), options.is_language_model);
   }
 
   QuantizerResult run(const Evaluator* evaluator) {
@@ -49,8 +52,9 @@ class Quantizer {
     program_.apply(mix.assignment);
     const Stopwatch watch;
     if (evaluator) {
-      const Tuner tuner(graph_, trial_ ? *trial_ : program_, rules_, *evaluator);
+      const Tuner tuner(graph_, trial_ ? *trial_ : program_, rules_, *evaluator, options_.is_language_model);
       mix = tune(tuner, tuner.judge(mix.assignment));
+      if (options_.max_bytes != 0) mix = fill(tuner, mix);
       const bool ranked =
           tuner.sample_work() < quickly_ranked_work || worst_snr(mix.evaluation.figures, Figure::number) < poor_snr;
       if (options_.describes_layers) noise = tuner.noise_of(mix, ranked);
@@ -79,6 +83,19 @@ class Quantizer {
     result_.raised_for = recovery->purpose;
     const JudgedMix raised = tuner.raise(mix, *recovery);
     return recovery->is_met_by(raised.evaluation) ? raised : mix;
+  }
+
+  JudgedMix fill(const Tuner& tuner, const JudgedMix& start) {
+    const double room =
+        static_cast<double>(options_.max_bytes) - stored_bytes(*program_.apply(start.assignment), rules_);
+    const double offered = std::min(room, tuner.most_bytes_to_spend(start.assignment) + 1) * options_.thrift;
+    if (offered <= 0) return start;
+    const auto [mix, spent] = tuner.spend(start, offered);
+    result_.spent_bytes = spent;
+    if (spent == 0) return start;
+    const std::string purpose = fmt::format("to make the most of {}", human_bytes(options_.max_bytes));
+    result_.raised_for += result_.raised_for.empty() ? purpose : ", and " + purpose;
+    return mix;
   }
 
   JudgedMix repaired(const Tuner& tuner, const JudgedMix& mix) {
@@ -152,7 +169,8 @@ std::vector<std::string> technique_names() {
 
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
   const bool convolves = std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->as<Conv>(); });
-  Wanted wanted;
+  // A language model's rounding errors add up over dozens of layers, so it gets every technique at any precision.
+  Wanted wanted{.hessians = options.is_language_model};
   const auto add = [&](const std::string& scheme) {
     const Precision precision = scheme_precision(scheme);
     wanted.histograms |= precision.activations == Precision::calibrated && (convolves || scheme != "int8");
@@ -162,6 +180,15 @@ Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options) {
   add(options.scheme);
   for (const auto& [pattern, scheme] : options.exceptions) add(scheme);
   return wanted;
+}
+
+double least_bytes(const Graph& graph, const EncodingRules& rules, const QuantizerOptions& options) {
+  double bytes = 0;
+  std::set<int> counted;
+  for (const auto& [node, layer] : assign_precisions(graph, rules, options))
+    if (is_layer(*node) && !quantized_source(weight_of(*node)) && counted.insert(weight_of(*node).id()).second)
+      bytes += stored_bytes(*node, layer.precision, rules);
+  return bytes;
 }
 
 QuantizerResult quantize(const Graph& graph, const Fitting& fitting, const Evaluator* evaluator,

@@ -25,6 +25,11 @@ struct QuantizerOptions {
   std::map<std::string, double> targets;  // The least of each task figure, by its name.
   bool describes_layers = true;           // Whether the noise of each is wanted.
   bool recovers_small_models = true;      // Rather than only from a result that is useless.
+  bool is_language_model = false;
+  // If not 0, layers are raised until the program has about this many bytes. Only `thrift` of the room is used, which
+  // is for a caller that has found the estimate too low, or has other methods to fit in.
+  uint64_t max_bytes = 0;
+  double thrift = 1;
   // For an NPU: places nodes in float or on the CPU, where the graph that `quantized` makes would lose an output.
   std::function<void(const std::function<Body()>& quantized, int fewest_weight_bits)> repair;
 };
@@ -52,12 +57,15 @@ struct QuantizerResult {
   Evaluation evaluation;
   int raised_layers = 0;
   std::string raised_for;        // As Goal::purpose.
+  double spent_bytes = 0;        // On raising layers for a size.
   bool misses_goal = false;      // The user's.
   double measuring_seconds = 0;  // All but quantizing the weights and building the graph.
 };
 
 // What a calibration for these options must record.
 Wanted wanted_statistics(const Graph& graph, const QuantizerOptions& options);
+// What the weights alone take with these options, before any layer is raised.
+double least_bytes(const Graph& graph, const EncodingRules& rules, const QuantizerOptions& options);
 // `graph` is simplified. With no evaluator, nothing is run, and the result has no figures.
 QuantizerResult quantize(const Graph& graph, const Fitting& fitting, const Evaluator* evaluator,
                          const EncodingRules& rules, const QuantizerOptions& options);

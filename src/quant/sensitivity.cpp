@@ -1,53 +1,42 @@
 #include "quant/sensitivity.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/process.h"
 #include "engine/executor.h"
-#include "quant/figures.h"
+#include "quant/snr.h"
 
 namespace ptec::inline quant {
 namespace {
 
-// A NaN counts as a great deal of noise, so that it can be added and compared.
-double noise_share(double snr) { return snr > -60 ? std::pow(10, -snr / 10) : 1e6; }
-
-// Layers that follow one another.
 struct LayerGroup {
   std::span<const int> layers;
   double noise = 0;
 };
 
-class GroupMeter {
- public:
-  GroupMeter(const Graph& graph, Applier& applier, const Assignment& assignment, const Samples& samples)
-      : applier_(applier),
-        assignment_(assignment),
-        samples_(samples),
-        results_(smooth_results(graph)),
-        reference_(graph, results_, samples, run_with({})) {}
-
-  LayerGroup measure(std::span<const int> layers) {
-    LayerGroup group{layers};
-    for (const Figure& figure : reference_.figures(run_with(layers))) group.noise += noise_share(figure.snr);
-    return group;
+// The layers by their modules' paths without the numbers, such as layers..mlp.up_proj. None unless blocks repeat.
+std::vector<std::vector<int>> like_layers(const Graph& graph, const Assignment& assignment) {
+  constexpr size_t most_kinds = 16;
+  std::map<std::string, std::vector<int>> by_name;
+  for (const Node* node : graph.nodes()) {
+    std::string name = node->origin().module;
+    std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+    if (assignment.layers.contains(node->id())) by_name[name].push_back(node->id());
   }
+  std::vector<std::vector<int>> kinds;
+  if (by_name.size() > 1 && by_name.size() <= most_kinds)
+    for (auto& [name, layers] : by_name) kinds.push_back(std::move(layers));
+  return kinds;
+}
 
- private:
-  // The ops around the layers have 16 bits, if they are quantized at all, and so add next to nothing.
-  std::vector<Tensors> run_with(std::span<const int> layers) {
-    Assignment only{.least_bits = 16};
-    for (const int layer : layers) only.layers[layer] = assignment_.layers.at(layer);
-    return run_samples(*applier_.apply(only, results_), samples_, samples_.count);
+// Scales the estimates so that those of each group add up to what was measured for it.
+void fit_to(const std::vector<LayerGroup>& groups, std::map<int, double>& noise) {
+  for (const LayerGroup& group : groups) {
+    double total = 0;
+    for (const int layer : group.layers) total += noise.at(layer);
+    for (const int layer : group.layers) noise.at(layer) *= std::max(group.noise, 1e-30) / total;
   }
-
-  Applier& applier_;
-  const Assignment& assignment_;
-  const Samples& samples_;
-  Values results_;
-  Reference reference_;
-};
+}
 
 }  // namespace
 
@@ -76,18 +65,24 @@ LocalNoise local_noise(const Graph& graph, Applier& applier, const Ladders& ladd
   return noise;
 }
 
-std::map<int, double> output_noise(const Graph& graph, Applier& applier, const Assignment& assignment,
-                                   const LocalNoise& local, const Samples& samples, size_t runs) {
+std::map<int, double> output_noise(const Graph& graph, const NoiseMeter& meter, const Assignment& assignment,
+                                   const LocalNoise& local, size_t runs, const Samples::Progress& progress) {
   std::vector<int> layers;
   for (const Node* node : graph.nodes())
     if (assignment.layers.contains(node->id())) layers.push_back(node->id());
-  GroupMeter meter(graph, applier, assignment, samples);
-  std::vector<LayerGroup> groups;
+  std::vector<std::vector<int>> kinds;
+  if (layers.size() > runs) kinds = like_layers(graph, assignment);
   size_t done = 0;
-  const auto add_group = [&](std::span<const int> members) {
-    groups.push_back(meter.measure(members));
-    samples.progress("ranking layers", ++done, std::min(runs, layers.size()));
+  const auto measure = [&](std::span<const int> members) {
+    // The ops around the layers have 16 bits, if they are quantized at all, and so add next to nothing.
+    Assignment only{.least_bits = 16};
+    for (const int layer : members) only.layers[layer] = assignment.layers.at(layer);
+    const LayerGroup group{members, meter(only)};
+    progress("ranking layers", ++done, std::min(runs, layers.size()) + kinds.size());
+    return group;
   };
+  std::vector<LayerGroup> groups;
+  const auto add_group = [&](std::span<const int> members) { groups.push_back(measure(members)); };
   const size_t pieces = layers.size() <= runs ? layers.size() : runs / 4 * 2;
   for (size_t k = 0; k < pieces; ++k) {
     const size_t first = layers.size() * k / pieces, end = layers.size() * (k + 1) / pieces;
@@ -102,12 +97,14 @@ std::map<int, double> output_noise(const Graph& graph, Applier& applier, const A
     add_group(members.first(members.size() / 2));
     add_group(members.subspan(members.size() / 2));
   }
+  std::vector<LayerGroup> groups_by_kind;
+  for (const std::vector<int>& kind : kinds) groups_by_kind.push_back(measure(kind));
   std::map<int, double> noise;
-  const auto own_noise = [&](int layer) { return std::max(local.at(layer).front(), 1e-20); };
-  for (const LayerGroup& group : groups) {
-    double total = 0;
-    for (const int layer : group.layers) total += own_noise(layer);
-    for (const int layer : group.layers) noise[layer] = group.noise * own_noise(layer) / total;
+  for (const int layer : layers) noise[layer] = std::max(local.at(layer).front(), 1e-20);
+  // Iterative proportional fitting, which settles in a few rounds.
+  for (int round = 0; round < 8; ++round) {
+    fit_to(groups_by_kind, noise);
+    fit_to(groups, noise);
   }
   return noise;
 }

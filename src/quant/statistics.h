@@ -34,10 +34,10 @@ struct Histogram {
 
 // For each input channel of a layer.
 struct Channels {
-  // The Hessian is kept only in diagonal blocks of this many channels, which bounds memory and time.
-  static constexpr int64_t block = 256;
   void add(const Tensor& x, int64_t axis);
   void add(const Channels& other);
+  // How many channels each diagonal block of the Hessian has room for.
+  int64_t block() const { return std::ssize(hessian) / std::ssize(sums); }
 
   uint64_t count = 0;  // Of elements in each channel.
   std::vector<float> low, high;

@@ -1,5 +1,6 @@
 // The file is a header, then each map as a count and its entries, then a hash of all that. Lists and texts are led by
-// their length, and a histogram's counts are (bin, count) pairs. Version 2 adds its fields after those of version 1.
+// their length, and a histogram's counts are (bin, count) pairs. Version 2 adds its fields after those of version 1,
+// and from version 3 the blocks of a Hessian may be wider than 256.
 #include "quant/statistics_file.h"
 
 #include <algorithm>
@@ -79,8 +80,8 @@ struct StatisticsReader {
   void get_one(Channels& each) {
     get(each.count, each.low, each.high, each.sums, each.hessian);
     const size_t size = each.sums.size();
-    require_intact(each.low.size() == size && each.high.size() == size &&
-                   (each.hessian.empty() || each.hessian.size() == size * Channels::block));
+    require_intact(each.low.size() == size && each.high.size() == size);
+    require_intact(each.hessian.empty() || (size > 0 && each.hessian.size() % (size * 64) == 0));
   }
   void get_one(ProbeInput& input) {
     get(input.sizes, input.low, input.high);

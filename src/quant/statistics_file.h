@@ -7,7 +7,7 @@
 namespace ptec::inline quant {
 
 struct SavedStatistics {
-  static constexpr uint32_t newest_version = 2;
+  static constexpr uint32_t newest_version = 3;
   // Reads any version, and refuses a damaged file. `graph` only bounds how much it may hold.
   static SavedStatistics read(const Bytes& file, const Graph& graph);
   void write(OutputFile& file) const;

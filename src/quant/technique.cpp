@@ -2,8 +2,14 @@
 
 #include "ops/index.h"
 #include "quant/calibrate.h"
+#include "quant/head.h"
 
 namespace ptec::inline quant {
+
+LayerInputs::LayerInputs(const Graph& graph, const Statistics& statistics, bool is_language_model)
+    : statistics_(statistics),
+      places_(places(graph)),
+      language_head_(is_language_model ? find_head(graph).layer : nullptr) {}
 
 const Channels* LayerInputs::of(const Node& layer) const {
   const auto found = statistics_.channels.find(places_[layer.output().id()]);

@@ -9,8 +9,10 @@ namespace ptec::inline quant {
 // What calibration recorded of the inputs of a graph's layers.
 class LayerInputs {
  public:
-  LayerInputs(const Graph& graph, const Statistics& statistics) : statistics_(statistics), places_(places(graph)) {}
+  LayerInputs(const Graph& graph, const Statistics& statistics, bool is_language_model);
 
+  // The layer that gives a language model's logits. Null for any other model.
+  const Node* language_head() const { return language_head_; }
   // Null if nothing was recorded.
   const Channels* of(const Node& layer) const;
   // Null too if the layer shares its weight. That is quantized once, so nothing about one use may change it.
@@ -19,6 +21,7 @@ class LayerInputs {
  private:
   const Statistics& statistics_;
   std::vector<uint32_t> places_;
+  const Node* language_head_;
 };
 
 // A layer of the float graph that is about to be quantized.
@@ -33,7 +36,8 @@ class Technique {
  public:
   virtual ~Technique() = default;
 
-  // First, each technique may move a factor for each channel between the layer's activations and its weights.
+  // First, each technique may move a factor for each channel between the layer's activations and its weights, or
+  // rotate both.
   virtual void rescale(const LayerToQuantize&, ChannelScaling&) {}
   // Then each may say how the weights are quantized. They are kept, so this is called once for each weight, precision
   // and kind of scaling.

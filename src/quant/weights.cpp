@@ -86,33 +86,33 @@ RowQuantizer::RowQuantizer(const Constant& weight, const Options& options)
   if (options.rescaled || rounding_) integers_.emplace(dtype_for(top), sizes);
 }
 
-void RowQuantizer::quantize(int64_t index, std::span<const float> row, float reach, float* restored) {
-  const Levels levels{static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)};
-  const int64_t columns = std::ssize(row);
-  const auto best_scale = [&](int64_t first) {
-    return choose_scale(row.subspan(first, group_), &importance_[first], reach, levels,
-                        group_scales_ == GroupScales::bf16);
-  };
-  float unit = 0;
-  for (int64_t first = 0; first < columns && group_scales_ == GroupScales::sixteenths; first += group_)
-    unit = std::max(unit, best_scale(first) / 16);
-  const std::span scales = std::span(encoding_.scales).subspan(index * columns / group_, columns / group_);
-  for (int64_t first = 0; first < columns; first += group_) {
-    float scale = best_scale(first);
-    if (unit > 0) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
-    scales[first / group_] = scale;
-  }
+void RowQuantizer::choose_scales(std::span<const float> row, float reach, std::span<float> scales) const {
+  for (int64_t k = 0; k < std::ssize(scales); ++k)
+    scales[k] = choose_scale(row.subspan(k * group_, group_), &importance_[k * group_], reach, levels(),
+                             group_scales_ == GroupScales::bf16);
+  if (group_scales_ != GroupScales::sixteenths) return;
+  const float unit = std::ranges::max(scales) / 16;
+  for (float& scale : scales) scale = unit * std::clamp(std::ceil(scale / unit - 0.25F), 1.0F, 16.0F);
+}
+
+void RowQuantizer::quantize(int64_t first, std::span<const float> rows, std::span<const float> reaches,
+                            float* restored) {
+  const int64_t count = std::ssize(reaches), columns = std::ssize(rows) / count, groups = columns / group_;
+  const std::span scales = std::span(encoding_.scales).subspan(first * groups, count * groups);
+  for (int64_t k = 0; k < count; ++k)
+    choose_scales(rows.subspan(k * columns, columns), reaches[k], scales.subspan(k * groups, groups));
+  const Levels own = levels();
   if (rounding_) {
     thread_local std::vector<float> adjusted;
-    adjusted.assign(row.begin(), row.end());
-    rounding_->adjust(adjusted, scales, group_, levels);
-    row = adjusted;
+    adjusted.assign(rows.begin(), rows.end());
+    rounding_->adjust(adjusted, scales, group_, own);
+    rows = adjusted;
   }
-  for (int64_t first = 0; first < columns && restored; first += group_) {
-    const float scale = scales[first / group_], inverse = 1 / scale;
-    for (int64_t k = first; k < first + group_; ++k) restored[k] = levels.nearest(row[k] * inverse) * scale;
+  for (int64_t start = 0; start < std::ssize(rows) && restored; start += group_) {
+    const float scale = scales[start / group_], inverse = 1 / scale;
+    for (int64_t k = start; k < start + group_; ++k) restored[k] = own.nearest(rows[k] * inverse) * scale;
   }
-  if (integers_) store(row.data(), group_, scales, levels, *integers_, index * columns);
+  if (integers_) store(rows.data(), group_, scales, own, *integers_, first * columns);
 }
 
 Constant RowQuantizer::finish() {

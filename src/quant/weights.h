@@ -14,10 +14,10 @@ class WeightRounding {
   // How much each column's squared error counts in the search for scales.
   virtual const std::vector<float>& importance() const = 0;
   // Moves each weight so that its nearest level is the one to take. Each `group` of weights has one of `scales`.
-  virtual void adjust(std::span<float> row, std::span<const float> scales, int64_t group, Levels levels) const = 0;
+  virtual void adjust(std::span<float> rows, std::span<const float> scales, int64_t group, Levels levels) const = 0;
 };
 
-// Quantizes a weight, a row at a time, with symmetric scales for each row or group.
+// Quantizes a weight, a few rows at a time, with symmetric scales for each row or group.
 class RowQuantizer {
  public:
   struct Options {
@@ -28,13 +28,16 @@ class RowQuantizer {
   };
   RowQuantizer(const Constant& weight, const Options& options);
 
-  // Quantizes row `index`, with levels that go at least as far as `reach`. The values that they stand for go to
-  // `restored`, unless it is null. Threads may do different rows at once.
-  void quantize(int64_t index, std::span<const float> row, float reach, float* restored);
+  // Quantizes the rows from `first` on, each with levels that go at least as far as its one of `reaches`. The values
+  // that they stand for go to `restored`, unless it is null. Threads may do different rows at once.
+  void quantize(int64_t first, std::span<const float> rows, std::span<const float> reaches, float* restored);
   // If the integers follow from the weight and the scales alone, they are a recipe, and take no memory.
   Constant finish();
 
  private:
+  Levels levels() const { return {static_cast<float>(encoding_.min), static_cast<float>(encoding_.max)}; }
+  void choose_scales(std::span<const float> row, float reach, std::span<float> scales) const;
+
   Constant weight_;
   std::optional<Tensor> integers_;
   Encoding encoding_;

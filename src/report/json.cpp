@@ -119,6 +119,7 @@ JsonValue quantization_json(const QuantizationReport& report) {
   return {
       {"scheme", report.scheme},
       {"calibration_samples", report.calibration_samples},
+      {"own_tokens", report.own_tokens},
       {"measured_samples", report.measured_samples},
       {"seconds", report.seconds},
       {"outputs", json_array(report.outputs, figure_json)},

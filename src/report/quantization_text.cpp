@@ -75,6 +75,16 @@ std::string worst_layer_line(std::vector<QuantizationReport::Entry> layers) {
   return worst.empty() ? "" : "    worst layers: " + printable(join(worst)) + '\n';
 }
 
+std::string calibration_text(const QuantizationReport& report) {
+  std::vector<std::string> sources;
+  if (report.calibration_samples > 0)
+    sources.push_back(counted(static_cast<int64_t>(report.calibration_samples), "sample"));
+  if (report.own_tokens > 0)
+    sources.push_back(fmt::format("{} of its own {}", counted(static_cast<int64_t>(report.own_tokens), "token"),
+                                  report.own_chats ? "text and chats" : "text"));
+  return sources.empty() ? "without calibration" : "calibrated on " + join(sources, " and ");
+}
+
 }  // namespace
 
 std::string basis_text(const QuantizationReport& report) {
@@ -88,7 +98,7 @@ std::string basis_text(const QuantizationReport& report) {
       return samples + ", and it was calibrated on such files too, so new inputs may fare worse";
     case QuantizationReport::Basis::unseen: break;
   }
-  return report.calibration_samples > 0 ? samples + " besides those for calibration" : samples;
+  return report.calibration_samples + report.own_tokens > 0 ? samples + " besides those for calibration" : samples;
 }
 
 std::string task_figure_title(const std::string& name) {
@@ -109,10 +119,7 @@ std::string quantization_lines(const QuantizationReport& report, std::string_vie
     return "  rounded   to fp16\n" +
            (measured ? figure_lines(report)
                      : "    its cost was not measured, nor its ranges: add --calibrate with some inputs\n");
-  std::string text =
-      fmt::format("  quantized as {}, {}\n", report.scheme,
-                  report.calibration_samples ? "calibrated on " + counted(report.calibration_samples, "sample")
-                                             : "without calibration");
+  std::string text = fmt::format("  quantized as {}, {}\n", report.scheme, calibration_text(report));
   std::map<std::string, int> counts;
   for (const QuantizationReport::Entry& entry : report.layers) ++counts[entry.precision];
   for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);

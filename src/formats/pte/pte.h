@@ -143,6 +143,8 @@ Error missing_key(std::string_view key);
 struct Written {
   uint64_t program_bytes = 0, weights_bytes = 0;
 };
+// What write() would give, without loading any blob.
+Written written_sizes(const Program& program, bool weights_apart);
 // Streams the program into `file`, holding few blobs at a time. With `weights`, constants go there, as a .ptd.
 // The caller commits the files.
 Written write(const Program& program, OutputFile& file, OutputFile* weights = nullptr);

@@ -79,6 +79,12 @@ std::string blob_key(const Program& program, int blob) {
   return fmt::format("{:x}.{}", program.blobs.at(blob).hash, blob);
 }
 
+Written written_sizes(const Program& program, bool weights_apart) {
+  const Layout layout = lay_out(program, weights_apart);
+  const Heads heads = write_heads(program, layout, weights_apart);
+  return {heads.program.size() + layout.program.size, weights_apart ? heads.weights.size() + layout.weights.size : 0};
+}
+
 Written write(const Program& program, OutputFile& file, OutputFile* weights) {
   const Layout layout = lay_out(program, weights != nullptr);
   const Heads heads = write_heads(program, layout, weights != nullptr);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/conv.h"
+#include "quant/hadamard.h"
 #include "quant/technique.h"
 
 namespace ptec::inline quant {
@@ -48,6 +49,7 @@ class BiasCorrection : public Technique {
       const float divisor = divisors.empty() ? 1 : divisors[c];
       means.push_back(std::isfinite(mean) ? mean / divisor : 0);
     }
+    if (plan.scaling.mixed_channels != 0) hadamard(means, plan.scaling.mixed_channels);
     plan.bias_shift = [by_column = WeightMatrix(layer.node).by_column(means)](const QuantizedRow& row) {
       return weighted_difference(row.exact, row.dequantized.data(), &by_column[row.start]);
     };

@@ -7,12 +7,18 @@ namespace {
 
 class Smoothing : public Technique {
  public:
-  explicit Smoothing(const LayerInputs& inputs) : inputs_(inputs), balancer_(inputs, 1 / most_gain, most_gain) {}
+  explicit Smoothing(const LayerInputs& inputs)
+      : inputs_(inputs),
+        by_peak_(inputs, 1 / most_gain, most_gain),
+        by_energy_(inputs, 1 / most_gain, most_gain, ChannelBalancer::energy) {}
 
   void rescale(const LayerToQuantize& layer, ChannelScaling& scaling) override {
-    if (layer.precision.activations != Precision::dynamic || layer.precision.weight_bits != 8) return;
-    if (!layer.node.as<Linear>() || !inputs_.of_unshared(layer.node)) return;
-    scaling.input_divisors = balancer_.divisors(layer.node.input());
+    const Channels* input = layer.node.as<Linear>() ? inputs_.of_unshared(layer.node) : nullptr;
+    if (!input || layer.precision.activations == Precision::calibrated) return;
+    if (inputs_.language_head() && !input->hessian.empty())
+      scaling.input_divisors = by_energy_.divisors(layer.node.input());
+    else if (layer.precision.activations == Precision::dynamic && layer.precision.weight_bits == 8)
+      scaling.input_divisors = by_peak_.divisors(layer.node.input());
     scaling.divides_at_run_time = !scaling.input_divisors.empty();
   }
 
@@ -21,7 +27,8 @@ class Smoothing : public Technique {
   static constexpr float most_gain = 16;
 
   const LayerInputs& inputs_;
-  ChannelBalancer balancer_;
+  ChannelBalancer by_peak_;
+  ChannelBalancer by_energy_;  // A language model's peaks are those of a few odd tokens, which have their own ranges.
 };
 
 }  // namespace
