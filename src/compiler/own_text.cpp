@@ -8,6 +8,7 @@
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "ops/quantize.h"
+#include "passes/passes.h"
 #include "quant/apply.h"
 #include "quant/side_by_side.h"
 #include "runtime/load.h"
@@ -29,7 +30,10 @@ Body in_8_bits(const Graph& graph) {
                                        .weight_bits = 8};
   const EncodingRules rules{.role = [](const Node&) { return EncodingRules::real_only; }};
   const Statistics none;
-  return Applier(graph, none, rules, RangeMethod::min_max, {}, /*is_language_model=*/false).apply(assignment);
+  const Body quantized = Applier(graph, none, rules, RangeMethod::min_max, {}, /*is_language_model=*/false).apply(assignment);
+  // Or each text would look its tokens up in a table of its own.
+  share_subexpressions.run(*quantized);
+  return quantized;
 }
 
 // Every other one is a chat. The rest get a token by chance, as a model that is left to itself starts all alike.

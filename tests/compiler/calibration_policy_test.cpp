@@ -30,5 +30,14 @@ TEST(CalibrationPolicy, ALargeDecoderIsRunOnlyForAReason) {
   }
 }
 
+TEST(CalibrationPolicy, ADecoderWritesItsOwnTextUnlessItIsHuge) {
+  CalibrationFacts facts{.is_decoder = true, .weights = 1'000'000'000, .may_write_text = true};
+  const CalibrationPolicy policy = calibration_policy(facts);
+  EXPECT_TRUE(policy.possible && policy.writes_text);
+  EXPECT_FALSE(policy.calibrates || policy.measures);
+  facts.weights *= 8;
+  EXPECT_FALSE(calibration_policy(facts).writes_text);
+}
+
 }  // namespace
 }  // namespace ptec
