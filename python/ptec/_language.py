@@ -18,7 +18,7 @@ from ._options import EngineOptions, StrPath, check_names
 from ._resolve import resolve, scratch_folder
 from ._results import Generation, Quality
 from ._samples import engine_options, token_file
-from ._text import Messages, TextStream, Tokenizer, parts_of
+from ._text import Messages, TextStream, Tokenizer, local, parts_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -178,10 +178,11 @@ def perplexity(
     """How well a language model predicts a text, and with `quantize`, what the scheme costs it.
 
     `text` is the text itself, a file of text or of tokens, or tokens. It is read `window` tokens at a time, each time
-    with an empty cache; 0 is 512, or the model's context if that is less.
+    with an empty cache and the tokens that start a text; 0 is 512, or the model's context if that is less.
     """
     with scratch_folder() as folder:
         found = resolve(model, folder / "model", options, as_decoder=True)
         tokens = token_file(text, lambda: Tokenizer(tokenizer or found.tokenizer), folder / "text.npy")
         given = engine_options(options, found, tokenizer, folder)
-        return Quality(*_native.perplexity(found.path, tokens, given, threads, window))
+        words = local(tokenizer or found.tokenizer)
+        return Quality(*_native.perplexity(found.path, tokens, given, threads, window, words))

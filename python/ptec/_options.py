@@ -50,6 +50,7 @@ class LoadOptions(ModelOptions, total=False):
 class QuantizeOptions(TypedDict, total=False):
     quantize: str | None
     calibrate: StrPath | Iterable[Any] | None
+    kv_cache: str | None
     group_size: int | None
     layers: Mapping[str, str] | None
     keep_float: str | Iterable[str]

@@ -158,6 +158,7 @@ class MethodReport(Record):
     fallbacks: list[Fallback]
     arena_bytes: int
     workspace_bytes: int
+    kv_cache: Record | None  # Of a language model on the CPU.
     expanded_bytes: int
     ports: list[Port]
     estimate: Record
@@ -180,6 +181,7 @@ class Report(Result):
     comparison: list[SchemeComparison]
     kernels: list[str]
     shared_state: list[str]
+    text_runner: Record | None  # What an app sets in ExecuTorch's runner, for a language model.
     debug_handles: list[Layer]
     warnings: list[str]
 
@@ -279,6 +281,7 @@ class Quality(Result):
     quantized_perplexity: float | None
     top1_agreement: float | None
     kl_divergence: float | None
+    ran_on: str | None  # None for ptec's engine.
     seconds: float
 
 

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/cpu_decoder.h"
 #include "compiler/lower.h"
+#include "passes/kv_caches.h"
 #include "runtime/load.h"
+#include "runtime/token_runner.h"
+#include "verify/judge.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -37,6 +41,10 @@ pte::Program compile_again(const std::string& model, const StoredProgram& stored
   Method method = load_method(model, load);
   ProgramBuilder builder;
   prepare(method, targets);
+  const Ints stops = stop_tokens_of(stored.program());
+  options.constants = {{"get_eos_ids", {stops.begin(), stops.end()}}};
+  if (like.name == "forward") fit_to_text_runner(method, model, options, targets.pipeline());
+  if (has_f16_state(like)) halve_kv_caches(*method.graph);
   lower(method, like.name, options, targets, builder);
   return std::move(builder.program);
 }

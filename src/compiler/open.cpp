@@ -1,5 +1,6 @@
 #include "compiler/open.h"
 
+#include "compiler/cpu_decoder.h"
 #include "compiler/lower.h"
 #include "compiler/npu_plan.h"
 #include "compiler/quantize_seq2seq.h"
@@ -34,11 +35,14 @@ Method load_quantized(const std::string& path, const CompileOptions& options) {
     }
     prepare(method, targets);
     if (quantizes(options.quantize)) quantize_method(method, calibration, options, targets);
+    choose_kv_cache_type(method, options, targets.pipeline());
   });
   return method;
 }
 
 OpenedModel open_model(const std::string& path, const CompileOptions& options, int threads) {
+  if (!options.quantize.kv_cache.empty() && is_program(path))
+    throw Error("{}: a program's KV cache is settled", path).help("leave --kv-cache out, or give the checkpoint");
   if (options.quantize.scheme.empty() && is_program(path)) {
     const StoredProgram program = open_settled(path, options.load);
     return within(path, [&] { return open_program(program, threads); });

@@ -36,7 +36,8 @@ struct QuantizeOptions {
   std::optional<double> score_threshold;  // Under which a detection does not count. The default is 0.5.
   std::map<std::string, Metric> metrics;  // Further task figures, by name. Each is a mean over the samples.
   std::map<std::string, double> targets;  // Raises layers in precision until each of these task figures reaches this.
-  std::vector<std::string> compare;       // Other schemes, to be set beside this one in the report.
+  std::string kv_cache;  // A language model's: "f16" or "f32". Empty is f16 with a scheme, and otherwise as it is.
+  std::vector<std::string> compare;  // Other schemes, to be set beside this one in the report.
 };
 struct QuantizeChoices {
   std::vector<std::string> schemes, ranges, techniques, tasks;

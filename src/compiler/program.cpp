@@ -8,6 +8,7 @@
 #include "backends/kernel.h"
 #include "backends/verify_program.h"
 #include "base/process.h"
+#include "compiler/cpu_decoder.h"
 #include "compiler/lower.h"
 #include "compiler/npu_decoder.h"
 #include "compiler/quantize.h"
@@ -147,6 +148,9 @@ struct Attempt {
   bool run() {
     report.shared_state = shared_buffers(methods);
     for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
+    if (!options.quantize.kv_cache.empty() &&
+        std::ranges::none_of(report.methods, [](const MethodReport& method) { return method.kv_cache.has_value(); }))
+      throw Error("{}: --kv-cache is for a language model on the CPU", sources[0].path).help("leave it out");
     for (const ConstantMethod& constant : constants) builder.program.methods.push_back(constant_method(constant));
     return within(sources[0].path, [&] { return finalize(); });
   }
@@ -200,7 +204,19 @@ struct Attempt {
       if (quantizes(options.quantize)) cost = quantize_method(method, calibration, options, targets);
     }
     if (quantizes(options.quantize)) require_seen_state(method, source, options.quantize);
+    const std::optional<MethodReport::KvCache> kv_cache = finish_decoder(method, source);
     add_lowered(method, source.method, cost).quantization = cost;
+    report.methods.back().kv_cache = kv_cache;
+  }
+
+  std::optional<MethodReport::KvCache> finish_decoder(Method& method, const Source& source) {
+    if (targets.capabilities().fixed_sizes_only) return std::nullopt;
+    TextRunnerFit fit;
+    if (source.method == "forward") fit = fit_to_text_runner(method, source.path, options, targets.pipeline());
+    if (fit.report) report.text_runner = fit.report;
+    add_defaults(fit.constants);
+    choose_kv_cache_type(method, options, targets.pipeline());
+    return describe_kv_cache(method, fit.windowed_layers);
   }
 
   void add_quantized_seq2seq(Method& method, const Source& source) {

@@ -127,7 +127,9 @@ class AttentionCall {
       const auto point_at = [&](const MatrixBatch& entries, int64_t width) {
         kv.width = width;
         kv.stride = entries.stride(call_);
-        kv.entries = entries.matrix(call_, op_.out, first / queries_) + start * kv.stride;
+        const int64_t head = first / queries_, skipped = start * kv.stride;
+        kv.entries = entries.halves ? nullptr : entries.matrix(call_, op_.out, head) + skipped;
+        kv.halves = entries.halves ? entries.matrix<uint16_t>(call_, op_.out, head) + skipped : nullptr;
       };
       for (int64_t row = first; row < first + kv.rows; ++row)
         queries[row - first] = op_.queries.matrix(call_, op_.out, row / queries_) + row % queries_ * query_stride;
@@ -230,8 +232,8 @@ int64_t group_of(const MatrixBatch& keys, const MatrixBatch& values, const Matri
 FastStep attention_step(const Node& node, const MatrixBatch& out, Planner& planner) {
   const Attention& op = *node.as<Attention>();
   const bool masked = node.inputs().size() == 4;
-  const MatrixBatch keys = MatrixBatch::of(node.input(1), true, planner),
-                    values = MatrixBatch::of(node.input(2), true, planner);
+  const MatrixBatch keys = MatrixBatch::right_side(node.input(1), planner),
+                    values = MatrixBatch::right_side(node.input(2), planner);
   return AttentionStep{.queries = MatrixBatch::of(node.input(0), false, planner),
                        .keys = keys,
                        .values = values,

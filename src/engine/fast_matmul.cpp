@@ -40,7 +40,7 @@ FastStep fast_matmul(const Node& last, Planner& planner) {
   out.view = out.view.shared(planner);
   if (attention) return attention_step(node, out, planner);
   const MatrixBatch a = MatrixBatch::of(node.input(0), false, planner),
-                    b = MatrixBatch::of(node.input(1), true, planner);
+                    b = MatrixBatch::right_side(node.input(1), planner);
   return [=, transposed = node.as<MatMul>()->transpose_b](const Call& call) { multiply(call, a, b, transposed, out); };
 }
 

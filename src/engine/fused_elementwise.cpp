@@ -211,9 +211,9 @@ void FusedElementwise::run(const Set& set, const Source* sources, int64_t count,
     }
     if (result_ == DType::i8)
       set.quantize(floats(last_), all, store_.limits, store_.zero_point, reinterpret_cast<int8_t*>(result) + done);
-    if (is_half(result_))
-      std::transform(floats(last_), floats(last_) + all, reinterpret_cast<uint16_t*>(result) + done,
-                     result_ == DType::f16 ? float_to_f16 : float_to_bf16);
+    if (result_ == DType::f16) set.to_halves(floats(last_), all, reinterpret_cast<uint16_t*>(result) + done);
+    if (result_ == DType::bf16)
+      std::transform(floats(last_), floats(last_) + all, reinterpret_cast<uint16_t*>(result) + done, float_to_bf16);
   }
 }
 

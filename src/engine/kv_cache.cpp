@@ -5,18 +5,9 @@
 #include "base/pages.h"
 #include "ops/index.h"
 #include "ops/state.h"
+#include "ops/zeros.h"
 
 namespace ptec::inline engine {
-namespace {
-
-bool is_zeros(const Tensor& x) {
-  const size_t size = x.bytes().size();
-  const bool zeros = *x.data() == std::byte{} && std::memcmp(x.data(), x.data() + 1, size - 1) == 0;
-  x.bytes().release();
-  return zeros;
-}
-
-}  // namespace
 
 const Node* KvCache::put_behind(const Node& write) {
   const auto* put = write.as<WriteState>() ? write.input().from<Put>() : nullptr;
@@ -32,7 +23,7 @@ const Node* KvCache::put_behind(const Node& write) {
 
 KvCache::KvCache(const Node& put, Planner& planner)
     : state_(put.input().from<ReadState>()),
-      starts_as_zeros_(is_zeros(state_->initial.load())),
+      starts_as_zeros_(is_zeros(state_->initial)),
       positions_(planner.read(put.input(1))),
       count_(planner.share(put.input(1).size(0))),
       slices_(put.input(2), put.input(2).shape(), put.as<Put>()->axis + 1, planner) {

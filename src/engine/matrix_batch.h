@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/view.h"
+#include "ops/elementwise.h"
 
 namespace ptec::inline engine {
 
@@ -14,6 +15,13 @@ struct MatrixBatch {
     View view = View::behind(x);
     if (view.strides.back() != 1 && !(allow_transposed && view.strides.end()[-2] == 1)) view = View::of(x);
     return {planner.read(view.base), view.shared(planner)};
+  }
+  // The right side of a product. One that is widened from f16, as a KV cache may be, is read as it is stored.
+  static MatrixBatch right_side(Value x, Planner& planner) {
+    if (!x.from<Cast>() || x.producer().input().dtype() != DType::f16) return of(x, true, planner);
+    MatrixBatch batch = of(x.producer().input(), false, planner);
+    batch.halves = true;
+    return batch;
   }
   int64_t rows(const Call& call) const { return call(view.sizes.end()[-2]); }
   int64_t columns(const Call& call) const { return call(view.sizes.back()); }
@@ -45,6 +53,7 @@ struct MatrixBatch {
 
   int slot;
   View view;
+  bool halves = false;
 };
 
 // The right side of a product, packed for the kernels.
@@ -66,13 +75,25 @@ struct PackedBatch {
     const bool by_rows = b.view.strides.back() == 1, by_columns = transposed == by_rows;
     const int64_t width = call.kernels.panel_width, panel_size = call.kernels.packed_size(k, width);
     const int64_t stride = call(b.view.strides.end()[by_rows ? -2 : -1]), panels = divide_round_up(n, width);
-    call.workers.parallel_ranges(b.count(call) * panels, panel_size, [&](int64_t panel, int64_t end, Workspace&) {
-      for (; panel < end; ++panel) {
-        const int64_t column = panel % panels * width;
-        call.kernels.pack(b.matrix(call, b, panel / panels) + start + column * (by_columns ? stride : 1), stride,
-                          by_columns, k, std::min(width, n - column), first + panel * panel_size);
-      }
-    });
+    call.workers.parallel_ranges(
+        b.count(call) * panels, panel_size, [&](int64_t panel, int64_t end, Workspace& workspace) {
+          for (; panel < end; ++panel) {
+            const int64_t column = panel % panels * width, columns = std::min(width, n - column),
+                          at = start + column * (by_columns ? stride : 1);
+            float* packed = first + panel * panel_size;
+            if (b.halves)
+              pack_halves(b.matrix<uint16_t>(call, b, panel / panels) + at, stride, columns, packed, workspace);
+            else
+              call.kernels.pack(b.matrix(call, b, panel / panels) + at, stride, by_columns, k, columns, packed);
+          }
+        });
+  }
+  // One panel, from rows of f16.
+  void pack_halves(const uint16_t* halves, int64_t stride, int64_t columns, float* panel, Workspace& workspace) const {
+    const int64_t rows = transposed ? columns : k, length = transposed ? k : columns;
+    float* widened = workspace.operand.take(rows * length);
+    call.kernels.from_halves(halves, stride, rows, length, widened, length);
+    call.kernels.pack(widened, length, transposed, k, columns, panel);
   }
   // With `depth` rows and `columns` columns, after `skipped` of the batch's rows: whole panels, if it is transposed.
   void multiply(const float* a, int64_t a_stride, int64_t rows, const MatrixBatch& whole, int64_t index, int64_t depth,

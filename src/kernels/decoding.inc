@@ -39,10 +39,22 @@ inline void row_gemm(const Gemm& g, Format format, int64_t depth) {
   (format == Format::f16 ? row_tiles<Format::f16> : row_tiles<Format::bf16>)(g, depth);
 }
 
-// Prefetches what lies `at` into an entry a little further on than `k`.
-[[gnu::always_inline]] inline void prefetch_entry(const KvBlock& l, int64_t k, int64_t at) {
-  __builtin_prefetch(l.entries + (k + 8) * l.stride + at);
+template <class Entry>
+[[gnu::always_inline]] inline const Entry* entries_of(const KvBlock& l) {
+  if constexpr (sizeof(Entry) == sizeof(float))
+    return l.entries;
+  else
+    return l.halves;
 }
+
+// Prefetches what lies `at` into an entry a little further on than `k`.
+template <class Entry>
+[[gnu::always_inline]] inline void prefetch_entry(const KvBlock& l, int64_t k, int64_t at) {
+  __builtin_prefetch(entries_of<Entry>(l) + (k + 32 / sizeof(Entry)) * l.stride + at);
+}
+
+inline float real(const float* entry) { return *entry; }
+inline float real(const uint16_t* entry) { return load(entry, 1)[0]; }
 
 inline Four fold_to_four(Vector x) {
   Four parts[lanes / 4];
@@ -56,18 +68,18 @@ inline Four add_neighbours(Four a, Four b) {
 }
 
 // Several queries at a time share the loads of each four keys.
-template <int height>
+template <class Entry, int height>
 [[gnu::flatten]] void score_rows(const KvBlock& lookup, int64_t row) {
   const KvBlock l = lookup;
   for (int64_t first = 0; first < l.count; first += 4) {
-    const float* keys[4];
+    const Entry* keys[4];
 #pragma GCC unroll 4
-    for (int k = 0; k < 4; ++k) keys[k] = l.entries + std::min(first + k, l.count - 1) * l.stride;
+    for (int k = 0; k < 4; ++k) keys[k] = entries_of<Entry>(l) + std::min(first + k, l.count - 1) * l.stride;
     Vector sums[height][4] = {};
     int64_t at = 0;
     for (; at + lanes <= l.width; at += lanes) {
-      prefetch_entry(l, first, 4 * at);
-      prefetch_entry(l, first, 4 * at + 2 * lanes);
+      prefetch_entry<Entry>(l, first, 4 * at);
+      prefetch_entry<Entry>(l, first, 4 * at + 2 * lanes);
 #pragma GCC unroll 12
       for (int k = 0; k < 4 * height; ++k) {
         Vector& sum = sums[k % height][k / height];
@@ -79,7 +91,8 @@ template <int height>
       Four four = add_neighbours(add_neighbours(fold_to_four(sums[i][0]), fold_to_four(sums[i][1])),
                                  add_neighbours(fold_to_four(sums[i][2]), fold_to_four(sums[i][3])));
       for (int64_t p = at; p < l.width; ++p)
-        four += Four{keys[0][p], keys[1][p], keys[2][p], keys[3][p]} * l.queries[row + i][p];
+        four +=
+            Four{real(keys[0] + p), real(keys[1] + p), real(keys[2] + p), real(keys[3] + p)} * l.queries[row + i][p];
       float* y = l.scores + (row + i) * l.scores_stride + first;
       if (first + 4 <= l.count)
         write(y, four);
@@ -89,13 +102,18 @@ template <int height>
   }
 }
 
-inline void attention_scores(const KvBlock& l) {
+template <class Entry>
+void score_block(const KvBlock& l) {
   for (int64_t row = 0; row < l.rows; row += 3)
-    (l.rows - row == 1 ? score_rows<1> : l.rows - row == 2 ? score_rows<2> : score_rows<3>)(l, row);
+    (l.rows - row == 1   ? score_rows<Entry, 1>
+     : l.rows - row == 2 ? score_rows<Entry, 2>
+                         : score_rows<Entry, 3>)(l, row);
 }
 
+inline void attention_scores(const KvBlock& l) { (l.halves ? score_block<uint16_t> : score_block<float>)(l); }
+
 // Adds entries `first` to `end` to `vectors` vectors of some results from `at` on, or to the first `n` lanes of one.
-template <int height, int vectors>
+template <class Entry, int height, int vectors>
 [[gnu::always_inline]] inline void sum_values_band(const KvBlock& l, int64_t row, int64_t first, int64_t end,
                                                    int64_t at, int64_t n, float* y) {
   Vector sums[height * vectors];
@@ -103,33 +121,41 @@ template <int height, int vectors>
 #pragma GCC unroll 12
   for (int k = 0; k < height * vectors; ++k) sums[k] = load(place(k), n);
   for (int64_t entry = first; entry < end; ++entry) {
-    prefetch_entry(l, entry, at);
-    prefetch_entry(l, entry, at + vectors * lanes / 2);
+    prefetch_entry<Entry>(l, entry, at);
+    prefetch_entry<Entry>(l, entry, at + vectors * lanes / 2);
 #pragma GCC unroll 12
     for (int k = 0; k < height * vectors; ++k)
       sums[k] = multiply_add(splat(l.scores[(row + k % height) * l.scores_stride + entry]),
-                             load(l.entries + entry * l.stride + at + k / height * lanes, n), sums[k]);
+                             load(entries_of<Entry>(l) + entry * l.stride + at + k / height * lanes, n), sums[k]);
   }
 #pragma GCC unroll 12
   for (int k = 0; k < height * vectors; ++k) store(place(k), sums[k], n);
 }
 
-template <int height>
+template <class Entry, int height>
 [[gnu::flatten]] void sum_values_rows(const KvBlock& lookup, int64_t row, float* y) {
   constexpr int64_t run = 16;
   const KvBlock l = lookup;
   for (int64_t first = 0; first < l.count; first += run) {
     const int64_t end = std::min(first + run, l.count);
     int64_t at = 0;
-    for (; at + 4 * lanes <= l.width; at += 4 * lanes) sum_values_band<height, 4>(l, row, first, end, at, lanes, y);
-    for (; at < l.width; at += lanes) sum_values_band<height, 1>(l, row, first, end, at, l.width - at, y);
+    for (; at + 4 * lanes <= l.width; at += 4 * lanes)
+      sum_values_band<Entry, height, 4>(l, row, first, end, at, lanes, y);
+    for (; at < l.width; at += lanes) sum_values_band<Entry, height, 1>(l, row, first, end, at, l.width - at, y);
   }
 }
 
-inline void attention_values(const KvBlock& l, float* y) {
+template <class Entry>
+void sum_values_block(const KvBlock& l, float* y) {
   std::fill_n(y, l.rows * l.width, 0.0F);
   for (int64_t row = 0; row < l.rows; row += 3)
-    (l.rows - row == 1 ? sum_values_rows<1> : l.rows - row == 2 ? sum_values_rows<2> : sum_values_rows<3>)(l, row, y);
+    (l.rows - row == 1   ? sum_values_rows<Entry, 1>
+     : l.rows - row == 2 ? sum_values_rows<Entry, 2>
+                         : sum_values_rows<Entry, 3>)(l, row, y);
+}
+
+inline void attention_values(const KvBlock& l, float* y) {
+  (l.halves ? sum_values_block<uint16_t> : sum_values_block<float>)(l, y);
 }
 
 [[gnu::flatten]] inline void rope(const float* x, const float* cosines, const float* sines, int64_t half, float* y) {

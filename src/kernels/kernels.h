@@ -88,6 +88,7 @@ struct KvBlock {
   int64_t stride;
   float* scores;  // [rows, count]
   int64_t scores_stride;
+  const uint16_t* halves = nullptr;  // In place of `entries`, if the cache is f16.
 };
 
 // `y` may be `x`.
@@ -232,6 +233,9 @@ struct Set {
   void (*rope)(const float* x, const float* cosines, const float* sines, int64_t half, float* y);
   // The first k rows of a panel as f32. Integers are multiplied by `scales`, one for each column. For i4, k is even.
   void (*expand)(Format format, const void* panel, int64_t k, const float* scales, float* y);
+  // Between f16 and f32. The first takes rows that lie a stride apart, and the second rounds half to even.
+  void (*from_halves)(const uint16_t* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride);
+  void (*to_halves)(const float* x, int64_t count, uint16_t* y);
   void (*transpose)(const float* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride);
 
   // Winograd's F(4x4, 3x3). The first takes 6 x 6 pixels to 36 rows, `stride` apart. The second takes such rows to 4 x

@@ -29,6 +29,13 @@
 [[gnu::always_inline]] inline Vector load(const float* from, int64_t count = lanes, float fill = 0) {
   return count >= lanes ? read<Vector>(from) : load_part(from, count, fill);
 }
+// The same from f16, with zeros for the rest.
+[[gnu::always_inline]] inline Vector load(const uint16_t* from, int64_t count = lanes) {
+  if (count >= lanes) return load_halves(from);
+  uint16_t part[lanes] = {};
+  std::copy_n(from, count, part);
+  return load_halves(part);
+}
 [[gnu::always_inline]] inline void store(float* to, Vector x, int64_t count = lanes) {
   count >= lanes ? write(to, x) : store_part(to, x, count);
 }

@@ -39,6 +39,30 @@ inline Vector load_floats(const void* from) {
   return read<Vector>(from);
 }
 
+inline void from_halves(const uint16_t* x, int64_t x_stride, int64_t rows, int64_t columns, float* y,
+                        int64_t y_stride) {
+  for (int64_t row = 0; row < rows; ++row, x += x_stride, y += y_stride)
+    for (int64_t at = 0; at < columns; at += lanes) store(y + at, load(x + at, columns - at), columns - at);
+}
+
+inline void to_halves(const float* x, int64_t count, uint16_t* y) {
+  constexpr uint32_t infinity = 0x7f800000, least_normal = 0x38800000, too_large = 0x47800000;
+  constexpr uint32_t rebias = (127 - 15) << 23, one_half = 0x3f000000;
+  for (int64_t at = 0; at < count; at += lanes) {
+    const Bits bits = bits_of(load(x + at, count - at)), magnitude = bits & 0x7fffffff;
+    const Bits normal = (magnitude - rebias + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    // The last place of 0.5 is that of f16's subnormals, so the sum rounds as they do.
+    const Bits subnormal = bits_of(from_bits(magnitude) + 0.5F) - one_half;
+    const Bits special = magnitude > infinity ? Bits{} + 0x7e00 : Bits{} + 0x7c00;
+    const Bits rounded = magnitude >= too_large ? special : magnitude < least_normal ? subnormal : normal;
+    const auto halves = __builtin_convertvector(rounded | (bits >> 16 & 0x8000), LanesOf<uint16_t>);
+    if (count - at >= lanes)
+      write(y + at, halves);
+    else
+      std::memcpy(y + at, &halves, (count - at) * sizeof *y);
+  }
+}
+
 inline void expand(Format format, const void* panel, int64_t k, const float* scales, float* y) {
   const auto* bytes = static_cast<const int8_t*>(panel);
   for (int64_t at = 0, end = k * panel_width / (format == Format::i4 ? 2 : 1); at < end; at += lanes) {

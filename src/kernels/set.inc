@@ -39,6 +39,8 @@ constexpr Set set{
     .attention_values = attention_values,
     .rope = rope,
     .expand = expand,
+    .from_halves = from_halves,
+    .to_halves = to_halves,
     .transpose = transpose,
     .winograd_in = winograd_in,
     .winograd_out = winograd_out,

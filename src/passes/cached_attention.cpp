@@ -35,7 +35,16 @@ Value any_limit(Value mask, int depth = 0) {
   return {};
 }
 
-bool is_kv_cache(Value x) { return (x.from<Put>() ? x.producer().input() : x).from<ReadState>() != nullptr; }
+Value as_stored(Value x) { return x.from<Cast>() ? x.producer().input() : x; }
+
+bool is_kv_cache(Value x) {
+  x = as_stored(x);
+  return (x.from<Put>() ? x.producer().input() : x).from<ReadState>() != nullptr;
+}
+
+Value filled_part(Value cache, const Size& length) {
+  return cast(slice(as_stored(cache), -2, 0, length), cache.dtype());
+}
 
 }  // namespace
 
@@ -70,7 +79,7 @@ bool trim_attention(Graph& graph) {
       queries =
           reshape(queries, queries.type().with_size(-3, keys.size(-3)).with_size(-2, queries.size(-2) * group).shape);
     }
-    const Value y = add_op(*op, {queries, slice(keys, -2, 0, length), slice(node->input(2), -2, 0, length), mask});
+    const Value y = add_op(*op, {queries, filled_part(keys, length), filled_part(node->input(2), length), mask});
     graph.replace(*node, {reshape(y, shape)});
   }
   return !filled.empty();

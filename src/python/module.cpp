@@ -153,10 +153,10 @@ std::optional<int64_t> next_token(Generator& generator) {
 std::string so_far(const Generator& generator) { return generator.so_far().json(); }
 
 nb::tuple perplexity(const std::string& path, const std::string& tokens, const nb::dict& given, int threads,
-                     int64_t window) {
+                     int64_t window, const std::string& tokenizer) {
   const CompileOptions options = read_engine_options(given);
   Quality result;
-  released([&] { result = measure_quality(path, read_tokens(tokens), options, threads, window); });
+  released([&] { result = measure_quality(path, read_tokens(tokens), options, threads, window, tokenizer); });
   return json_and_summary(result);
 }
 

@@ -155,6 +155,13 @@ JsonValue port_json(const MethodReport::Port& port) {
           {"note", port.note}};
 }
 
+JsonValue text_runner_json(const TextRunnerReport& runner) {
+  return {{"context", runner.context},
+          {"fails_at_end", runner.fails_at_end},
+          {"num_bos", runner.num_bos ? JsonValue(*runner.num_bos) : JsonValue()},
+          {"chat_template", value_if(!runner.chat_template.empty(), runner.chat_template)}};
+}
+
 JsonValue method_json(const MethodReport& method) {
   const MethodReport::Estimate& estimate = method.estimate;
   return {{"name", method.name},
@@ -163,6 +170,10 @@ JsonValue method_json(const MethodReport& method) {
           {"kernel_ops", method.kernel_ops},
           {"arena_bytes", method.arena_bytes},
           {"workspace_bytes", method.workspace_bytes},
+          {"kv_cache", method.kv_cache ? JsonValue{{"dtype", method.kv_cache->dtype},
+                                                   {"bytes", method.kv_cache->bytes},
+                                                   {"windowed", method.kv_cache->windowed}}
+                                       : JsonValue()},
           {"fallbacks", json_array(method.fallbacks, fallback_json)},
           {"expanded_bytes", method.expanded_bytes},
           {"quantization", quantization_json(method.quantization)},
@@ -202,6 +213,7 @@ std::string Report::json() const {
        {"weights_bytes", weights_bytes},
        {"seconds", seconds},
        {"npu", value_if(!npu.soc.empty(), chip)},
+       {"text_runner", text_runner ? text_runner_json(*text_runner) : JsonValue()},
        {"methods", json_array(methods, method_json)},
        {"comparison", json_array(comparison, comparison_json)},
        {"kernels", kernels},
@@ -291,6 +303,7 @@ std::string Quality::json() const {
                     {"quantized_perplexity", value_if(quantized, quantized_perplexity)},
                     {"top1_agreement", value_if(quantized, top1_agreement)},
                     {"kl_divergence", value_if(quantized, kl_divergence)},
+                    {"ran_on", value_if(!ran_on.empty(), ran_on)},
                     {"seconds", seconds}});
 }
 

@@ -7,6 +7,7 @@ namespace ptec::inline report {
 std::string Quality::summary() const {
   std::string text = fmt::format("{}: {} in windows of {}\n  perplexity: {:.3f}\n", printable(model),
                                  counted(tokens, "token"), window, perplexity);
+  if (!ran_on.empty()) text += fmt::format("  it ran on {}\n", ran_on);
   if (scheme.empty()) return text;
   return text +
          fmt::format("  as {}: {:.3f} ({:+.1f}%)\n  same likeliest token: {:.1f}%\n  mean KL divergence: {:.4f} nats\n",

@@ -181,10 +181,24 @@ struct MethodReport {
   uint64_t arena_bytes = 0;         // Planned memory, state included.
   uint64_t workspace_bytes = 0;     // An estimate of what the largest delegate needs for its intermediates.
   uint64_t expanded_bytes = 0;      // Quantized weights that had to be stored as floats.
+  struct KvCache {
+    std::string dtype;
+    uint64_t bytes = 0;  // Among the planned ones.
+    int windowed = 0;    // How many layers keep only their sliding window.
+  };
+  std::optional<KvCache> kv_cache;  // Of a language model on the CPU.
   QuantizationReport quantization;
   std::optional<Verification> verification;  // If CompileOptions::verify asked for it.
   std::optional<Profile> profile;            // If CompileOptions::profile did.
   std::vector<Op> ops;                       // In the order of the program, if CompileOptions::list_ops did.
+};
+
+// What an app has to know, to run a language model in ExecuTorch's text runner.
+struct TextRunnerReport {
+  int64_t context = 0;
+  bool fails_at_end = false;       // The runner may call it past the end of the context, and it has no stop token.
+  std::optional<int64_t> num_bos;  // For plain text. Unknown without the checkpoint's tokenizer.
+  std::string chat_template;       // The checkpoint's file that has one, if any does.
 };
 
 // What a compile did.
@@ -197,6 +211,7 @@ struct Report {
   std::vector<std::string> shared_state;     // The buffers for which the app must give every method the same memory.
   std::vector<Layer> debug_handles;          // The layer for each handle in the runtime's logs, from 1.
   std::vector<SchemeComparison> comparison;  // The program's own scheme first. Empty if no other was asked for.
+  std::optional<TextRunnerReport> text_runner;
   uint64_t file_bytes = 0, weights_bytes = 0;
   double seconds = 0;
 

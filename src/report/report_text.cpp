@@ -59,6 +59,27 @@ std::string profile_line(const Profile& p) {
                      p.instruction_set, counted(p.threads, "thread"));
 }
 
+std::string kv_cache_line(const MethodReport::KvCache& cache) {
+  return fmt::format(
+      "  KV cache  {} of that, in {}{}\n", human_bytes(cache.bytes), cache.dtype,
+      cache.windowed > 0 ? fmt::format(", with only a sliding window in {}", counted(cache.windowed, "layer")) : "");
+}
+
+std::string text_runner_lines(const TextRunnerReport& runner) {
+  std::string text = "in ExecuTorch's TextLLMRunner\n";
+  if (!runner.num_bos)
+    text += "  text      set num_bos = 1 for the first prompt, if the tokenizer starts a text with a special token\n";
+  else if (*runner.num_bos > 0)
+    text += fmt::format("  text      set num_bos = {} for the first prompt, and 0 for later ones\n", *runner.num_bos);
+  else
+    text += "  text      leave num_bos at 0\n";
+  if (!runner.chat_template.empty())
+    text +=
+        fmt::format("  chat      apply the template in {} yourself, and leave num_bos at 0\n", runner.chat_template);
+  return text + fmt::format("  context   call reset() before a conversation passes {} tokens, {}\n", runner.context,
+                            runner.fails_at_end ? "or it fails" : "where it stops");
+}
+
 }  // namespace
 
 std::string Report::warnings() const {
@@ -95,11 +116,13 @@ std::string Report::summary() const {
     text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
                                                  human_bytes(method.workspace_bytes), backends.end()[-2])
                                    : ", besides weights\n";
+    if (method.kv_cache) text += kv_cache_line(*method.kv_cache);
     if (method.check) text += check_line(*method.check);
     if (method.verification) text += verification_lines(*method.verification);
     if (method.profile) text += profile_line(*method.profile);
   }
   text += comparison_lines(comparison);
+  if (text_runner) text += text_runner_lines(*text_runner);
   if (!shared_state.empty())
     text += fmt::format(
         "the methods share {}; the app must construct Module with share_memory_arenas = true, or give them all the "

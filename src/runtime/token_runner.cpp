@@ -29,23 +29,25 @@ std::optional<Runner> for_all_lengths(const StoredProgram& program, int threads)
   }
 }
 
-// A ring that is shorter than the context, or a running sum, has lost what it held at an earlier position.
-bool keeps_every_position(const Graph& graph, int64_t context) {
+// How many positions every buffer holds. 0 if one, such as a running sum, has lost what it held at an earlier position.
+int64_t fewest_positions(const Graph& graph, int64_t context) {
+  int64_t fewest = context;
   for (const Node* node : graph.nodes())
     for (const Value x : node->inputs())
       if (x.from<ReadState>() && !node->as<WriteState>()) {
         const auto* put = node->as<Put>();
-        if (!put || x != node->input() || x.size(put->axis) != context) return false;
+        if (!put || x != node->input()) return 0;
+        fewest = std::min(fewest, x.size(put->axis).lower());
       }
-  return true;
+  return fewest;
 }
 
 }  // namespace
 
-Ints stop_tokens_of(const pte::Program& program) {
+Ints constant_of(const pte::Program& program, std::string_view name) {
   Ints tokens;
   for (const pte::Method& method : program.methods)
-    if (method.name == "get_eos_ids")
+    if (method.name == name)
       for (const int index : method.outputs) {
         const auto* list = std::get_if<pte::IntList>(&method.values[index]);
         for (const int item : list ? list->items : std::vector<int>{index})
@@ -62,6 +64,11 @@ OpenedModel open_program(const StoredProgram& program, int threads) {
   if (varies && !single) optimize(*model.runner.method().graph);
   model.decoder = decoder_of(model.runner.method());
   if (model.decoder && varies) model.decoder->fixed_chunk = false;
+  model.has_windows = program.method().notes && !constant_of(program.program(), "get_sliding_window").empty();
+  // If every layer has a window, no cache is as long as the context.
+  if (model.decoder && model.has_windows)
+    for (const int64_t context : constant_of(program.program(), "get_max_context_len"))
+      model.decoder->context = std::max(model.decoder->context, context);
   return model;
 }
 
@@ -73,7 +80,9 @@ TokenRunner::TokenRunner(OpenedModel model)
   const Graph& graph = *runner_.method().graph;
   const Size n = graph.inputs()[0].size(1);
   fewest_ = n.is_static() && !decoder_.fixed_chunk ? 1 : std::max<int64_t>(n.lower(), 1);
-  rewinds_ = keeps_every_position(graph, decoder_.context);
+  const int64_t positions = fewest_positions(graph, decoder_.context);
+  rewinds_ = positions == decoder_.context;
+  if (model.has_windows) ring_ = positions;
   if (fewest_ > 1 && (!rewinds_ || fewest_ > decoder_.context))
     throw Error("it takes no fewer than {} tokens at a time, and its cache cannot take a position twice", fewest_)
         .help("export it for one token, or for a length that varies from 1");
@@ -81,12 +90,18 @@ TokenRunner::TokenRunner(OpenedModel model)
 
 void TokenRunner::clear() {
   held_.clear();
+  furthest_ = 0;
   runner_.clear_state();
+}
+
+// A ring that has come round still has the window of any position within a chunk of the furthest.
+bool TokenRunner::can_go_on_from(int64_t position) const {
+  return rewinds_ || (ring_ > 0 && (furthest_ <= ring_ || furthest_ - position <= decoder_.chunk));
 }
 
 int64_t TokenRunner::keep_common(std::span<const int64_t> text) {
   const auto differs = std::ranges::mismatch(held_, text.first(text.size() - 1)).in1;
-  if (differs != held_.end() && !rewinds_)
+  if (differs != held_.end() && !can_go_on_from(differs - held_.begin()))
     clear();
   else
     held_.erase(differs, held_.end());
@@ -117,6 +132,7 @@ std::span<const float> TokenRunner::logits_after(std::span<const int64_t> text,
       throw;
     }
     held_.insert(held_.end(), text.begin() + std::ssize(held_), text.begin() + end);
+    furthest_ = std::max(furthest_, end);
     row = std::min(end - start, logits_.count() / decoder_.vocabulary) - 1;
   }
   if (logits_.dtype() != DType::f32) logits_ = logits_.cast(DType::f32);

@@ -10,8 +10,11 @@ struct OpenedModel {
   std::optional<Decoder> decoder;  // If it is one.
   Ints stop_tokens;
   std::optional<Embedder> embedder;  // If the decoder takes embeddings.
+  bool has_windows = false;          // Its shorter caches are ptec's rings, each of a sliding window and a chunk.
 };
-Ints stop_tokens_of(const pte::Program& program);
+// The integers that a constant method gives. None if there is no such method.
+Ints constant_of(const pte::Program& program, std::string_view name);
+inline Ints stop_tokens_of(const pte::Program& program) { return constant_of(program, "get_eos_ids"); }
 // A decoder's program gets one engine for all lengths if it can.
 OpenedModel open_program(const StoredProgram& program, int threads);
 
@@ -36,13 +39,16 @@ class TokenRunner {
 
  private:
   void clear();
+  bool can_go_on_from(int64_t position) const;
 
   Runner runner_;
   Decoder decoder_;
   Ints stop_tokens_, held_;
   std::optional<Embedder> embedder_;
-  int64_t fewest_;  // Tokens in one call.
-  bool rewinds_;    // Whether a position can be written again.
+  int64_t fewest_;        // Tokens in one call.
+  bool rewinds_;          // Whether a position can be written again.
+  int64_t ring_ = 0;      // The size of the shortest, if its state is only rings and whole caches.
+  int64_t furthest_ = 0;  // The most tokens that it has held since it was cleared.
   Tensor logits_;
 };
 

@@ -74,6 +74,13 @@ bool is_sealed(const pte::Method& program) {
       program.delegates, [](const pte::Delegate& delegate) { return !codec_of(delegate) || is_emulated(delegate); });
 }
 
+bool has_f16_state(const pte::Method& program) {
+  return std::ranges::any_of(program.values, [](const pte::Value& value) {
+    const auto* tensor = std::get_if<pte::Tensor>(&value);
+    return tensor && tensor->dtype == DType::f16 && tensor->blob && tensor->offset;
+  });
+}
+
 Distance distance(std::span<const double> actual, std::span<const double> expected) {
   Noise noise;
   noise.add(expected, actual);
@@ -83,7 +90,7 @@ Distance distance(std::span<const double> actual, std::span<const double> expect
 Judge::Judge(const Method& reference, const pte::Method& program, Graph& graph, const VerifyOptions& options)
     : threshold(threshold_of(*reference.graph)), threads_(options.threads) {
   if (const std::optional<pte::Notes>& known = program.notes) {
-    if (!known->scheme.empty() || is_sealed(program))
+    if (!known->scheme.empty() || is_sealed(program) || has_f16_state(program))
       threshold = std::min(threshold, known->scheme.empty() || known->scheme == "fp16"
                                           ? half_threshold
                                           : std::max(quantized_threshold, std::floor(known->snr * quantized_share)));

@@ -46,5 +46,7 @@ class Judge {
 bool any_node(Graph& top, bool (*test)(const Node&));
 // Whether a part of it is for a backend that ptec cannot see into.
 bool is_sealed(const pte::Method& program);
+// As a float model has, if it was compiled with an f16 KV cache.
+bool has_f16_state(const pte::Method& program);
 
 }  // namespace ptec::inline verification

@@ -45,26 +45,53 @@ class Tally {
   std::vector<float> log_p_, log_q_;
 };
 
+// What is fed, window after window, and the token that is to follow each.
+struct Windows {
+  static constexpr int64_t unscored = -1;
+  Ints inputs, next;
+};
+
+// A window's first tokens take the place of the last one that was predicted, so each is predicted once.
+Windows into_windows(std::span<const int64_t> text, const Ints& first_tokens, int64_t window) {
+  const size_t lead = first_tokens.size();
+  const bool has_them = text.size() >= lead && std::ranges::equal(text.first(lead), first_tokens);
+  Windows all;
+  for (size_t at = lead == 0 ? 1 : has_them ? lead : 0; at < text.size(); ++at) {
+    if (lead > 0 && std::ssize(all.inputs) % window == 0) {
+      all.inputs.insert(all.inputs.end(), first_tokens.begin(), first_tokens.end());
+      all.next.resize(all.inputs.size() - 1, Windows::unscored);
+    } else {
+      all.inputs.push_back(text[at - 1]);
+    }
+    all.next.push_back(text[at]);
+  }
+  return all;
+}
+
 }  // namespace
 
-Quality measure_perplexity(const std::vector<Runner>& models, const Decoder& decoder, const Ints& tokens,
-                           int64_t window, int threads,
+Quality measure_perplexity(std::vector<Runner>& models, const Decoder& decoder, const Ints& tokens,
+                           const Ints& first_tokens, int64_t window,
                            const std::function<void(std::string_view task, size_t done, size_t total)>& progress) {
-  const int64_t count = std::ssize(tokens) - 1;
+  if (window < std::ssize(first_tokens))
+    throw Error("a window of {} has no room for the {} tokens that start a text", window, first_tokens.size());
+  const Windows text = into_windows(tokens, first_tokens, window);
+  const int64_t total = std::ssize(text.inputs), count = total - std::ranges::count(text.next, Windows::unscored);
+  require(count > 0, "the text has only the tokens that start every text");
   Tally tally(decoder.vocabulary);
-  std::vector<Runner> running;
-  for (const TokenCall& call : token_calls(count, window, decoder.all_logits ? decoder.chunk : 1)) {
+  for (const TokenCall& call : token_calls(total, window, decoder.all_logits ? decoder.chunk : 1)) {
     allow_interrupt();
-    if (call.position == 0) running.clear();
-    while (running.size() < models.size()) running.emplace_back(models[running.size()], threads);
-    const Tensors inputs = decoder_inputs(decoder, tokens, call);
+    const Tensors inputs = decoder_inputs(decoder, text.inputs, call);
     Tensors logits;
-    for (Runner& runner : running) logits.push_back(runner.run(inputs)[0].cast(DType::f32));
+    for (Runner& runner : models) {
+      if (call.position == 0) runner.clear_state();
+      logits.push_back(runner.run(inputs)[0].cast(DType::f32));
+    }
     for (int64_t k = 0; k < call.count; ++k)
-      tally.add(logits[0].data<float>() + k * decoder.vocabulary,
-                logits.size() == 2 ? logits[1].data<float>() + k * decoder.vocabulary : nullptr,
-                tokens[call.first + k + 1]);
-    progress("measuring", call.first + call.count, count);
+      if (const int64_t next = text.next[call.first + k]; next != Windows::unscored)
+        tally.add(logits[0].data<float>() + k * decoder.vocabulary,
+                  logits.size() == 2 ? logits[1].data<float>() + k * decoder.vocabulary : nullptr, next);
+    progress("measuring", call.first + call.count, total);
   }
 
   const auto mean = [&](double sum) { return sum / static_cast<double>(count); };

@@ -1,27 +1,20 @@
 // What a decoder keeps from one call to the next.
 #include "ops/state.h"
 
-#include "base/pages.h"
 #include "models/blocks/blocks.h"
 #include "ops/control.h"
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/shape.h"
+#include "ops/zeros.h"
 
 namespace ptec::inline models {
 namespace {
 
-Constant lazy_zeros(const Ints& sizes) {
-  const Type type{DType::f32, shape_of(sizes)};
-  return {type, hash_bytes(bytes_of("zeros " + to_string(type))), [sizes, size = type.largest_bytes()] {
-            const std::shared_ptr<std::byte> memory = zeroed_pages(size);
-            return Tensor(DType::f32, sizes, Bytes(memory, {memory.get(), size}));
-          }};
-}
-
 Value read_state(DecoderContext& decoder, const std::string& name, const Ints& sizes) {
-  return decoder.graph.add(ReadState{name, decoder.empty_states.try_emplace(sizes, lazy_zeros(sizes)).first->second});
+  const Constant zeros = lazy_zeros({DType::f32, shape_of(sizes)});
+  return decoder.graph.add(ReadState{name, decoder.empty_states.try_emplace(sizes, zeros).first->second});
 }
 
 }  // namespace
