@@ -1,18 +1,26 @@
 """ExecuTorch's text runner, which phone apps use, on a program from a checkpoint."""
 
+import json
+
 import torch
 from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
 
+from checkpoints import edit_json
 from harness import ptec
 from tiny_text import talking_checkpoint
 
 
-def test_it_gives_transformers_tokens_after_a_prompt_of_several_chunks(tmp_path):
-    # Only letters have logits, as the runner hands Python each token as text.
-    model, tokenizer = talking_checkpoint(tmp_path, tie_word_embeddings=False)
+def spelling_checkpoint(folder):
+    """Only letters have logits, as the runner hands Python each token as text."""
+    model, tokenizer = talking_checkpoint(folder, tie_word_embeddings=False)
     letters = [tokenizer.token_to_id(letter) for letter in "abcdefghijklmnopqrstuvwxyz"]
     model.lm_head.weight[[k for k in range(259) if k not in letters]] = 0
-    model.save_pretrained(tmp_path)
+    model.save_pretrained(folder)
+    return model, tokenizer
+
+
+def test_it_gives_transformers_tokens_after_a_prompt_of_several_chunks(tmp_path):
+    model, tokenizer = spelling_checkpoint(tmp_path)
     pte = tmp_path / "m.pte"
     assert ptec("compile", tmp_path, "--chunk", 8, "-o", pte).returncode == 0
 
@@ -22,3 +30,36 @@ def test_it_gives_transformers_tokens_after_a_prompt_of_several_chunks(tmp_path)
     config = GenerationConfig(echo=False, max_new_tokens=20, temperature=0.0)
     TextLLMRunner(str(pte), str(tmp_path / "tokenizer.json")).generate(prompt, config, pieces.append)
     assert "".join(pieces) == tokenizer.decode(expected.tolist())
+
+
+def test_a_chat_that_fills_the_context_stops_and_so_does_the_next_turn(tmp_path):
+    spelling_checkpoint(tmp_path)
+    pte = tmp_path / "m.pte"
+    assert ptec("compile", tmp_path, "--chunk", 8, "--context", 48, "-o", pte).returncode == 0
+    runner = TextLLMRunner(str(pte), str(tmp_path / "tokenizer.json"))
+
+    def answer():
+        pieces = []
+        runner.generate("onceuponatime", GenerationConfig(echo=False, temperature=0.0), pieces.append)
+        return "".join(pieces).replace("</s>", "")
+
+    first = answer()
+    assert len(first) == 48 - len("onceuponatime") + 1
+    assert answer() == ""
+    runner.reset()
+    assert answer() == first
+
+
+def test_the_summary_says_how_to_get_the_prompt_that_generate_sees(tmp_path):
+    spelling_checkpoint(tmp_path)
+    pte = tmp_path / "m.pte"
+    done = ptec("compile", tmp_path, "-o", pte)
+    assert "num_bos = 1" in done.stdout + done.stderr
+    assert "the template in tokenizer_config.json" in done.stdout + done.stderr
+    pieces, config = [], GenerationConfig(echo=False, max_new_tokens=20, temperature=0.0, num_bos=1)
+    TextLLMRunner(str(pte), str(tmp_path / "tokenizer.json")).generate("once", config, pieces.append)
+    assert "".join(pieces) == json.loads(ptec("generate", tmp_path, "once", "--max-tokens", 20, "--json").stdout)["text"]
+
+    edit_json(tmp_path / "tokenizer.json", post_processor=None)
+    done = ptec("compile", tmp_path, "-o", pte)
+    assert "num_bos = 1" not in done.stdout + done.stderr
