@@ -6,26 +6,18 @@
 #include "ops/create.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
+#include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/state.h"
+#include "passes/causal_masks.h"
 
 namespace ptec::inline passes {
 namespace {
 
 constexpr int max_mask_depth = 8;
 
-// p, if `mask` is [0, 1, 2, ...] <= p along its last axis, so that no query sees a key past its own p. Otherwise null.
-Value causal_limit(Value mask) {
-  if (!mask.from<Binary>() || mask.from<Binary>()->fn != Binary::le) return {};
-  const Value keys = mask.producer().input(0), limit = mask.producer().input(1);
-  const bool counts = keys.constant() && keys.dtype() == DType::i64 && keys.rank() > 0 &&
-                      keys.type().count() == keys.size(-1) &&
-                      keys.constant()->load().values<int64_t>() == range(0, keys.size(-1).value());
-  return counts && (limit.rank() == 0 || limit.size(-1) == 1) ? limit : Value();
-}
-
-// The same, for a mask that may hide more.
+// As causal_limit(), for a mask that may hide more.
 Value any_limit(Value mask, int depth = 0) {
   if (const Value limit = causal_limit(mask); limit || depth == max_mask_depth) return limit;
   const bool both = mask.from<Binary>() && mask.from<Binary>()->fn == Binary::bitwise_and;
@@ -46,6 +38,51 @@ Value filled_part(Value cache, const Size& length) {
   return cast(slice(as_stored(cache), -2, 0, length), cache.dtype());
 }
 
+// Whether each query sees the key that this call has put in the cache for it, if no other.
+bool shows_own_keys(Value mask, Value keys) {
+  if (!as_stored(keys).from<Put>()) return false;
+  const Value positions = unshaped(as_stored(keys).producer().input(1));
+  if (const Value limit = causal_limit(unshaped(mask))) return unshaped(limit) == positions;
+  const std::optional<SlidingMask> sliding = as_sliding_mask(mask);
+  return sliding && sliding->positions == positions;
+}
+
+Value mask_up_to(Value mask, const Size& length) {
+  const Value limit = causal_limit(mask);
+  if (!limit) return slice(mask, -1, 0, length);
+  return with_rank(less_equal(iota(mask.graph(), length), limit), mask.rank());
+}
+
+// With GQA, how many query heads can become the rows of the KV head that they share. Otherwise 1.
+int64_t heads_as_rows(const Node& attention) {
+  const Value queries = attention.input(0), keys = attention.input(1), values = attention.input(2),
+              mask = attention.input(3);
+  const bool can = queries.rank() >= 3 && keys.rank() == queries.rank() && queries.size(-3).is_static() &&
+                   queries.size(-3) != 1 && values.rank() == keys.rank() && values.size(-3) == keys.size(-3) &&
+                   (mask.rank() < 3 || mask.size(-3) == 1) && (mask.size(-2) == 1 || mask.size(-2) == queries.size(-2));
+  return can ? queries.size(-3).value() / keys.size(-3).value() : 1;
+}
+
+Value over_filled_part(const Node& attention, const Size& length) {
+  const Attention& op = *attention.as<Attention>();
+  Value queries = attention.input(0);
+  const Value keys = attention.input(1), values = attention.input(2), mask = mask_up_to(attention.input(3), length);
+  const int64_t group = heads_as_rows(attention);
+  if (group > 1)
+    queries =
+        reshape(queries, queries.type().with_size(-3, keys.size(-3)).with_size(-2, queries.size(-2) * group).shape);
+  const auto for_each_head = [&](Value x) { return x.size(-2) == 1 ? x : concat(Values(group, x), -2); };
+  const bool heads_match = queries.rank() >= 3 && keys.rank() >= 3 && queries.size(-3) == keys.size(-3);
+  if (queries.dtype() != DType::f32 || !heads_match || !shows_own_keys(attention.input(3), keys))
+    return add_op(op, {queries, filled_part(keys, length), filled_part(values, length), for_each_head(mask)});
+  // The op itself would look for queries that see no key, with a sum that only a slow kernel can do.
+  // Dividing by zero makes -inf without a select, which delegates lack.
+  const Value hidden = for_each_head(1 - 1 / cast(mask, DType::f32));
+  const Value scaled = queries * op.scale;
+  const Value weights = softmax(add_op(MatMul{true}, {scaled, filled_part(keys, length)}) + hidden, -1);
+  return matmul(weights, filled_part(values, length));
+}
+
 }  // namespace
 
 bool trim_attention(Graph& graph) {
@@ -54,8 +91,7 @@ bool trim_attention(Graph& graph) {
     const auto* op = node->as<Attention>();
     if (!op || op->causal || node->inputs().size() != 4 || !is_kv_cache(node->input(1)) || !is_kv_cache(node->input(2)))
       continue;
-    Value queries = node->input(0), mask = node->input(3);
-    const Value keys = node->input(1), limit = any_limit(mask);
+    const Value keys = node->input(1), mask = node->input(3), limit = any_limit(mask);
     if (!limit || mask.size(-1) != keys.size(-2) || keys.size(-2).value() < 2) continue;
     graph.insert_before(*node);
     const int64_t capacity = keys.size(-2).value();
@@ -67,20 +103,7 @@ bool trim_attention(Graph& graph) {
       const Value last = reduce(Reduce::max, concat({flatten(limit), constant(graph, Ints{0})}, 0), {0}, false);
       graph.add_node(DefineSize{length}, {minimum(last, static_cast<double>(capacity - 1)) + 1});
     }
-    mask = slice(mask, -1, 0, length);
-    const Shape shape = node->output().shape();
-    // With GQA, the query heads that share a KV head become its rows.
-    if (queries.rank() >= 3 && keys.rank() == queries.rank() && queries.size(-3).is_static() &&
-        queries.size(-3) != keys.size(-3) && queries.size(-3) != 1 && node->input(2).rank() == keys.rank() &&
-        node->input(2).size(-3) == keys.size(-3) && (mask.rank() < 3 || mask.size(-3) == 1) &&
-        (mask.size(-2) == 1 || mask.size(-2) == queries.size(-2))) {
-      const int64_t group = queries.size(-3).value() / keys.size(-3).value();
-      if (mask.size(-2) != 1) mask = concat(Values(group, mask), -2);
-      queries =
-          reshape(queries, queries.type().with_size(-3, keys.size(-3)).with_size(-2, queries.size(-2) * group).shape);
-    }
-    const Value y = add_op(*op, {queries, filled_part(keys, length), filled_part(node->input(2), length), mask});
-    graph.replace(*node, {reshape(y, shape)});
+    graph.replace(*node, {reshape(over_filled_part(*node, length), node->output().shape())});
   }
   return !filled.empty();
 }

@@ -39,7 +39,7 @@ void hold_at(Value positions, int64_t last) {
   Graph& graph = positions.graph();
   const std::vector<Use> uses = positions.uses();
   graph.insert_after(positions.producer());
-  graph.set_origin(Origin{"context", "end"});
+  graph.set_origin(Origin{"the context", "stop_at_end"});
   const Value held = minimum(positions, static_cast<double>(last));
   for (const Use& use : uses) graph.set_input(*use.node, use.input, held);
 }
@@ -73,7 +73,7 @@ bool stop_at_context_end(Graph& graph, int64_t context, int64_t stop_token) {
 
   const Value logits = graph.outputs()[0];
   graph.insert_after(logits.producer());
-  graph.set_origin(Origin{"context", "end"});
+  graph.set_origin(Origin{"the context", "stop_at_end"});
   const Value last = reduce(Reduce::max, flatten(counted[0]), {0}, false);
   graph.set_outputs({only_token_if(greater_equal(last, static_cast<double>(context)), logits, stop_token)});
   return true;

@@ -13,43 +13,11 @@
 #include "ops/shape.h"
 #include "ops/state.h"
 #include "ops/zeros.h"
+#include "passes/causal_masks.h"
 #include "passes/kv_caches.h"
 
 namespace ptec::inline passes {
 namespace {
-
-// The mask (keys <= queries) & (queries - width < keys), where the keys are 0, 1, 2, ...
-struct SlidingMask {
-  Value positions;  // Of the queries.
-  int64_t width;
-};
-
-bool is_a(Value x, Binary::Fn fn) { return x.from<Binary>() && x.from<Binary>()->fn == fn; }
-
-Value unshaped(Value x) {
-  while (x.from<Reshape>() || x.from<Expand>()) x = x.producer().input();
-  return x;
-}
-
-bool lists_keys(Value x) {
-  return x.constant() && x.dtype() == DType::i64 && x.rank() > 0 && x.type().count() == x.size(-1) &&
-         x.constant()->load().values<int64_t>() == range(0, x.size(-1).value());
-}
-
-std::optional<SlidingMask> as_sliding_mask(Value mask) {
-  mask = unshaped(mask);
-  if (!is_a(mask, Binary::bitwise_and)) return std::nullopt;
-  Value causal = unshaped(mask.producer().input(0)), recent = unshaped(mask.producer().input(1));
-  if (!is_a(causal, Binary::le)) std::swap(causal, recent);
-  if (!is_a(causal, Binary::le) || !is_a(recent, Binary::lt) || !lists_keys(causal.producer().input(0)) ||
-      !lists_keys(recent.producer().input(1)))
-    return std::nullopt;
-  const Value positions = unshaped(causal.producer().input(1)), oldest = unshaped(recent.producer().input(0));
-  if (!is_a(oldest, Binary::sub) || unshaped(oldest.producer().input(0)) != positions) return std::nullopt;
-  const double width = oldest.producer().input(1).uniform().value_or(0);
-  if (width < 1 || width >= static_cast<double>(mask.size(-1).value())) return std::nullopt;
-  return SlidingMask{positions, static_cast<int64_t>(width)};
-}
 
 // All that has an axis for the filled part of the caches, and is joined to one mask by values that have it too.
 class WindowRegion {

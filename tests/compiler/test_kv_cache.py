@@ -112,3 +112,17 @@ def test_a_call_past_the_end_gives_the_stop_token_and_spoils_nothing(tmp_path, a
     *_, across, beyond, again = logits_of(pte, [*filled, (62, 66), (70, 71), (62, 64)])
     assert across.softmax(-1)[0, STOP] == beyond.softmax(-1)[0, STOP] == 1
     assert mismatch(again, model(TOKENS[:, :CONTEXT]).logits[:, -1]) is None
+
+
+@pytest.mark.parametrize(("dropped", "reused"), [(CHUNK, 40 - CHUNK), (CHUNK + 1, 0), (20, 0)])
+def test_a_ring_is_reused_only_if_it_still_has_the_window(tmp_path, dropped, reused):
+    library = pytest.importorskip("ptec")
+    tiny_checkpoint(folder := tmp_path / "m", "mistral", sliding_window=WINDOW)
+    pte = compiled(folder, "--chunk", CHUNK)
+    first = TOKENS[0, :40].tolist()
+    second = [*first[:-dropped], 1, 1]
+    model = library.LanguageModel(pte)
+    model.generate(first, max_tokens=1, stop_tokens=[])
+    result = model.generate(second, max_tokens=12, stop_tokens=[])
+    assert result.reused_tokens == reused
+    assert result.tokens == library.LanguageModel(folder).generate(second, max_tokens=12, stop_tokens=[]).tokens

@@ -85,3 +85,15 @@ def test_a_tied_table_is_stored_once(tmp_path):
     for flags, weight_bytes in [((), 4096 * 64 * 4), (("--quantize", "8da4w"), 4096 * (32 + 4))]:
         assert ptec("compile", pt2, *flags, "--verify").returncode == 0
         assert weight_bytes < pt2.with_suffix(".pte").stat().st_size < weight_bytes + 8000
+
+
+def test_an_export_gets_the_rewrites_of_its_cache_too(tmp_path):
+    model = Decoder(window=4).requires_grad_(False)
+    pt2 = export_to(tmp_path / "m.pt2", model, *TEXT[0], dynamic_shapes=SHAPES)
+    report = json.loads(ptec("compile", pt2, "--json").stdout)
+    assert report["text_runner"]["fails_at_end"]
+    report = json.loads(ptec("compile", pt2, "--kv-cache", "f16", "--constant", "get_eos_ids=7", "--json").stdout)
+    assert not report["text_runner"]["fails_at_end"]
+    assert report["methods"][0]["kv_cache"] == {"dtype": "f16", "bytes": 2 * SHARED * 11 * WIDTH * 2, "windowed": 1}
+    [[logits]] = run_on_stock_runtime(pt2.with_suffix(".pte"), calls((CONTEXT - 1, CONTEXT + 2)))
+    assert logits.argmax(-1).tolist() == [[7, 7, 7]]
