@@ -109,7 +109,7 @@ def test_all_logits(llama, original):
 def test_rotary_tables_are_not_quantized(llama):
     edit_json(llama / "config.json", max_position_embeddings=8192)
     flags = ("--context", 8192, "--quantize", "8da4w", "--keep-float", "*_proj", "--keep-float", "lm_head")
-    pte = compiled(llama, *flags, "--keep-float", "*embed_tokens")
+    pte = compiled(llama, *flags, "--keep-float", "*embed_tokens", "--kv-cache", "f32")
     assert mismatch(run_on_engine(pte, CALLS[:1])[0][0], run_on_engine(llama, CALLS[:1])[0][0]) is None
 
 

@@ -202,7 +202,8 @@ def test_experts_are_quantized_and_their_routers_are_not(tmp_path):
 
 def test_each_expert_is_in_a_branch(make):
     folder, _ = make("qwen3_moe")
-    graph = succeed("inspect", compiled(folder), "--graph")
+    # A shorter chunk would add the branch for the end of the context.
+    graph = succeed("inspect", compiled(folder, "--context", 32), "--graph")
     assert graph.count(" if(") == 2 * EXPERTS["num_experts"]
 
 
@@ -230,7 +231,8 @@ def test_calibrated_programs_stay_near_transformers(make, tmp_path, name, scheme
     calls, logits = texts_in_turn(model)
     for results in (run_on_stock_runtime(pte, calls), run_on_engine(pte, calls)):
         assert mismatch(torch.cat([got for (got,) in results]), torch.cat(logits), floor_db) is None
-    exact = float(model(TEXT, labels=TEXT).loss.exp())
+    begun = torch.cat([torch.tensor([[model.config.get_text_config().bos_token_id]]), TEXT], 1)
+    exact = float(model(begun, labels=begun).loss.exp())
     measured = json.loads(succeed("perplexity", folder, text, *flags, "--json"))
     assert measured["perplexity"] == pytest.approx(exact, rel=1e-4)
     assert measured["quantized_perplexity"] == pytest.approx(exact, rel=0.02)
