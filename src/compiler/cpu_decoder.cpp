@@ -1,8 +1,12 @@
 #include "compiler/cpu_decoder.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "base/file.h"
 #include "compiler/targets.h"
+#include "formats/checkpoint/checkpoint.h"
+#include "formats/checkpoint/export_note.h"
 #include "formats/checkpoint/prompt_format.h"
 #include "models/seq2seq.h"
 #include "passes/cached_attention.h"
@@ -28,6 +32,12 @@ std::optional<int64_t> first_stop_token(const Method& method, const CompileOptio
   }
   std::erase_if(tokens, [&](int64_t token) { return token < 0 || token >= vocabulary; });
   return tokens.empty() ? std::nullopt : std::optional(tokens[0]);
+}
+
+// A checkpoint that ptec had PyTorch export has its tokenizer beside the export.
+std::optional<checkpoint::PromptFormat> prompt_format_of(const std::string& path) {
+  const bool exported = !checkpoint::is_checkpoint(path) && checkpoint::noted_stop_tokens(map_file(path));
+  return checkpoint::read_prompt_format(exported ? std::filesystem::path(path).parent_path().string() : path);
 }
 
 }  // namespace
@@ -73,7 +83,7 @@ TextRunnerFit fit_to_text_runner(Method& method, const std::string& path, const 
       fit.constants.push_back({"get_sliding_window", {std::ranges::max(windows)}});
       fit.windowed_layers = static_cast<int>(windows.size() / 2);
     }
-  if (const std::optional<checkpoint::PromptFormat> format = checkpoint::read_prompt_format(path)) {
+  if (const std::optional<checkpoint::PromptFormat> format = prompt_format_of(path)) {
     report.num_bos = std::ssize(format->first_tokens);
     report.chat_template = format->chat_template;
     if (report.num_bos == 1) fit.constants.push_back({"get_bos_id", {format->first_tokens[0]}});

@@ -1,5 +1,6 @@
 // ExecuTorch's text runner takes a program whose chunk is shorter than its context to have no end, and goes on calling.
 #include <algorithm>
+#include <functional>
 
 #include "ops/control.h"
 #include "ops/create.h"
@@ -7,7 +8,9 @@
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "passes/causal_masks.h"
 #include "passes/kv_caches.h"
+#include "passes/masks.h"
 
 namespace ptec::inline passes {
 namespace {
@@ -15,23 +18,18 @@ namespace {
 // No temperature gives such a token a chance, and f16 holds it.
 constexpr double ruled_out = -30000;
 
-bool is_first_position(Value x) {
-  if (x.type().count() != 1) return false;
-  while (x.from<Reshape>() || (x.from<Slice>() && x.from<Slice>()->start == 0)) x = x.producer().input();
-  return x == x.graph().inputs().at(1);
-}
+bool counts_from_zero(Value x) { return unshaped(x).from<Iota>() != nullptr; }
 
-bool counts_from_zero(Value x) {
-  return x.from<Iota>() ||
-         (x.constant() && x.constant()->load().values<int64_t>() == range(0, x.type().count().value()));
-}
-
-// Whether it counts a call's tokens from the position that the graph's second input gives.
+// Whether it counts a call's tokens from the position that the graph's second input gives, or is that input.
 bool is_token_positions(Value x) {
-  if (x == x.graph().inputs().at(1) || is_first_position(x)) return true;
+  if (x == x.graph().inputs().at(1)) return true;
   if (!x.from<Binary>() || x.from<Binary>()->fn != Binary::add) return false;
-  const Value a = x.producer().input(0), b = x.producer().input(1);
-  return (is_first_position(a) && counts_from_zero(b)) || (is_first_position(b) && counts_from_zero(a));
+  Value first = x.producer().input(0), steps = x.producer().input(1);
+  if (!counts_from_zero(steps)) std::swap(first, steps);
+  if (first.type().count() != 1 || !counts_from_zero(steps)) return false;
+  while (first.from<Reshape>() || (first.from<Slice>() && first.from<Slice>()->start == 0))
+    first = first.producer().input();
+  return is_token_positions(first);
 }
 
 // The tokens past the end all take the last position. No later call can read that one without writing it first.
@@ -59,22 +57,20 @@ Value only_token_if(Value condition, Value logits, int64_t token) {
 }  // namespace
 
 bool stop_at_context_end(Graph& graph, int64_t context, int64_t stop_token) {
-  Values counted;
-  for (const CacheUpdate& cache : cache_updates(graph)) {
-    if (cache.capacity() != context) continue;
-    Value positions = cache.positions();
-    while (positions.from<Reshape>()) positions = positions.producer().input();
-    // A ring of the model's own has no end.
-    if (!is_token_positions(positions)) return false;
-    if (std::ranges::count(counted, positions) == 0) counted.push_back(positions);
-  }
-  if (counted.empty()) return false;
+  std::vector<CacheUpdate> caches = cache_updates(graph);
+  std::erase_if(caches, [&](const CacheUpdate& cache) { return cache.capacity() != context; });
+  // A ring of the model's own has no end.
+  const auto has_end = [](const CacheUpdate& cache) { return is_token_positions(unshaped(cache.positions())); };
+  if (caches.empty() || !std::ranges::all_of(caches, has_end)) return false;
+  Values counted = all_values(graph);
+  std::erase_if(counted, std::not_fn(is_token_positions));
   for (const Value positions : counted) hold_at(positions, context - 1);
 
-  const Value logits = graph.outputs()[0];
+  const Value tokens = graph.inputs()[0], given = graph.inputs()[1], logits = graph.outputs()[0];
   graph.insert_after(logits.producer());
   graph.set_origin(Origin{"the context", "stop_at_end"});
-  const Value last = reduce(Reduce::max, flatten(counted[0]), {0}, false);
+  const Value last = given.size(0) == 1 ? reshape(given, {}) + size_value(graph, tokens.size(1) - 1)
+                                        : reduce(Reduce::max, given, {0}, false);
   graph.set_outputs({only_token_if(greater_equal(last, static_cast<double>(context)), logits, stop_token)});
   return true;
 }

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from checkpoints import compiled, edit_tensors, refusal, tiny_checkpoint
-from harness import census, export_to, mismatch, ptec, run_on_stock_runtime
+from harness import census, export_to, mismatch, ptec, run_on_engine, run_on_stock_runtime
 
 CONTEXT, CHUNK, WINDOW, STOP = 64, 4, 5, 2
 TOKENS = torch.randint(3, 96, (1, CONTEXT + 8), generator=torch.Generator().manual_seed(0))
@@ -72,6 +72,16 @@ def test_an_f16_cache_is_nearly_exact_on_both_runtimes(tmp_path, head_dim):
     assert generate(folder, "--max-tokens", 20, "--kv-cache", "f16")["tokens"] == exact
 
 
+def test_the_engine_rounds_to_f16_as_pytorch_does(tmp_path):
+    halves = torch.arange(0x7C01, dtype=torch.int16).view(torch.float16).float()
+    ties = (halves[:-1] + halves[1:].clamp(max=65536)) / 2
+    x = torch.cat(
+        [halves, ties, ties.nextafter(halves[1:]), -ties.nextafter(halves[:-1]), torch.tensor([1e30, torch.nan])]
+    )
+    [[found]] = run_on_engine(export_to(tmp_path / "m.pt2", lambda x: x.half(), x), [[x]])
+    torch.testing.assert_close(found, x.half(), rtol=0, atol=0, equal_nan=True)
+
+
 def test_keys_and_values_beyond_f16_stay_finite(tmp_path):
     def enlarge(tensors):
         for name in ("k_proj", "v_proj"):
@@ -87,7 +97,9 @@ def test_keys_and_values_beyond_f16_stay_finite(tmp_path):
 def test_a_choice_of_cache_that_cannot_be_followed_is_refused(tmp_path):
     tiny_checkpoint(folder := tmp_path / "m")
     assert "cannot be made f32" in refusal(folder, "--dtype", "f16", "--kv-cache", "f32")
-    assert "for a language model" in refusal(export_to(tmp_path / "r.pt2", torch.relu, torch.ones(2)), "--kv-cache", "f16")
+    assert "for a language model" in refusal(
+        export_to(tmp_path / "r.pt2", torch.relu, torch.ones(2)), "--kv-cache", "f16"
+    )
     assert "settled" in ptec("generate", compiled(folder), "--tokens", 1, "--kv-cache", "f16").stderr
 
 
@@ -106,7 +118,9 @@ def test_a_sliding_layer_keeps_only_its_window(tmp_path, architecture):
 
 @pytest.mark.parametrize("architecture", ["llama", "mistral"])
 def test_a_call_past_the_end_gives_the_stop_token_and_spoils_nothing(tmp_path, architecture):
-    model = tiny_checkpoint(folder := tmp_path / "m", architecture, **{"sliding_window": 9} if architecture == "mistral" else {})
+    model = tiny_checkpoint(
+        folder := tmp_path / "m", architecture, **{"sliding_window": 9} if architecture == "mistral" else {}
+    )
     pte, _ = report_of(folder)
     filled = [(k, k + 4) for k in range(0, 60, 4)] + [(60, 62)]
     *_, across, beyond, again = logits_of(pte, [*filled, (62, 66), (70, 71), (62, 64)])

@@ -184,12 +184,15 @@ def test_timm_brings_its_preprocessing(folder, tmp_path):
 
 def test_an_unknown_decoder_gets_a_cache_and_the_runners_constants(folder):
     model = tiny_model(folder, "GPT2LMHeadModel", **GPT2, bos_token_id=1, eos_token_id=2)
-    succeed("compile", folder, "--context", 32, "--chunk", 8, "--verify")
+    report = succeed("compile", folder, "--context", 32, "--chunk", 8, "--verify", "--json").stdout
+    assert json.loads(report)["text_runner"]["num_bos"] == 1
     program = folder.with_suffix(".pte")
     spans = [(row, *span) for row in (0, 1) for span in [(0, 8), (8, 9), (9, 11)]]
     calls = [[IDS[row : row + 1, first:end], torch.tensor([first])] for row, first, end in spans]
     for [found], (row, _, end) in zip(run_on_stock_runtime(program, calls), spans, strict=True):
         assert mismatch(found, model(IDS[row : row + 1, :end]).logits[:, -1]) is None
+    past_the_end = [[IDS[:1, :4], torch.tensor([first])] for first in (30, 500)]
+    assert [int(found.argmax()) for [found] in run_on_stock_runtime(program, past_the_end)] == [2, 2]
     ours = ptec.LanguageModel(program)
     assert (ours.context, ours.stop_tokens) == (32, [2])
     prompt = torch.tensor([tiny_tokenizer(folder.parent).encode("Hi").ids])
