@@ -58,7 +58,9 @@ def test_the_summary_says_how_to_get_the_prompt_that_generate_sees(tmp_path):
     assert "the template in tokenizer_config.json" in done.stdout + done.stderr
     pieces, config = [], GenerationConfig(echo=False, max_new_tokens=20, temperature=0.0, num_bos=1)
     TextLLMRunner(str(pte), str(tmp_path / "tokenizer.json")).generate("once", config, pieces.append)
-    assert "".join(pieces) == json.loads(ptec("generate", tmp_path, "once", "--max-tokens", 20, "--json").stdout)["text"]
+    assert (
+        "".join(pieces) == json.loads(ptec("generate", tmp_path, "once", "--max-tokens", 20, "--json").stdout)["text"]
+    )
 
     edit_json(tmp_path / "tokenizer.json", post_processor=None)
     done = ptec("compile", tmp_path, "-o", pte)
