@@ -45,6 +45,7 @@ struct QuantizeOptions {
   std::vector<std::string> compare;        // Other schemes, to be set beside this one in the report.
   std::string max_size;                    // Such as "106MB". Raises layers in precision as far as that allows.
   std::function<TextOpenings()> openings;  // Called if a language model is to write its own calibration text.
+  std::string kv_cache;  // A language model's: "f16" or "f32". Empty is f16 with a scheme, and otherwise as it is.
 };
 struct QuantizeChoices {
   std::vector<std::string> schemes, ranges, techniques, tasks;
