@@ -12,7 +12,7 @@ from . import _arrays, _native
 from ._options import CompileOptions, ModelOptions, StrPath, by_input, qnn_libraries, with_lists, with_preprocessor
 from ._resolve import export, is_module, is_path, resolve, scratch_folder
 from ._results import Report
-from ._samples import Source, sample_sources, text_openings
+from ._samples import Source, chat_openings, sample_sources
 from ._text import is_hub_name
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ def compile(
                 )
             ]
         if len(resolved) == 1:
-            given["openings"] = partial(text_openings, tokenizer or next(iter(resolved.values())).tokenizer)
+            given["chat_openings"] = partial(chat_openings, tokenizer or next(iter(resolved.values())).tokenizer)
         sizes = sets if len(sets) > 1 else [{}]
         sources = [source for method, each in resolved.items() for source in at_each_size(each.path, method, sizes)]
         return Report(_native.compile(sources, os.fspath(output), given))

@@ -194,23 +194,23 @@ def sample_sources(
     return sources
 
 
-def text_openings(tokenizer: StrPath) -> tuple[list[int], list[list[int]]]:
+def chat_openings(tokenizer: StrPath) -> list[list[int]]:
     """A checkpoint compiles with no tokenizer, and the summary shows whether there were chats."""
     try:
-        return Tokenizer(tokenizer).openings() if tokenizer else ([], [])
+        return Tokenizer(tokenizer).chat_openings() if tokenizer else []
     except Error as error:
-        say(f"the calibration text is written without the tokenizer: {error.message}", False)
-        return [], []
+        say(f"the calibration text has no chats: {error.message}", False)
+        return []
 
 
 def engine_options(
     given: Mapping[str, Any], model: Resolved, tokenizer: StrPath | None, folder: Path
 ) -> dict[str, Any]:
     """EngineOptions as the binding reads them. Samples are saved in `folder`."""
-    options = load_options(given) | {"openings": partial(text_openings, tokenizer or model.tokenizer)}
+    options = load_options(given) | {"chat_openings": partial(chat_openings, tokenizer or model.tokenizer)}
     if (data := given.get("calibrate")) is None:
         return options
-    for_quantizing = {*QuantizeOptions.__annotations__, "openings"}
+    for_quantizing = {*QuantizeOptions.__annotations__, "chat_openings"}
     reading = {name: value for name, value in options.items() if name not in for_quantizing}
     if not given.get("quantize"):
         return options | {"calibrate": []}

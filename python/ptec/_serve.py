@@ -78,9 +78,8 @@ class Server:
         self.scratch.append(tempfile.mkdtemp(prefix="ptec-"))
         return save_tokens(Path(self.scratch[-1], Path(path).name + ".npy"), tokens)
 
-    def openings(self, _: str) -> str:
-        plain, chats = self.tokenizer.openings()
-        return ";".join(map(listing, [plain, *chats]))
+    def chat_openings(self, _: str) -> str:
+        return ";".join(map(listing, self.tokenizer.chat_openings()))
 
     def follow(self, tokens: str) -> str:
         self.stream = TextStream(self.tokenizer, [int(token) for token in tokens.split(",")])

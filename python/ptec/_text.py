@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from importlib import import_module
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -296,15 +295,13 @@ class Tokenizer:
         except Exception as error:  # A template is a program, and may fail in any way.
             raise Error(f"the chat template in {self.folder} failed: {error}") from None
 
-    def openings(self) -> tuple[list[int], list[list[int]]]:
-        """The tokens that start a plain text, and those of a few chats, for a model to write its calibration text."""
-        encoded = self._tokenizer.encode("a")
-        plain = encoded.ids[: len(list(takewhile(bool, encoded.special_tokens_mask)))]
+    def chat_openings(self) -> list[list[int]]:
+        """The tokens of a few requests, for a model to answer as it writes its calibration text."""
         if not self._template_source():
-            return plain, []
+            return []
         # Some templates name the day, and a program should not depend on when it was compiled.
         today = datetime(2025, 1, 1).strftime
-        return plain, [self.chat_tokens([{"role": "user", "content": text}], strftime_now=today) for text in REQUESTS]
+        return [self.chat_tokens([{"role": "user", "content": text}], strftime_now=today) for text in REQUESTS]
 
     def chat_tokens(self, messages: Messages, **variables: Any) -> list[int]:
         """A message's content may be a list of parts, in which a picture has the "tokens" that stand for it."""

@@ -45,7 +45,7 @@ std::string Text::prepare(const std::string& model, CompileOptions& options, con
   if (!method.empty()) loads_ = {{.custom_ops = options.load.custom_ops}};
   stop_tokens_.reset();
   if (method.empty() && (has_tokenizer_flag() || !model_.tokenizer.empty()))
-    options.quantize.openings = [this] { return openings(); };
+    options.quantize.chat_openings = [this] { return chat_openings(); };
   for (std::vector<Source>* sources : {&options.quantize.samples, &options.quantize.evaluation})
     for (Source& source : *sources)
       if (method.empty() || source.method == method) source.path = samples(source.path);
@@ -70,20 +70,18 @@ std::string Text::samples(const std::string& path) {
 }
 
 // A checkpoint compiles with no Python, and the summary shows whether there were chats.
-TextOpenings Text::openings() {
-  std::string lists;
+std::vector<std::vector<int64_t>> Text::chat_openings() {
+  std::vector<std::vector<int64_t>> chats;
+  if (!has_tokenizer_flag() && !file_exists(model_.tokenizer + "/tokenizer.json")) return chats;
   try {
     open();
-    lists = ask("openings", "");
+    const std::string lists = ask("chat_openings", "");
+    for (const std::string_view list : split(lists, ';'))
+      if (!list.empty()) chats.push_back(token_list(std::string(list)));
   } catch (const Error& error) {
-    python_.say("the calibration text is written without the tokenizer: " + error.message);
+    python_.say("the calibration text has no chats: " + error.message);
   }
-  TextOpenings found;
-  for (const std::string_view list : split(lists, ';')) found.chats.push_back(token_list(std::string(list)));
-  if (found.chats.empty()) return found;
-  found.plain = found.chats.front();
-  found.chats.erase(found.chats.begin());
-  return found;
+  return chats;
 }
 
 // Python keeps what it is told of the inputs, for save_texts.

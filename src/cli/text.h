@@ -58,7 +58,7 @@ class Text {
 
  private:
   bool takes_whole_texts();
-  TextOpenings openings();
+  std::vector<std::vector<int64_t>> chat_openings();
   std::string ask(const std::string& method, const std::string& argument) { return python_.ask(method, argument); }
   std::vector<int64_t> ask_tokens(const std::string& method, const std::string& argument);
 

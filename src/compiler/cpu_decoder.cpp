@@ -1,13 +1,9 @@
 #include "compiler/cpu_decoder.h"
 
 #include <algorithm>
-#include <filesystem>
 
-#include "base/file.h"
+#include "compiler/runner_metadata.h"
 #include "compiler/targets.h"
-#include "formats/checkpoint/checkpoint.h"
-#include "formats/checkpoint/export_note.h"
-#include "formats/checkpoint/prompt_format.h"
 #include "models/seq2seq.h"
 #include "passes/cached_attention.h"
 #include "passes/kv_caches.h"
@@ -32,12 +28,6 @@ std::optional<int64_t> first_stop_token(const Method& method, const CompileOptio
   }
   std::erase_if(tokens, [&](int64_t token) { return token < 0 || token >= vocabulary; });
   return tokens.empty() ? std::nullopt : std::optional(tokens[0]);
-}
-
-// A checkpoint that ptec had PyTorch export has its tokenizer beside the export.
-std::optional<checkpoint::PromptFormat> prompt_format_of(const std::string& path) {
-  const bool exported = !checkpoint::is_checkpoint(path) && checkpoint::noted_stop_tokens(map_file(path));
-  return checkpoint::read_prompt_format(exported ? std::filesystem::path(path).parent_path().string() : path);
 }
 
 }  // namespace

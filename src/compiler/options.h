@@ -19,12 +19,6 @@ struct ConstantMethod {
 // A score for one sample, from the float model's outputs and the quantized one's. Higher is better.
 using Metric = std::function<double(const Arrays& exact, const Arrays& quantized)>;
 
-// The tokens that a language model's texts start with, which only its tokenizer knows.
-struct TextOpenings {
-  std::vector<int64_t> plain;               // Such as a beginning-of-text token.
-  std::vector<std::vector<int64_t>> chats;  // A few requests, each through the chat template.
-};
-
 struct QuantizeOptions {
   std::string scheme;  // One of quantize_choices().schemes. Empty leaves the model as it is.
   // Files for read_arrays(), or folders of them. With several sources, each is for the method that it names.
@@ -38,13 +32,14 @@ struct QuantizeOptions {
   std::string statistics, save_statistics;  // A file to read in place of calibrating, and one to write.
   // What the cost is measured on. Without any, some of `samples` are held back for it.
   std::vector<Source> evaluation;
-  std::string task;                        // One of quantize_choices().tasks. Empty goes by the outputs.
-  std::optional<double> score_threshold;   // Under which a detection does not count. The default is 0.5.
-  std::map<std::string, Metric> metrics;   // Further task figures, by name. Each is a mean over the samples.
-  std::map<std::string, double> targets;   // Raises layers in precision until each of these task figures reaches this.
-  std::vector<std::string> compare;        // Other schemes, to be set beside this one in the report.
-  std::string max_size;                    // Such as "106MB". Raises layers in precision as far as that allows.
-  std::function<TextOpenings()> openings;  // Called if a language model is to write its own calibration text.
+  std::string task;                       // One of quantize_choices().tasks. Empty goes by the outputs.
+  std::optional<double> score_threshold;  // Under which a detection does not count. The default is 0.5.
+  std::map<std::string, Metric> metrics;  // Further task figures, by name. Each is a mean over the samples.
+  std::map<std::string, double> targets;  // Raises layers in precision until each of these task figures reaches this.
+  std::vector<std::string> compare;       // Other schemes, to be set beside this one in the report.
+  std::string max_size;                   // Such as "106MB". Raises layers in precision as far as that allows.
+  // The tokens of a few requests, each through the chat template. Called if a model is to write its calibration text.
+  std::function<std::vector<std::vector<int64_t>>()> chat_openings;
   std::string kv_cache;  // A language model's: "f16" or "f32". Empty is f16 with a scheme, and otherwise as it is.
 };
 struct QuantizeChoices {

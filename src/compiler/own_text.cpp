@@ -4,11 +4,11 @@
 
 #include "base/process.h"
 #include "base/threads.h"
+#include "compiler/runner_metadata.h"
 #include "engine/executor.h"
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "ops/quantize.h"
-#include "passes/passes.h"
 #include "quant/apply.h"
 #include "quant/side_by_side.h"
 #include "runtime/load.h"
@@ -30,11 +30,13 @@ Body in_8_bits(const Graph& graph) {
                                        .weight_bits = 8};
   const EncodingRules rules{.role = [](const Node&) { return EncodingRules::real_only; }};
   const Statistics none;
-  const Body quantized = Applier(graph, none, rules, RangeMethod::min_max, {}, /*is_language_model=*/false).apply(assignment);
-  // Or each text would look its tokens up in a table of its own.
-  share_subexpressions.run(*quantized);
-  return quantized;
+  return Applier(graph, none, rules, RangeMethod::min_max, {}, /*is_language_model=*/false).apply(assignment);
 }
+
+struct TextOpenings {
+  Ints plain;  // Such as a beginning-of-text token.
+  std::vector<Ints> chats;
+};
 
 // Every other one is a chat. The rest get a token by chance, as a model that is left to itself starts all alike.
 Ints opening_of(int64_t text, const TextOpenings& openings, const Decoder& decoder, int64_t length) {
@@ -82,7 +84,10 @@ class TextWriter {
     OwnText own{.texts = {texts.begin(), texts.begin() + recorded_texts},
                 .unseen = {texts.begin() + recorded_texts, texts.end()},
                 .has_chats = !openings.chats.empty()};
-    for (auto& [layer, seen] : recorder_.finish()) own.inputs[weight_of(*layer).constant()->hash()] = std::move(seen);
+    std::map<const Node*, Channels> seen = recorder_.finish();
+    for (const std::vector<const Node*>& readers : batch_.readers)
+      for (const Node* layer : readers)
+        if (auto entry = seen.extract(layer)) own.inputs[weight_of(*layer).constant()->hash()].add(entry.mapped());
     return own;
   }
 
@@ -134,7 +139,10 @@ OwnText write_own_text(const Method& method, const std::string& path, int64_t he
     writer = load_method(path, load);
     targets.pipeline().run(Stage::simplify, *writer.graph);
   }
-  const TextOpenings openings = options.quantize.openings ? options.quantize.openings() : TextOpenings();
+  TextOpenings openings;
+  if (const std::optional<checkpoint::PromptFormat> format = prompt_format_of(path))
+    openings.plain = format->first_tokens;
+  if (options.quantize.chat_openings) openings.chats = options.quantize.chat_openings();
   try {
     return TextWriter(writer, hessian_block).write(openings, options.progress);
   } catch (const Error& error) {
@@ -143,12 +151,13 @@ OwnText write_own_text(const Method& method, const std::string& path, int64_t he
   }
 }
 
-void add_own_text(Statistics& statistics, std::map<uint64_t, Channels> inputs, const Graph& graph) {
+void add_own_text(Statistics& statistics, const OwnText& own, const Graph& graph) {
+  statistics.own_tokens = own.tokens();
   const std::vector<uint32_t> place = places(graph);
   for (const Node* layer : weighing_layers(graph)) {
-    auto recorded = inputs.extract(weight_of(*layer).constant()->hash());
-    if (!recorded) continue;
-    Channels& seen = recorded.mapped();
+    const auto recorded = own.inputs.find(weight_of(*layer).constant()->hash());
+    if (recorded == own.inputs.end()) continue;
+    Channels seen = recorded->second;
     // Saved statistics are known to be those of some samples by their extremes.
     if (statistics.channels.contains(place[layer->output().id()])) seen.low = seen.high = {};
     statistics.channels[place[layer->output().id()]].add(seen);

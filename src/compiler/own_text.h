@@ -27,6 +27,6 @@ OwnText write_own_text(const Method& method, const std::string& path, int64_t he
                        const CompileOptions& options, const Targets& targets);
 
 // Adds what was recorded to the statistics of the graph's layers.
-void add_own_text(Statistics& statistics, std::map<uint64_t, Channels> inputs, const Graph& graph);
+void add_own_text(Statistics& statistics, const OwnText& own, const Graph& graph);
 
 }  // namespace ptec::inline compiler

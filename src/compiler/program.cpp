@@ -181,6 +181,7 @@ struct Attempt {
             .evaluation_paths = paths_for(source, sources, given.evaluation, "--evaluate"),
             .statistics_file = statistics,
             .one_of_several_sizes = sources.size() > 1 && is_one_export(sources),
+            .one_of_several = sources.size() > 1,
             .wary = wary,
             .thrift = thrift};
   }

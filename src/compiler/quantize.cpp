@@ -75,7 +75,7 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
       .is_4_bit_dynamic = given.scheme == "8da4w",
       // A decoder is slow to measure, and only fixed ranges make one collapse.
       .wants_figures = calibration.measuring == Measuring::for_report || !is_decoder || wanted.histograms,
-      .may_write_text = can_write_text(method) && given.statistics.empty() && !calibration.one_of_several_sizes &&
+      .may_write_text = can_write_text(method) && given.statistics.empty() && !calibration.one_of_several &&
                         std::ranges::count(given.without, self_calibration) == 0,
   });
   if (!policy.possible && is_seq2seq(method))
@@ -85,6 +85,9 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
   if (!policy.possible && (given.statistics.empty() || calibration.evaluation_paths.empty()))
     throw Error("it holds no example inputs to calibrate and measure on")
         .help("add --calibrate with {}", is_decoder ? "a .npy file of tokens" : "some samples of its inputs");
+  if (!given.max_size.empty() && method.from_checkpoint && !policy.writes_text && calibration.sample_paths.empty() &&
+      calibration.evaluation_paths.empty())
+    throw Error("--max-size needs real inputs to rank the layers on").help("add --calibrate with some");
   return policy;
 }
 
@@ -178,11 +181,7 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   QuantizationReport report{given.scheme};
   FittingPlan plan{.held_out = {samples}};
   OwnText own;
-  if (policy.writes_text) {
-    own = write_own_text(method, calibration.model_path, wanted.hessian_block, options, targets);
-    report.own_tokens = own.tokens();
-    report.own_chats = own.has_chats;
-  }
+  if (policy.writes_text) own = write_own_text(method, calibration.model_path, wanted.hessian_block, options, targets);
   const bool has_only_own_text = policy.writes_text && !has_samples;
   if (has_only_own_text) {
     samples = own_samples(require_decoder(decoder), own.texts);
@@ -202,8 +201,11 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   } else if (policy.calibrates) {
     plan = fit_and_hold_back(graph, samples, wanted);
   }
-  if (plan.fitting.trial) add_own_text(*plan.fitting.trial, own.inputs, graph);
-  add_own_text(plan.fitting.statistics, std::move(own.inputs), graph);
+  if (policy.writes_text) {
+    if (plan.fitting.trial) add_own_text(*plan.fitting.trial, own, graph);
+    add_own_text(plan.fitting.statistics, own, graph);
+    own.inputs.clear();
+  }
   if (evaluates) plan.held_out = all_for_evaluation(graph, evaluation, report.warnings);
   if (calibration.statistics_file) saved.save(plan.fitting.statistics, *calibration.statistics_file);
   std::optional<Evaluator> evaluator;
@@ -215,6 +217,8 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   const QuantizerResult result = quantize(graph, plan.fitting, evaluator ? &*evaluator : nullptr, *rules, quantizer);
   report.seconds += result.measuring_seconds;
   report.calibration_samples = plan.fitting.statistics.samples;
+  report.own_tokens = plan.fitting.statistics.own_tokens;
+  report.own_chats = own.has_chats;
   report.basis = share_a_file(calibration.sample_paths, calibration.evaluation_paths)
                      ? QuantizationReport::Basis::fitted
                      : plan.basis;

@@ -28,6 +28,7 @@ struct Calibration {
   OutputFile* statistics_file = nullptr;  // Gets what calibration learned.
   // It then takes only the samples that fit it, and rounds its weights as the others do.
   bool one_of_several_sizes = false;
+  bool one_of_several = false;  // Methods may have weights in common, so none is fitted to text of its own.
   Measuring measuring = Measuring::for_report;
   // If the caller has worked them out from those files.
   const Samples *samples = nullptr, *evaluation = nullptr;

@@ -1,5 +1,10 @@
 #include "compiler/runner_metadata.h"
 
+#include <filesystem>
+
+#include "base/file.h"
+#include "formats/checkpoint/checkpoint.h"
+#include "formats/checkpoint/export_note.h"
 #include "runtime/decoder.h"
 
 namespace ptec::inline compiler {
@@ -15,6 +20,12 @@ std::vector<ConstantMethod> runner_metadata(const Method& method) {
                                       {"enable_dynamic_shape", {!decoder->fixed_chunk}}};
   if (!stops.values.empty()) methods.push_back(stops);
   return methods;
+}
+
+// A checkpoint that ptec had PyTorch export has its tokenizer beside the export.
+std::optional<checkpoint::PromptFormat> prompt_format_of(const std::string& path) {
+  const bool exported = !checkpoint::is_checkpoint(path) && checkpoint::noted_stop_tokens(map_file(path));
+  return checkpoint::read_prompt_format(exported ? std::filesystem::path(path).parent_path().string() : path);
 }
 
 }  // namespace ptec::inline compiler

@@ -6,6 +6,7 @@
 
 #include "base/parse.h"
 #include "base/text.h"
+#include "quant/schemes.h"
 
 namespace ptec::inline compiler {
 
@@ -26,11 +27,10 @@ uint64_t size_limit(const std::string& text) {
 }
 
 Error too_large(uint64_t needed, uint64_t limit, const std::string& scheme) {
-  const bool is_smallest = scheme.find('4') != std::string::npos;
   return Error("in {} it takes at least {}, which is more than {}", scheme, human_bytes(needed), human_bytes(limit))
       .note("--max-size starts from the scheme, and spends what is left on raising layers")
-      .help("raise --max-size, or {}",
-            is_smallest ? "try a larger --group-size" : "start from a scheme with 4-bit weights");
+      .help("raise --max-size{}",
+            scheme_precision(scheme).weight_bits > 4 ? ", or start from a scheme with 4-bit weights" : "");
 }
 
 bool SizeKeeper::accepts(const pte::Program& program, const Report& report, const std::string& scheme) {

@@ -127,14 +127,10 @@ class Keywords {
   }
 
   void read_openings(QuantizeOptions& options) {
-    if (const nb::handle openings = find("openings"))
-      options.openings = [openings] {
+    if (const nb::handle openings = find("chat_openings"))
+      options.chat_openings = [openings] {
         const nb::gil_scoped_acquire gil;
-        const nb::object both = openings();
-        TextOpenings found;
-        convert(nb::object(both[0]), "the tokens that open a text", found.plain);
-        convert(nb::object(both[1]), "the tokens that open chats", found.chats);
-        return found;
+        return nb::cast<std::vector<std::vector<int64_t>>>(openings());
       };
   }
 

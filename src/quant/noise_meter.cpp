@@ -5,6 +5,7 @@
 
 #include "engine/executor.h"
 #include "kernels/kernels.h"
+#include "ops/shape.h"
 #include "quant/figures.h"
 #include "quant/head.h"
 
@@ -90,6 +91,10 @@ NoiseMeter energy_meter(const Graph& graph, Applier& applier, const Samples& sam
 }
 
 NoiseMeter divergence_meter(const Graph& graph, Applier& applier, const Samples& samples) {
+  // Logits that are scaled or capped after the head are not those that it gives.
+  Value logits = graph.outputs().at(0);
+  while (logits.from<Reshape>()) logits = logits.producer().input();
+  if (&logits.producer() != find_head(graph).layer) return energy_meter(graph, applier, samples);
   return std::bind_front(&DivergenceMeter::measure, std::make_shared<DivergenceMeter>(graph, applier, samples));
 }
 

@@ -15,7 +15,7 @@ double noise_share(double snr);
 // As a share of each output's energy, summed over the outputs.
 NoiseMeter energy_meter(const Graph& graph, Applier& applier, const Samples& samples);
 // For a language model: KL(float || quantized) at every position. Most of its logits' energy is in tokens that nobody
-// would choose.
+// would choose. It is the other meter if the last linear layer does not give the logits.
 NoiseMeter divergence_meter(const Graph& graph, Applier& applier, const Samples& samples);
 
 }  // namespace ptec::inline quant

@@ -88,14 +88,14 @@ class Quantizer {
   JudgedMix fill(const Tuner& tuner, const JudgedMix& start) {
     const double room =
         static_cast<double>(options_.max_bytes) - stored_bytes(*program_.apply(start.assignment), rules_);
-    const double offered = std::min(room, tuner.most_bytes_to_spend(start.assignment) + 1) * options_.thrift;
+    const double offered = std::min(room, tuner.most_bytes_to_spend(start.assignment) * 1.01) * options_.thrift;
     if (offered <= 0) return start;
     const auto [mix, spent] = tuner.spend(start, offered);
     result_.spent_bytes = spent;
     if (spent == 0) return start;
     const std::string purpose = fmt::format("to make the most of {}", human_bytes(options_.max_bytes));
     result_.raised_for += result_.raised_for.empty() ? purpose : ", and " + purpose;
-    return mix;
+    return repaired(tuner, mix);
   }
 
   JudgedMix repaired(const Tuner& tuner, const JudgedMix& mix) {

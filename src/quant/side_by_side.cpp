@@ -56,6 +56,8 @@ class Copier {
       graph.set_origin(*node);
       if (node->as<Linear>() && is_layer(*node) && differs_[node->input().id()])
         add_layer(*node);
+      else if (node->as<Take>() && is_layer(*node) && differs_[node->input(1).id()])
+        add_lookup(*node);
       else
         add_other(*node);
     }
@@ -91,6 +93,14 @@ class Copier {
     const Value all = add_op(layer.op(), inputs);
     for (int64_t copy = 0; copy < result_.copies; ++copy)
       values_[copy][layer.output().id()] = reshape(slice(all, 0, rows * copy, rows), layer.output().shape());
+  }
+
+  // The engine keeps a table for each lookup.
+  void add_lookup(const Node& lookup) {
+    Values indices;
+    for (const Values& copy : values_) indices.push_back(copy[lookup.input(1).id()]);
+    const Value all = add_op(lookup.op(), {values_[0][lookup.input().id()], stack(indices, 0)});
+    for (int64_t copy = 0; copy < result_.copies; ++copy) values_[copy][lookup.output().id()] = select(all, 0, copy);
   }
 
   void add_other(const Node& node) {

@@ -56,6 +56,7 @@ struct Statistics {
   std::map<uint32_t, Histogram> histograms;
   std::map<uint32_t, Channels> channels;  // By the place of the layer's result.
   std::set<uint32_t> missing;  // The values for which a file from another form of the graph had no histogram.
+  uint64_t own_tokens = 0;     // Of text that a language model wrote, besides the samples.
 };
 
 // For each value's id, its number in the graph's text form.

@@ -1,6 +1,5 @@
 // The file is a header, then each map as a count and its entries, then a hash of all that. Lists and texts are led by
-// their length, and a histogram's counts are (bin, count) pairs. Version 2 adds its fields after those of version 1,
-// and from version 3 the blocks of a Hessian may be wider than 256.
+// their length, and a histogram's counts are (bin, count) pairs. Each version adds its fields after those of the last.
 #include "quant/statistics_file.h"
 
 #include <algorithm>
@@ -152,6 +151,7 @@ void SavedStatistics::write(OutputFile& file) const {
   out.put(newest_version, graph_hash, statistics.samples, statistics.histograms, statistics.channels);
   out.put(std::vector(statistics.missing.begin(), statistics.missing.end()));
   out.put(weights_hash, fingerprints.probe, fingerprints.values, fingerprints.layers);
+  out.put(statistics.own_tokens);
   out.put(hash_bytes(bytes_of(out.text)));
   file.write_at(0, bytes_of(out.text));
 }
@@ -173,6 +173,7 @@ SavedStatistics SavedStatistics::read(const Bytes& file, const Graph& graph) {
     in.get(missing, saved.weights_hash, saved.fingerprints.probe, saved.fingerprints.values, saved.fingerprints.layers);
     saved.statistics.missing.insert(missing.begin(), missing.end());
   }
+  if (saved.version >= 3) in.get(saved.statistics.own_tokens);
   require_intact(in.at == in.file.size());
   return saved;
 }
@@ -182,6 +183,7 @@ RestoredStatistics restore(SavedStatistics saved, const Probed& model, const std
   const bool by_order = saved.version == 1;
   if (!by_order && saved.weights_hash != weights_hash()) throw of_another_model().note("its weights differ");
   Statistics matched = by_order ? restore_by_order(saved, model.graph) : restore_by_probe(saved, model);
+  matched.own_tokens = saved.statistics.own_tokens;
   const std::vector<uint32_t> place = places(model.graph);
   for (const Value x : calibrated_values(model.graph))
     if (!matched.histograms.contains(place[x.id()])) matched.missing.insert(place[x.id()]);

@@ -26,7 +26,7 @@ class Tuner {
   JudgedMix judge(const Assignment& assignment) const;
   // If nothing meets the goal, the most precise mix.
   JudgedMix raise(const JudgedMix& start, const Goal& goal) const;
-  // The bytes that all of the layers would take more, at their most precise.
+  // The bytes that the layers would take more in float, which is within their scales of the most that they can.
   double most_bytes_to_spend(const Assignment& start) const;
   // Raises the layers that gain most for each byte, as far as `bytes` go. Also returns how many it has spent.
   std::pair<JudgedMix, double> spend(const JudgedMix& start, double bytes) const;

@@ -6,8 +6,10 @@ import os
 import pytest
 import torch
 
+import ptec as library
 from checkpoints import tiny_checkpoint
 from harness import ptec, run_on_stock_runtime
+from tiny_text import save_tokenizer
 
 VOCABULARY, WIDTH, CONTEXT = 512, 128, 64
 
@@ -61,7 +63,9 @@ def test_rotating_the_head_lowers_the_divergence_and_keeps_one_table(tiny, tmp_p
 
 def test_the_program_is_the_same_on_any_number_of_cpus(tiny, tmp_path):
     one_cpu = {min(os.sched_getaffinity(0))}
-    compile_to(tmp_path / "one.pte", tiny[0], "--quantize", "8da4w", preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
+    compile_to(
+        tmp_path / "one.pte", tiny[0], "--quantize", "8da4w", preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)
+    )
     done, report = compile_to(tmp_path / "all.pte", tiny[0], "--quantize", "8da4w")
     assert (tmp_path / "one.pte").read_bytes() == (tmp_path / "all.pte").read_bytes()
     assert (report["own_tokens"], report["calibration_samples"], report["basis"]) == (32 * CONTEXT, 0, "unseen")
@@ -76,7 +80,7 @@ def test_fixed_ranges_come_from_its_own_text_too(tiny, tmp_path):
 def test_saved_statistics_give_the_same_program(tiny, tmp_path):
     compile_to(tmp_path / "a.pte", tiny[0], "--quantize", "8da4w", "--save-statistics", tmp_path / "kept")
     _, report = compile_to(tmp_path / "b.pte", tiny[0], "--quantize", "8da4w", "--statistics", tmp_path / "kept")
-    assert report["own_tokens"] == 0
+    assert report["own_tokens"] == 32 * CONTEXT
     calls = [[torch.arange(8)[None], torch.tensor([0])]]
     first, second = (run_on_stock_runtime(tmp_path / name, calls)[0][0] for name in ("a.pte", "b.pte"))
     assert torch.equal(first, second)
@@ -90,3 +94,18 @@ def test_more_bytes_buy_a_lower_divergence(tiny, tmp_path):
         assert (tmp_path / "m.pte").stat().st_size <= limit
         assert now < 0.8 * last
         last = now
+
+
+def test_a_size_is_not_filled_by_made_up_tokens(tiny, tmp_path):
+    flags = "--quantize", "8da4w", "--without", "self-calibration", "--max-size", "1GB"
+    done = ptec("compile", tiny[0], "-o", tmp_path / "m.pte", *flags)
+    assert (done.returncode, "add --calibrate" in done.stderr) == (1, True)
+
+
+def test_half_of_the_texts_go_through_the_chat_template(tmp_path):
+    tiny_checkpoint(tmp_path / "model", vocab_size=VOCABULARY)
+    save_tokenizer(tmp_path / "model")
+    done, _ = compile_to(tmp_path / "m.pte", tmp_path / "model", "--quantize", "8da4w")
+    assert "tokens of its own text and chats" in done.stdout
+    library.compile(tmp_path / "model", tmp_path / "same.pte", quantize="8da4w", context=CONTEXT, all_logits=True)
+    assert (tmp_path / "m.pte").read_bytes() == (tmp_path / "same.pte").read_bytes()
