@@ -202,7 +202,7 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
     plan = fit_and_hold_back(graph, samples, wanted);
   }
   if (policy.writes_text) {
-    if (plan.fitting.trial) add_own_text(*plan.fitting.trial, own, graph);
+    // A trial goes without it, as that of saved statistics has to. Its figures are then a little low.
     add_own_text(plan.fitting.statistics, own, graph);
     own.inputs.clear();
   }

@@ -49,6 +49,16 @@ Activations Applier::plan_activations(const Assignment& assignment) {
   return {graph_, assignment, rules_, ranges_, histogram_of};
 }
 
+ChannelScaling Applier::scaling_for(const LayerToQuantize& layer) {
+  ChannelScaling scaling;
+  for (const auto& technique : techniques_) technique->rescale(layer, scaling);
+  if (layer.precision.weight_bits != 4 || (!scaling.divides_at_run_time && scaling.mixed_channels == 0)) return scaling;
+  // Scaling would move them off their levels.
+  const auto [entry, is_new] = on_levels_.try_emplace({weight_of(layer.node).id(), layer.precision.group});
+  if (is_new) entry->second = lies_on_levels(layer.node, layer.precision, rules_.group_scales);
+  return entry->second ? ChannelScaling() : scaling;
+}
+
 // `x` is the layer's input in the quantized graph.
 const LayerWeights& Applier::weights_for(const LayerToQuantize& layer, const ChannelScaling& scaling, Value x) {
   Precision of_weights = layer.precision;
@@ -71,8 +81,7 @@ const LayerWeights& Applier::weights_for(const LayerToQuantize& layer, const Cha
 Value Applier::add_layer(const LayerToQuantize& layer, Value x) {
   const Node& node = layer.node;
   Graph& graph = x.graph();
-  ChannelScaling scaling;
-  for (const auto& technique : techniques_) technique->rescale(layer, scaling);
+  const ChannelScaling scaling = scaling_for(layer);
   if (scaling.divides_at_run_time) {
     const std::vector<float> divisors(scaling.input_divisors.begin(), scaling.input_divisors.end());
     x = x * (1 / constant(graph, Tensor(DType::f32, {x.size(-1).value()}).assign(divisors)));

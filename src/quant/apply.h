@@ -25,6 +25,7 @@ class Applier {
  private:
   Histogram calibrated_histogram(Value x);
   Activations plan_activations(const Assignment& assignment);
+  ChannelScaling scaling_for(const LayerToQuantize& layer);
   const LayerWeights& weights_for(const LayerToQuantize& layer, const ChannelScaling& scaling, Value x);
   Value add_layer(const LayerToQuantize& layer, Value x);
 
@@ -36,6 +37,7 @@ class Applier {
   LayerInputs layer_inputs_;
   std::vector<std::unique_ptr<Technique>> techniques_;
   std::map<int, Histogram> large_constants_;
+  std::map<std::pair<int, int64_t>, bool> on_levels_;  // By the weight, and the size of its groups of 4 bits.
   // By the weight, its precision, whether the layer's input and its output are rescaled, and how the input is mixed.
   std::map<std::tuple<int, Precision, bool, bool, int64_t>, LayerWeights> weights_;
 };

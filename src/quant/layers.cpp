@@ -58,6 +58,26 @@ void WeightMatrix::each_row(bool parallel, const Visit& visit) const {
   });
 }
 
+bool lies_on_levels(const Node& layer, const Precision& precision, GroupScales group_scales) {
+  // Ordinary weights lose a hundred times this share of their energy in 4 bits.
+  constexpr double negligible = 1e-4;
+  const WeightMatrix matrix(layer);
+  double energy = 0, error = 0;
+  matrix.each_batch(/*parallel=*/false, [&](int64_t first, std::span<const float> rows) {
+    if (first > 0) return;
+    const int64_t count = std::ssize(rows) / matrix.columns();
+    const Constant sample(Tensor(DType::f32, {count, matrix.columns()}).assign(std::vector(rows.begin(), rows.end())));
+    std::vector<float> restored(rows.size());
+    RowQuantizer(sample, {.precision = precision, .group_scales = group_scales})
+        .quantize(0, rows, std::vector<float>(count), restored.data());
+    for (size_t k = 0; k < rows.size(); ++k) {
+      energy += rows[k] * rows[k];
+      error += (rows[k] - restored[k]) * (rows[k] - restored[k]);
+    }
+  });
+  return error <= negligible * energy;
+}
+
 LayerWeights quantize_weights(const Node& layer, const WeightPlan& plan) {
   const WeightMatrix matrix(layer);
   const int64_t columns = matrix.columns();

@@ -39,6 +39,9 @@ struct ChannelScaling {
   int64_t mixed_channels = 0;  // If not 0, each run of this many input channels is then rotated: see hadamard().
 };
 
+// Whether the weights lose next to nothing at this precision, as those that were trained for it do.
+bool lies_on_levels(const Node& layer, const Precision& precision, GroupScales group_scales);
+
 struct QuantizedRow {
   std::span<const float> exact, dequantized;  // Both are after scaling.
   int64_t start;                              // As in WeightMatrix::Visit.

@@ -112,9 +112,9 @@ def test_the_tables_of_rotary_angles_stay_in_float(tmp_path):
 
 
 def test_only_a_small_decoder_is_run_without_samples(tiny, tmp_path):
-    _, report = compile_to(tmp_path / "m.pte", tiny.path, "--quantize", "8da4w")
+    _, report = compile_to(tmp_path / "m.pte", tiny.path, "--quantize", "int8")
     assert (report["calibration_samples"], report["measured_samples"], report["warnings"]) == (0, 4, [])
-    tiny_checkpoint(tmp_path / "large", vocab_size=80_000, tie_word_embeddings=True)
+    tiny_checkpoint(tmp_path / "large", vocab_size=160_000, tie_word_embeddings=True)
     done, report = compile_to(tmp_path / "m.pte", tmp_path / "large", "--quantize", "8da4w")
     assert (report["calibration_samples"], report["measured_samples"], report["outputs"]) == (0, 0, [])
     assert "ptec perplexity" in done.stdout + done.stderr

@@ -62,6 +62,7 @@ def test_the_files_keep_to_the_size(branches, tmp_path, text, limit):
 
 
 def test_several_methods_keep_to_it_together(branches, tmp_path):
+    torch.manual_seed(1)
     other = export_to(tmp_path / "other.pt2", Branches().eval(), torch.randn(4, WIDTH))
     methods = f"one={branches[0]}", f"two={other}"
     done = ptec("compile", *methods, "-o", tmp_path / "m.pte", "--quantize", "8da4w", "--max-size", "450kB")

@@ -9,7 +9,7 @@ import torch
 import ptec as library
 from checkpoints import tiny_checkpoint
 from harness import ptec, run_on_stock_runtime
-from tiny_text import save_tokenizer
+from tiny_text import tiny_tokenizer
 
 VOCABULARY, WIDTH, CONTEXT = 512, 128, 64
 
@@ -104,7 +104,7 @@ def test_a_size_is_not_filled_by_made_up_tokens(tiny, tmp_path):
 
 def test_half_of_the_texts_go_through_the_chat_template(tmp_path):
     tiny_checkpoint(tmp_path / "model", vocab_size=VOCABULARY)
-    save_tokenizer(tmp_path / "model")
+    tiny_tokenizer(tmp_path / "model")
     done, _ = compile_to(tmp_path / "m.pte", tmp_path / "model", "--quantize", "8da4w")
     assert "tokens of its own text and chats" in done.stdout
     library.compile(tmp_path / "model", tmp_path / "same.pte", quantize="8da4w", context=CONTEXT, all_logits=True)
