@@ -15,6 +15,7 @@ NUMPY_NAMES = {
     "u8": "uint8",
     "i8": "int8",
     "i16": "int16",
+    "u16": "uint16",
     "i32": "int32",
     "i64": "int64",
     "f16": "float16",

@@ -92,6 +92,7 @@ class CompileOptions(ModelOptions, QuantizeOptions, total=False):
     performance: str | None
     optimization: int | None
     share_weights: bool
+    context_limit: int | None
     dump_after: str | Iterable[str]
     skip_passes: str | Iterable[str]
     time_passes: bool

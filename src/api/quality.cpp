@@ -29,14 +29,14 @@ Quality measure_quality(const std::string& path, const std::vector<int64_t>& tok
   const Stopwatch watch;
   if (tokens.size() < 2) throw Error("a text needs at least 2 tokens to be measured, and it has {}", tokens.size());
   require(window >= 0, "the window cannot be negative");
-  if (given.quantize.scheme == "fp16") throw Error("only the NPU computes in fp16, so it cannot be measured here");
   CompileOptions options = given;
   if (list_folder(path, "")) {
     options.load.all_logits = true;
     // A longer cache would only take memory.
     if (options.load.context == 0 && window > default_window) options.load.context = window;
   }
-  const bool compares = quantizes(options.quantize) || options.quantize.kv_cache == "f16";
+  const bool compares =
+      quantizes(options.quantize) || options.quantize.scheme == "fp16" || options.quantize.kv_cache == "f16";
   if (is_program(path) && (compares || !options.quantize.kv_cache.empty()))
     throw Error("{}: a program's precision is settled", path)
         .help("leave --quantize and --kv-cache out, or give the checkpoint");
@@ -61,7 +61,8 @@ Quality measure_quality(const std::string& path, const std::vector<int64_t>& tok
 
   Quality result = measure_perplexity(models, decoder, tokens, first_tokens, window, options.progress);
   result.model = path;
-  if (compares) result.scheme = quantizes(options.quantize) ? options.quantize.scheme : "float with an f16 KV cache";
+  if (compares)
+    result.scheme = !options.quantize.scheme.empty() ? options.quantize.scheme : "float with an f16 KV cache";
   if (models[0].stock()) result.ran_on = models[0].ran_on().text();
   result.seconds = watch.seconds();
   return result;

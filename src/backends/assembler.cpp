@@ -105,6 +105,11 @@ int Assembler::tensor(const Type& type, const Constant* initial) {
                     initial ? std::optional(builder_.blob(*initial)) : std::nullopt);
 }
 
+int Assembler::lent(const Type& type) {
+  buffers_.push_back({.size = 1});
+  return add_tensor(type, {.buffer = static_cast<int>(buffers_.size()) - 1, .borrowed = true});
+}
+
 int Assembler::own_state(const Type& type, const Constant& initial) {
   const int index = tensor(type, &initial);
   if (state_plan_.own_arena == StatePlan::activations_arena) return index;
@@ -123,12 +128,13 @@ int Assembler::shared_state(const Type& type, uint64_t offset) {
   return index;
 }
 
-int Assembler::input(const Type& type, const Ints& memory_order) {
-  const int index = tensor(memory_order.empty() ? type : type.with(picked(type.shape, inverse(memory_order))));
+int Assembler::input(const Type& type, const Ints& memory_order, bool is_lent) {
+  const Type declared = memory_order.empty() ? type : type.with(picked(type.shape, inverse(memory_order)));
+  const int index = is_lent ? lent(declared) : tensor(declared);
   if (!memory_order.empty()) std::get<pte::Tensor>(method.values[index]).dim_order = memory_order;
   buffers_.back().first = buffers_.back().last = 0;
   method.inputs.push_back(index);
-  learn_sizes(index, memory_order.empty() ? type.shape : picked(type.shape, inverse(memory_order)));
+  learn_sizes(index, declared.shape);
   return index;
 }
 

@@ -23,6 +23,8 @@ class Assembler {
   int constant(const Constant& constant);
   // A tensor with a buffer of its own. One with an initial value keeps its buffer for good.
   int tensor(const Type& type, const Constant* initial = nullptr);
+  // An input or output whose memory the host lends.
+  int lent(const Type& type);
   // State that is this method's alone.
   int own_state(const Type& type, const Constant& initial);
   // State at `offset` in the arena that methods share, which starts as zeros.
@@ -30,7 +32,7 @@ class Assembler {
   // The memory of `source`, from `offset` bytes in, as another type. It costs an instruction only if a size varies.
   int alias(int source, const Type& type, uint64_t offset = 0);
   // Its tensor has sizes in the order of `memory_order`'s inverse, and that dim order.
-  int input(const Type& type, const Ints& memory_order);
+  int input(const Type& type, const Ints& memory_order, bool is_lent);
 
   // `arguments` is without the return slot.
   void call(const std::string& kernel, std::vector<int> arguments);
@@ -76,7 +78,7 @@ class Assembler {
   struct Place {
     int buffer = -1;
     uint64_t offset = 0;
-    bool borrowed = false;  // Its pointer is set at run time, by et_view.
+    bool borrowed = false;  // Its pointer is set at run time, by et_view or by the host.
   };
   struct Buffer {
     uint64_t size;

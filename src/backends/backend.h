@@ -52,6 +52,9 @@ struct Backend {
   KernelPlan (*plan_kernels)(const Node&) = nullptr;
   // At most how many constants the node adds to the arguments of its partition's call. Null for none.
   size_t (*constant_arguments)(const Node&) = nullptr;
+  // For one whose partitions may hold only so many bytes of weights: that many, and those of a node.
+  uint64_t most_weight_bytes = UINT64_MAX;
+  uint64_t (*weight_bytes)(const Node&) = [](const Node&) { return uint64_t{0}; };
   // Whether a call may write a table with some rows replaced over the table itself.
   bool puts_in_place = false;
   // Whether it does all float arithmetic in f16, whatever the dtype.

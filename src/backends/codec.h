@@ -47,7 +47,8 @@ class DelegateCodec {
   virtual std::vector<std::string> hazards(const pte::Program&) const { return {}; }
   // Whether its payloads run on a vendor's emulator, in a precision of their own; and that emulator's folder.
   virtual bool is_emulated() const { return false; }
-  virtual std::string emulator_libraries(const EmulatorOptions&) const { return {}; }
+  // Refuses a payload that the emulator cannot run.
+  virtual std::string emulator_libraries(const pte::Delegate&, const EmulatorOptions&) const { return {}; }
 };
 
 }  // namespace ptec::inline backends

@@ -64,6 +64,11 @@ class GraphEmitter {
     return indices(graph_.outputs());
   }
 
+  // Has the partition that makes `x`, if one does, write it there.
+  void direct(Value x, int target) {
+    if (x.from<Partition>() && indices_[x.id()] < 0) indices_[x.id()] = target;
+  }
+
   // Makes all the assignments as if at once. Those of `kept` that would be overwritten are replaced by copies.
   void assign(std::vector<Assignment> assignments, std::vector<int>& kept, const Types& kept_types) {
     std::erase_if(assignments, [&](const Assignment& a) { return out_.same_memory(a.source, a.target); });
@@ -317,7 +322,8 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
     if (port.literal)
       out.method.inputs.push_back(add_literal(out, *port.literal));
     else
-      declared.push_back(out.input(graph.inputs()[declared.size()].type(), port.memory_order));
+      declared.push_back(
+          out.input(graph.inputs()[declared.size()].type(), port.memory_order, method.host_lends_memory));
   }
   emit_input_checks(method, declared, out);
   for (const Port* port : tensor_ports(method.inputs)) {
@@ -327,6 +333,9 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
 
   GraphEmitter emitter(graph, out, emitters, builder);
   emitter.states = emit_shared_state(method.state_plan, out);
+  std::vector<int> lent;
+  if (method.host_lends_memory)
+    for (const Value y : graph.outputs()) emitter.direct(y, lent.emplace_back(out.lent(y.type())));
   std::vector<int> results = emitter.run(inputs);
   const Types types = types_of(graph.outputs());
   const std::vector<const Port*> ports = tensor_ports(method.outputs);
@@ -348,6 +357,9 @@ Emitted emit(const Method& method, const std::string& name, const Emitters& emit
                                 : is_float(dtype)       ? Literal(0.0)
                                                         : Literal(int64_t{0}));
       out.call("aten::_local_scalar_dense", {results[k], result});
+    } else if (method.host_lends_memory) {
+      if (result != lent[k]) out.copy(result, lent[k]);
+      result = lent[k];
     } else if (!out.has_offset(result)) {
       // Hosts expect to supply the memory of an output that has none planned.
       result = out.copy_of(result, types[k]);

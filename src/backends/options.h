@@ -14,7 +14,8 @@ struct NpuOptions {
   bool any_version = false;  // Accept libraries of a release that ptec was not tested with.
   std::string performance_mode = "default";  // One of performance_modes().
   int optimization = 3;
-  bool share_weights = true;  // Between methods, on the chips that can.
+  bool share_weights = true;                 // Between methods, on the chips that can.
+  int64_t context_limit = int64_t{1} << 32;  // The most bytes that a device loads as one compiled partition.
   // Whether to run each partition on the emulator, and move what it gets wrong. Unset, that is done if it is quick.
   std::optional<bool> check;
   std::vector<std::string> keep_cpu;  // Patterns of module paths or op names, in which * is any text.

@@ -1,5 +1,6 @@
 // Each node gets the earliest stage that its inputs allow: an odd one if the backend takes it, else an even one. Each
-// odd stage is then one partition, unless that has too many arguments, and no path can leave it and come back.
+// odd stage is then one partition, unless that has too many arguments or weights, and no path can leave it and come
+// back.
 #include "backends/partition.h"
 
 #include <algorithm>
@@ -50,19 +51,23 @@ std::vector<std::vector<Node*>> cut_into_calls(const std::vector<Node*>& stage, 
   std::vector<std::vector<Node*>> calls;
   std::unordered_map<int, size_t> arguments;  // Of the last call. A result is one until all its uses are inside.
   size_t constants = 0;
+  uint64_t weights = 0;
   const auto fits = [&](const Node& node) {
+    const uint64_t own_weights = backend.weight_bytes(node);
+    weights += own_weights;
     if (backend.constant_arguments) constants += backend.constant_arguments(node);
     for (const Value x : node.inputs())
       if (!x.constant() && --arguments.try_emplace(x.id(), SIZE_MAX).first->second == 0) arguments.erase(x.id());
     for (const Value y : node.outputs())
       if (!y.uses().empty()) arguments[y.id()] = y.uses().size();
-    return arguments.size() + constants <= most_delegate_arguments;
+    return arguments.size() + constants <= most_delegate_arguments &&
+           (own_weights == 0 || weights <= backend.most_weight_bytes);
   };
   for (Node* node : stage) {
     if (calls.empty() || !fits(*node)) {
       calls.emplace_back();
       arguments.clear();
-      constants = 0;
+      constants = weights = 0;
       fits(*node);
     }
     calls.back().push_back(node);

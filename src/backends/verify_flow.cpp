@@ -101,6 +101,9 @@ class Flow {
       placed.push_back(i);
       if (is_state(*each)) initial.push_back(i);
     }
+    // The host lends their memory, if they have none.
+    for (const std::vector<int>* ports : {&method_.inputs, &method_.outputs})
+      for (const int port : *ports) values_[port].source = port;
     stage_ = "its state";
     for (const int value : initial) write(value);
     check_state(placed);

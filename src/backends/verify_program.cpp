@@ -61,7 +61,7 @@ class MethodChecker {
     for (const int output : method_.outputs) value(output);
     for (const int input : method_.inputs)
       if (const auto* each = std::get_if<Tensor>(&value(input))) {
-        check(each->offset && !each->blob, "value {} is an input, so needs an offset and no blob", input);
+        check(!each->blob, "value {} is an input, so has no blob", input);
         written_.insert(buffer_of(*each, input));
       }
     std::vector<Access> accesses;

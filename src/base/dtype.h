@@ -8,8 +8,9 @@
 
 namespace ptec {
 
-// Complex types occur in files only: import turns them into pairs of real tensors.
-enum class DType : uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128 };
+// Complex types occur in files only: import turns them into pairs of real tensors. u16 is only for quantized
+// values that a program for an NPU passes in and out.
+enum class DType : uint8_t { boolean, u8, i8, i16, u16, i32, i64, f16, bf16, f32, f64, c64, c128 };
 
 std::string_view to_string(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);

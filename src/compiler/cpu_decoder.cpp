@@ -35,7 +35,7 @@ std::optional<int64_t> first_stop_token(const Method& method, const CompileOptio
 void choose_kv_cache_type(Method& method, const CompileOptions& options, const Pipeline& pipeline) {
   const std::string& asked = options.quantize.kv_cache;
   if (!asked.empty() && asked != "f16" && asked != "f32")
-    throw Error("a KV cache cannot be {}", asked).help("choose f16 or f32");
+    throw Error("on the CPU, a KV cache cannot be {}", asked).help("choose f16 or f32");
   if (asked.empty() && !quantizes(options.quantize)) return;
   if (!is_language_model(method)) return;
   Graph& graph = *method.graph;

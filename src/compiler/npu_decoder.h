@@ -8,8 +8,7 @@
 namespace ptec::inline compiler {
 
 struct NpuDecoder {
-  static constexpr const char* names[] = {"prefill", "decode"};
-  std::vector<Method> methods;  // Quantized, and ready to be lowered.
+  std::vector<Method> methods;  // As hosted_methods names them. They are quantized, and ready to be lowered.
   QuantizationReport cost;
   std::vector<ConstantMethod> constants;  // What a host needs to know.
 };

@@ -2,17 +2,18 @@
 
 #include <algorithm>
 
-#include "backends/backend.h"
 #include "ir/interpret.h"
 #include "ops/attention.h"
 #include "ops/create.h"
+#include "ops/elementwise.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/state.h"
+#include "quant/calibrate.h"
 #include "quant/npu/model.h"
+#include "runtime/hosted_decoder.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -22,10 +23,7 @@ namespace {
       .help("give --shape for its inputs, to compile it with the cache as state");
 }
 
-void erase_dead(Graph& graph) {
-  for (Node* node : graph.nodes())
-    if (!node->erased()) graph.erase_if_dead(*node);
-}
+constexpr const char* past_symbol = "cached";
 
 class Splitter {
  public:
@@ -33,46 +31,67 @@ class Splitter {
       : source_(source),
         decoder_(decoder),
         n_(source.inputs()[0].size(1)),
+        past_(Size::symbol(past_symbol, 1, decoder.context)),
         early_(source.value_limit()),
         late_(source.value_limit()) {}
 
   SplitDecoder run() {
     split_.length = n_.symbols().at(0)->text;
     start_ = preamble_.add_input({DType::i64, {1}});
-    count_ = preamble_.add_input({DType::i64, {1}});
+    host_mask_ = preamble_.add_input({DType::f32, {1, 1, n_, past_ + n_}});
     positions_ = iota(preamble_, n_) + start_;
     early_[source_.inputs()[1].id()] = decoder_.start_only ? start_ : positions_;
-    late_[source_.inputs()[0].id()] = stack_.add_input(source_.inputs()[0].type());
-    split_.stack.inputs = {{"tokens"}};
     split_.stack.outputs = {{"logits"}};
-    for (const Node* node : source_.nodes())
-      if (node->as<Attention>()) add_caches(*node);
+    add_lookup();
+    for (const int operand : {1, 2})
+      for (const Node* node : source_.nodes())
+        if (node->as<Attention>()) add_cache(*node, operand);
     for (const Node* node : source_.nodes()) copy(*node);
     fresh_.insert(fresh_.begin(), late(source_.outputs()[0]));
+    fresh_.insert(fresh_.end(), fresh_values_.begin(), fresh_values_.end());
     stack_.set_outputs(fresh_);
     check_positions();
     preamble_.set_outputs(passed_);
-    erase_dead(preamble_);
+    for (Node* node : preamble_.nodes())
+      if (!node->erased()) preamble_.erase_if_dead(*node);
     return split_;
   }
 
  private:
-  void add_caches(const Node& attention) {
+  void add_lookup() {
+    Graph& lookup = *split_.lookup;
+    const Value embeddings = token_embeddings(source_), tokens = source_.inputs()[0];
+    Value result = lookup.add_input(tokens.type());
+    if (embeddings) {
+      Origin origin = embeddings.producer().origin();
+      origin.placement = {Placement::on_host, "the CPU can give each of its rows a scale"};
+      lookup.set_origin(origin);
+      result = take(lookup.add(*embeddings.producer().input().constant()), 0, result);
+    }
+    lookup.set_outputs({result});
+    late_[(embeddings ? embeddings : tokens).id()] = stack_.add_input(result.type());
+    split_.stack.inputs = {{"tokens"}};
+  }
+
+  // The keys are operand 1, and the values 2.
+  void add_cache(const Node& attention, int operand) {
     if (attention.inputs().size() != 4 || attention.as<Attention>()->causal || attention.input().rank() != 4)
       refuse(attention, "does not take its mask as a tensor");
-    for (const int k : {1, 2}) {
-      const Value cache = attention.input(k);
-      const Put* put = cache.from<Put>();
-      if (!put || put->axis != 2 || put->accumulate || !cache.producer().input().from<ReadState>() ||
-          cache.rank() != 4 || cache.size(0) != 1 || cache.size(2) != decoder_.context ||
-          late_[cache.producer().input().id()])
-        refuse(attention, "does not read a cache of its own that holds the whole context");
-      late_[cache.producer().input().id()] =
-          stack_.add_input(k == 1 ? cache.type().with(picked(cache.shape(), {0, 1, 3, 2})) : cache.type());
-      const std::string name = fmt::format("{}_{}", k == 1 ? "keys" : "values", split_.caches++ / 2);
-      split_.stack.inputs.push_back({name});
-      split_.stack.outputs.push_back({"new_" + name});
-    }
+    const Value cache = attention.input(operand);
+    const Put* put = cache.from<Put>();
+    if (!put || put->axis != 2 || put->accumulate || !cache.producer().input().from<ReadState>() || cache.rank() != 4 ||
+        cache.size(0) != 1 || cache.size(2) != decoder_.context || late_[cache.producer().input().id()])
+      refuse(attention, "does not read a cache of its own that holds the whole context");
+    // The runner takes the sizes of all from the first.
+    if (cache_shape_.empty()) cache_shape_ = cache.shape();
+    if (cache.shape() != cache_shape_) refuse(attention, "has a cache of other sizes than the first layer's keys");
+    const Type past = cache.type().with_size(2, past_);
+    late_[cache.producer().input().id()] =
+        stack_.add_input(operand == 1 ? past.with(picked(past.shape, {0, 1, 3, 2})) : past);
+    const std::string name = fmt::format("{}_{}", operand == 1 ? "keys" : "values", layers_[operand - 1]++);
+    split_.stack.inputs.push_back({name});
+    split_.stack.outputs.push_back({"new_" + name});
+    ++split_.caches;
   }
 
   // A value of the source in the preamble, or null if it depends on the tokens.
@@ -100,6 +119,7 @@ class Splitter {
     if (node.as<Constant>() || node.as<ReadState>() || node.as<WriteState>() ||
         (node.as<Put>() && node.input().from<ReadState>()))
       return;
+    if (!node.outputs().empty() && late_[node.output().id()]) return;
     if (node.op().has(opaque | ordered)) refuse(node, "has an effect, or a result that cannot be foreseen");
     stack_.set_origin(node);
     preamble_.set_origin(node);
@@ -117,7 +137,29 @@ class Splitter {
     for (size_t k = 0; k < results.size(); ++k) (is_early ? early_ : late_)[node.output(k).id()] = results[k];
   }
 
-  // What to add to the scores, as [1, 1, n, context + n]: for the cache before this call, and then for the new keys.
+  // What the preamble gives for a whole chunk from that position.
+  Tensors early_results(const Values& values, int64_t start) {
+    const int64_t n = decoder_.chunk;
+    preamble_.set_outputs(values);
+    Session session{split_.sizes(n, 1)};
+    Tensors results = interpret(preamble_, {Tensor::of(DType::i64, {1}, Ints{start}), host_mask(n, 1, 0)}, session);
+    preamble_.set_outputs({});
+    return results;
+  }
+
+  // `mask` is [n, context]. A window would show at the end of the context.
+  bool is_only_causal(Value mask) {
+    const int64_t context = decoder_.context;
+    for (const int64_t start : {int64_t{0}, context - decoder_.chunk}) {
+      const std::vector<float> added = early_results({mask}, start)[0].values<float>();
+      for (int64_t k = 0; k < std::ssize(added); ++k)
+        if (added[k] != (k % context <= start + k / context ? 0 : hidden_score)) return false;
+    }
+    return true;
+  }
+
+  // What to add to the scores, as [1, 1, n, past + n]. The host's mask is causal. Android's runner passes none for a
+  // sliding window, so the model's own is worked out from the positions.
   Value mask_for(const Node& attention) {
     Value& made = masks_[attention.input(3).id()];
     if (made) return made;
@@ -126,13 +168,14 @@ class Splitter {
     if (!mask || mask.type().count() != n_ * context || mask.size(-1) != context)
       refuse(attention, "has a mask that is not given by the positions alone");
     mask = reshape(mask, {n_, context});
-    const Value hidden = scalar(preamble_, attention.input().dtype(), hidden_score);
-    mask = mask.dtype() == DType::boolean ? where(mask, 0, hidden) : maximum(mask, hidden);
-    const Value own = take(mask, 1, minimum(positions_, static_cast<double>(context - 1)));
-    return made = pass(with_rank(concat({where(less(iota(preamble_, context), start_), mask, hidden),
-                                         where(less(iota(preamble_, n_), count_), own, hidden)},
-                                        1),
-                                 4));
+    const Value hidden = scalar(preamble_, DType::f32, hidden_score);
+    mask = mask.dtype() == DType::boolean ? where(mask, 0, hidden) : maximum(cast(mask, DType::f32), hidden);
+    Value total = host_mask_;
+    if (!is_only_causal(mask)) {
+      const Value own = take(mask, 1, minimum(positions_, static_cast<double>(context - 1)));
+      total = total + with_rank(concat({slice(mask, 1, 0, past_), own}, 1), 4);
+    }
+    return made = pass(cast(maximum(total, hidden), attention.input().dtype()));
   }
 
   Value attend(const Node& node) {
@@ -141,9 +184,10 @@ class Splitter {
       const Node& put = node.input(k).producer();
       if (!early(put.input(1))) refuse(put, "writes where the tokens say");
       puts_.push_back(&put);
-      fresh_.push_back(k == 1 ? transpose(late(put.input(2)), 2, 3) : late(put.input(2)));
+      const Value fresh = k == 1 ? fresh_.emplace_back(transpose(late(put.input(2)), 2, 3))
+                                 : fresh_values_.emplace_back(late(put.input(2)));
       // Joining the two also makes the quantizer give them one encoding.
-      whole.push_back(concat({late_[put.input().id()], fresh_.back()}, position_axis(k - 1)));
+      whole.push_back(concat({late_[put.input().id()], fresh}, k == 1 ? 3 : 2));
     }
     // The heads that share keys become more rows of one product.
     const Value queries = late(node.input()) * node.as<Attention>()->scale;
@@ -157,12 +201,9 @@ class Splitter {
   void check_positions() {
     Values places;
     for (const Node* put : puts_) places.push_back(early(put->input(1)));
-    preamble_.set_outputs(places);
     const int64_t n = decoder_.chunk;
     for (const int64_t start : {int64_t{0}, decoder_.context - n}) {
-      Session session{{{split_.length, n}}};
-      const Tensors found = interpret(
-          preamble_, {Tensor::of(DType::i64, {1}, Ints{start}), Tensor::of(DType::i64, {1}, Ints{n})}, session);
+      const Tensors found = early_results(places, start);
       for (size_t k = 0; k < found.size(); ++k)
         if (found[k].values<int64_t>() != range(start, start + n))
           refuse(*puts_[k], "does not write at the tokens' positions");
@@ -171,113 +212,30 @@ class Splitter {
 
   const Graph& source_;
   const Decoder decoder_;
-  const Size n_;
+  const Size n_, past_;
   SplitDecoder split_;
   Graph &preamble_ = *split_.preamble, &stack_ = *split_.stack.graph;
   Values early_, late_;  // By the id of the source's value.
-  Value start_, count_, positions_;
-  Values passed_, fresh_;
+  Value start_, host_mask_, positions_;
+  Values passed_, fresh_, fresh_values_;
+  Shape cache_shape_;
+  int layers_[2] = {};  // That have keys so far, and values.
   std::vector<const Node*> puts_;
   std::map<int, Value> masks_;
 };
 
-// The input of the layer that makes the logits, if all after it treats each token alone. Otherwise the logits.
-Value before_head(Value logits) {
-  for (Value x = logits; x.rank() == logits.rank() && !x.producer().inputs().empty(); x = x.producer().input()) {
-    const Node& node = x.producer();
-    const auto is_fixed = [](Value y) {
-      while (y.from<Dequantize>() || y.from<Quantize>()) y = y.producer().input();
-      return y.constant() != nullptr;
-    };
-    if (x.uses().size() != 1 || !std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_fixed)) break;
-    if (node.as<Linear>() && node.input().uses().size() == 1) return node.input();
-    if (!node.op().has(elementwise) && !node.as<Quantize>() && !node.as<Dequantize>()) break;
-  }
-  return logits;
-}
-
-// Graph::splice, at fixed sizes. `change` sees each result and its copy, and returns what stands for it.
-Values splice_at(Graph& graph, const Graph& other, const Values& inputs, const Bindings& sizes,
-                 const std::function<Value(Value, Value)>& change = nullptr) {
-  Values copies(other.value_limit());
-  for (size_t k = 0; k < inputs.size(); ++k) copies[other.inputs()[k].id()] = inputs[k];
-  const auto copied = [&](Values values) {
-    for (Value& x : values) x = copies[x.id()];
-    return values;
-  };
-  for (const Node* node : other.nodes()) {
-    if (change) graph.set_origin(*node);
-    const Values results = graph.add_node(at_sizes(node->op(), sizes), copied(node->inputs())).outputs();
-    for (size_t k = 0; k < results.size(); ++k)
-      copies[node->output(k).id()] = change ? change(node->output(k), results[k]) : results[k];
-  }
-  return copied(other.outputs());
-}
-
-// A row of `x`, taken while it is still integers.
-Value row_of(Value x, Value row) {
-  if (!x.from<Dequantize>()) return take(x, -2, row);
-  return add_op(x.producer().op(), {take(x.producer().input(), -2, row)});
-}
-
-class SizeFixer : public Fields {
- public:
-  explicit SizeFixer(const Bindings& sizes) : sizes_(sizes) {}
-  using Fields::operator();
-  void operator()(const char*, Size& size) override { size = size.evaluate(sizes_); }
-  void operator()(const char*, Shape& shape) override { shape = shape_of(evaluate(shape, sizes_)); }
-
- private:
-  const Bindings& sizes_;
-};
-
 }  // namespace
+
+Bindings SplitDecoder::sizes(int64_t tokens, int64_t past) const { return {{length, tokens}, {past_symbol, past}}; }
+
+Value token_embeddings(const Graph& decoder) {
+  const std::vector<Use>& uses = decoder.inputs()[0].uses();
+  const bool is_lookup = uses.size() == 1 && uses[0].node->as<Take>() && is_layer(*uses[0].node);
+  return is_lookup ? uses[0].node->output() : Value();
+}
 
 SplitDecoder split_decoder(const Method& method, const Decoder& decoder) {
   return Splitter(*method.graph, decoder).run();
-}
-
-Op at_sizes(const Op& op, const Bindings& sizes) {
-  std::optional<Op> copy;
-  if (op.is_static()) return op;
-  visit_op<Reshape, Expand, Slice, Pad, Iota, SizeValue>(op, [&](const auto& each) { copy.emplace(each); });
-  require(copy.has_value(), "its {} depends on the number of tokens", op.info().name);
-  SizeFixer fixer(sizes);
-  copy->fields(fixer);
-  return *copy;
-}
-
-Method join_decoder(const SplitDecoder& split, int64_t length, bool all_logits) {
-  const Graph& stack = *split.stack.graph;
-  const Bindings sizes{{split.length, length}};
-  Method method{.inputs = {{"tokens"}, {"position"}, {"count"}}, .outputs = split.stack.outputs};
-  Graph& graph = *method.graph;
-  Values inputs{graph.add_input({DType::i64, {1, length}})};
-  const Value position = graph.add_input({DType::i64, {1}}), count = graph.add_input({DType::i64, {1}});
-  Types caches;
-  for (size_t k = 1; k <= split.caches; ++k) {
-    const Value x = stack.inputs()[k];
-    const Node& reader = *x.uses().at(0).node;
-    method.inputs.push_back(split.stack.inputs[k]);
-    graph.set_origin(reader);
-    const Value cache = graph.add_input(caches.emplace_back(reader.as<Quantize>() ? reader.output().type() : x.type()));
-    inputs.push_back(cache.type().encoding ? add_op(Dequantize{}, {cache}) : cache);
-  }
-
-  graph.set_origin(
-      Origin{.op = "masks and positions", .placement = {Placement::on_host, "it is worked out ahead of the NPU"}});
-  for (const Value x : splice_at(graph, *split.preamble, {position, count}, sizes)) inputs.push_back(x);
-  const Value last = clamp(count - 1, 0, static_cast<double>(length - 1));
-  const Value rows = all_logits || length == 1 ? Value() : before_head(stack.outputs()[0]);
-  Values outputs = splice_at(graph, stack, inputs, sizes,
-                             [&](Value original, Value x) { return original == rows ? row_of(x, last) : x; });
-  for (size_t k = 0; k < caches.size(); ++k) {
-    graph.set_origin(outputs[k + 1].producer());
-    if (caches[k].encoding) outputs[k + 1] = add_op(Quantize{caches[k].with(Shape{})}, {outputs[k + 1]});
-  }
-  graph.set_outputs(outputs);
-  erase_dead(graph);
-  return method;
 }
 
 }  // namespace ptec::inline compiler

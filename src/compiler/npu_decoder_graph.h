@@ -1,29 +1,31 @@
-// A decoder with state, rewritten as a function of its caches.
+// A decoder with state, rewritten as a function of its caches, in the form that Qualcomm's runner calls.
 #pragma once
 
 #include "runtime/decoder.h"
 
 namespace ptec::inline compiler {
 
-// Both graphs take any number of tokens, so that one calibration serves every size.
+// The graphs take any number of tokens, after a past of any length, so that one calibration serves both methods. The
+// first two run on the CPU.
 struct SplitDecoder {
-  // (position i64[1], count i64[1]) -> masks, rotary tables and all else that needs no token.
+  // (tokens i64[1, n]) -> their embeddings, or the tokens themselves if they are for more than one table.
+  Body lookup = std::make_shared<Graph>();
+  // (first position i64[1], the host's mask) -> masks, rotary tables and all else that needs no token.
   Body preamble = std::make_shared<Graph>();
-  // (tokens, caches..., what the preamble gives) -> (each token's logits, what is new in each cache...).
+  // (what those two give, with the caches between) -> (each token's logits, what is new in each cache...).
   Method stack;
   std::string length;  // The symbol for the number of tokens.
-  size_t caches = 0;   // Two for each layer: keys [1, heads, width, context], then values [1, heads, context, width].
+  // Every layer's keys [1, heads, width, past], and then every layer's values [1, heads, past, width].
+  size_t caches = 0;
+
+  Bindings sizes(int64_t tokens, int64_t past) const;
+  int64_t position_axis(size_t cache) const { return cache < caches / 2 ? 3 : 2; }
 };
-inline int64_t position_axis(size_t cache) { return cache % 2 == 0 ? 3 : 2; }
+
+// The result of the one table that the decoder looks its tokens up in. Null if they have any other use.
+Value token_embeddings(const Graph& decoder);
 
 // The method is simplified, and gives the logits of every position. Refuses state other than plain caches.
 SplitDecoder split_decoder(const Method& method, const Decoder& decoder);
-
-// The op with its sizes worked out.
-Op at_sizes(const Op& op, const Bindings& sizes);
-
-// (tokens i64[1, length], position, count, caches...) -> (logits, what is new in each cache...). A cache that the stack
-// rounds is passed as integers. Without `all_logits`, they are those of token count - 1.
-Method join_decoder(const SplitDecoder& split, int64_t length, bool all_logits);
 
 }  // namespace ptec::inline compiler

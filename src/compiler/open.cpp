@@ -2,28 +2,52 @@
 
 #include "compiler/cpu_decoder.h"
 #include "compiler/lower.h"
+#include "compiler/npu_decoder.h"
 #include "compiler/npu_plan.h"
 #include "compiler/quantize_seq2seq.h"
 #include "models/seq2seq.h"
 #include "quant/npu/model.h"
+#include "runtime/hosted_decoder.h"
 #include "runtime/load.h"
 
 namespace ptec::inline compiler {
+namespace {
+
+Method on_model_of_npu(const Method& method, const Calibration& calibration, const CompileOptions& options,
+                       const Targets& targets) {
+  require_npu_layers(method);
+  NpuDecoder decoder = make_npu_decoder(method, {calibration.model_path}, calibration, options, targets);
+  for (Method& each : decoder.methods) each.graph = as_on_npu(*each.graph, targets.chosen().encodings->npu.value());
+  Method hosted = host_decoder(Runner(decoder.methods[0], 0), Runner(decoder.methods[1], 0));
+  hosted.stop_tokens = method.stop_tokens;
+  return hosted;
+}
+
+OpenedModel open_hosted(const StoredProgram& program, int threads) {
+  const auto runner_of = [&](std::string_view method) {
+    LoadOptions load = program.options();
+    load.method = method;
+    return Runner(program.path(), load, threads);
+  };
+  Runner prefill = runner_of(hosted_methods[0]), decode = runner_of(hosted_methods[1]);
+  const Method hosted = within(program.path(), [&] { return host_decoder(std::move(prefill), std::move(decode)); });
+  return {Runner(hosted, 1), decoder_of(hosted), stop_tokens_of(program.program())};
+}
+
+}  // namespace
 
 Method load_quantized(const std::string& path, const CompileOptions& options) {
   require_engine(path, options.load);
   Method method = load_method(path, options.load);
   std::vector<std::string> samples;
   for (const Source& source : options.quantize.samples) samples.push_back(source.path);
-  if (quantizes(options.quantize) && decoder_of(method) &&
-      find_backend(backend_for(options.quantize.scheme)).make_target({})->capabilities().host_keeps_kv_cache)
-    throw Error("{}: a language model in {} has two methods for the NPU, which ptec's engine does not run", path,
-                options.quantize.scheme)
-        .help("choose a scheme for the CPU, such as 8da4w, or compile it with --backend {}",
-              backend_for(options.quantize.scheme));
   const Targets targets(options);
   within(path, [&] {
     const Calibration calibration{.model_path = path, .sample_paths = samples, .measuring = Measuring::to_decide};
+    if (targets.capabilities().host_keeps_kv_cache && suits_npu_decoder(method)) {
+      method = on_model_of_npu(method, calibration, options, targets);
+      return;
+    }
     if (targets.capabilities().narrow_numbers) {
       plan_for_npu(method, calibration, options, targets);
       method.graph = as_on_npu(*method.graph, targets.chosen().encodings->npu.value());
@@ -45,6 +69,7 @@ OpenedModel open_model(const std::string& path, const CompileOptions& options, i
     throw Error("{}: a program's KV cache is settled", path).help("leave --kv-cache out, or give the checkpoint");
   if (options.quantize.scheme.empty() && is_program(path)) {
     const StoredProgram program = open_settled(path, options.load);
+    if (options.load.method.empty() && is_hosted_decoder(program.program())) return open_hosted(program, threads);
     return within(path, [&] { return open_program(program, threads); });
   }
   const Method method = load_quantized(path, options);

@@ -22,7 +22,8 @@ struct OwnText {
 
 // Whether it is a decoder that can write a token at a time.
 bool can_write_text(const Method& method);
-// The same model always writes the same. `method` is simplified, and was loaded from `path`.
+// The same model always writes the same. `method` is simplified, and was loaded from `path`. With a `hessian_block` of
+// 0, no Hessians are recorded.
 OwnText write_own_text(const Method& method, const std::string& path, int64_t hessian_block,
                        const CompileOptions& options, const Targets& targets);
 

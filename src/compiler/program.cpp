@@ -17,13 +17,12 @@
 #include "compiler/self_check.h"
 #include "compiler/size_limit.h"
 #include "compiler/state.h"
-#include "ir/guards.h"
 #include "models/seq2seq.h"
-#include "ops/check.h"
 #include "quant/schemes.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
 #include "runtime/describe_ports.h"
+#include "runtime/hosted_decoder.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -97,25 +96,6 @@ void require_seen_state(const Method& method, const Source& source, const Quanti
         .help("choose a scheme with no fixed ranges for activations, such as int8-dynamic");
 }
 
-// On the NPU a decoder has a method for a whole chunk, and one for a single token.
-void require_npu_lengths(const Method& method) {
-  const Atom& length = *method.graph->inputs()[0].size(1).linear_symbol();
-  if (length.upper == Size::unbounded) return;  // Refused later, with the flag that gives it a bound.
-  for (const int64_t tokens : {decoder_of(method).value().chunk, int64_t{1}}) try {
-      check_guards(method, {{length.text, tokens}});
-    } catch (const Error& error) {
-      throw error.within(fmt::format("the NPU would call it with {}", counted(tokens, "token")))
-          .help("choose another chunk with --bound, or add --drop-checks if the model is right at that length");
-    }
-}
-
-bool erase_checks(Graph& graph) {
-  std::vector<Node*> checks = graph.nodes();
-  std::erase_if(checks, [](const Node* node) { return !is_check(*node); });
-  for (Node* check : checks) graph.replace(*check, Values{});
-  return !checks.empty();
-}
-
 // A payload holds its own f16 filters, so those that many payloads use can take more room than they would once, as f32.
 bool repeats_half_filters(const pte::Program& program) {
   uint64_t stored = 0, distinct = 0;
@@ -150,9 +130,9 @@ struct Attempt {
   bool run() {
     report.shared_state = shared_buffers(methods);
     for (size_t k = 0; k < sources.size(); ++k) add_source(methods[k], sources[k]);
-    if (!options.quantize.kv_cache.empty() &&
+    if (!options.quantize.kv_cache.empty() && decoder.methods.empty() &&
         std::ranges::none_of(report.methods, [](const MethodReport& method) { return method.kv_cache.has_value(); }))
-      throw Error("{}: --kv-cache is for a language model on the CPU", sources[0].path).help("leave it out");
+      throw Error("{}: --kv-cache is for a language model", sources[0].path).help("leave it out");
     for (const ConstantMethod& constant : constants) builder.program.methods.push_back(constant_method(constant));
     return within(sources[0].path, [&] { return finalize(); });
   }
@@ -234,17 +214,12 @@ struct Attempt {
   }
 
   void add_npu_decoder(const Method& method, const Source& source) {
-    require_npu_lengths(method);
-    const bool had_checks = erase_checks(*method.graph);
     decoder = make_npu_decoder(method, source, calibration_of(source), options, targets);
-    if (had_checks)
-      decoder.cost.warnings.emplace_back(
-          "the model's assertions on data are left out, as a chunk's padding could fail them");
     add_defaults(decoder.constants);
     for (const Method& each : decoder.methods)
       planned.push_back({&each, {.samples = {1, [&each](size_t) { return first_call(each); }, options.progress}}});
-    add_lowered(decoder.methods[0], NpuDecoder::names[0], decoder.cost);
-    add_lowered(decoder.methods[1], NpuDecoder::names[1], decoder.cost).quantization = decoder.cost;
+    add_lowered(decoder.methods[0], hosted_methods[0], decoder.cost);
+    add_lowered(decoder.methods[1], hosted_methods[1], decoder.cost).quantization = decoder.cost;
   }
 
   MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {

@@ -62,7 +62,7 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
                              Wanted wanted) {
   const bool is_decoder = decoder_of(method).has_value();
   const CalibrationPolicy policy = calibration_policy({
-      .has_samples = !calibration.sample_paths.empty(),
+      .has_samples = calibration.has_samples(),
       // Made-up sound or hidden states are nothing like real ones, even to measure on.
       .has_example = !is_seq2seq(method) && method.example_inputs.size() == method.graph->inputs().size(),
       .example_is_real = !method.torch_version.empty(),
@@ -149,7 +149,9 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
   QuantizerOptions quantizer = quantizer_options(given);
   quantizer.same_weights_for_any_samples = calibration.one_of_several_sizes;
   const std::optional<Decoder> decoder = decoder_of(method);
-  quantizer.is_language_model = decoder.has_value();
+  quantizer.is_language_model = decoder || calibration.is_language_model;
+  quantizer.spare_bytes = calibration.spare_bytes;
+  quantizer.other_bytes = calibration.other_bytes;
   quantizer.thrift = calibration.thrift;
   quantizer.describes_layers = calibration.measuring == Measuring::for_report;
   // An NPU's repairs have seen to those.
@@ -162,7 +164,7 @@ QuantizationReport quantize_method(Method& method, const Calibration& calibratio
     return found;
   };
   Samples samples = samples_from(calibration.samples, calibration.sample_paths);
-  const bool has_samples = !calibration.sample_paths.empty(), evaluates = !calibration.evaluation_paths.empty();
+  const bool has_samples = calibration.has_samples(), evaluates = !calibration.evaluation_paths.empty();
   const Samples evaluation = evaluates ? samples_from(calibration.evaluation, calibration.evaluation_paths) : Samples();
 
   Graph& graph = *method.graph;

@@ -35,6 +35,10 @@ struct Calibration {
   const NpuQuantizing* npu = nullptr;
   bool wary = false;  // Whether the emulator has shown that one run of the NPU's model is too hopeful.
   double thrift = 1;  // As in QuantizerOptions.
+  double spare_bytes = 0, other_bytes = 0;  // Likewise.
+  bool is_language_model = false;           // Though it may not have a decoder's ports.
+
+  bool has_samples() const { return samples || !sample_paths.empty(); }
 };
 
 // Calibrates and quantizes the method's graph.

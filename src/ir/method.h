@@ -84,7 +84,8 @@ struct Method {
   bool checks_inputs = true;      // Whether its program checks every axis of an input that varies.
   // What ExecuTorch's runner for this kind of model asks the program, besides what decoder_of() gives.
   std::map<std::string, Ints> runner_constants;
-  bool from_checkpoint = false;  // Its example is then made up.
+  bool host_lends_memory = false;  // For every input and output, so that its program plans none for them.
+  bool from_checkpoint = false;    // Its example is then made up.
   std::vector<StateBuffer> state;
   StatePlan state_plan;
 };

@@ -44,6 +44,7 @@ void with_elements(const Tensor& tensor, Function f) {
     case DType::u8: return f(tensor.data<uint8_t>());
     case DType::i8: return f(tensor.data<int8_t>());
     case DType::i16: return f(tensor.data<int16_t>());
+    case DType::u16: return f(tensor.data<uint16_t>());
     case DType::i32: return f(tensor.data<int32_t>());
     case DType::i64: return f(tensor.data<int64_t>());
     case DType::f16: return f(tensor.data<Half>());

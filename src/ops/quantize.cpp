@@ -30,10 +30,24 @@ std::optional<Encoding> moved_encoding(const Op& op, const Type& type) {
     moved.zero_points = picked(moved.zero_points, order);
     return moved;
   }
-  // A reshape may rearrange every axis but the one that the scales run along.
+  const Shape& shape = op.as<Reshape>()->shape;
+  // Axes of size 1 may come and go, however many the scales run along.
+  Ints blocks;
+  Shape before, after = shape;
+  for (int64_t k = 0; k < type.rank(); ++k)
+    if (type.size(k) != 1) {
+      before.push_back(type.size(k));
+      blocks.push_back(moved.block[k]);
+    }
+  std::erase(after, Size(1));
+  if (before == after) {
+    moved.block.clear();
+    for (auto next = blocks.begin(); const Size& size : shape) moved.block.push_back(size == 1 ? 1 : *next++);
+    return moved;
+  }
+  // Any other reshape may rearrange every axis but the one that the scales run along.
   const int64_t axis = std::ranges::find(counts, product(counts)) - counts.begin();
   if (axis == type.rank()) return std::nullopt;
-  const Shape& shape = op.as<Reshape>()->shape;
   for (size_t k = 0; k < shape.size(); ++k)
     if (shape[k] == type.size(axis) && product(shape, 0, k) == product(type.shape, 0, axis)) {
       moved.block = fixed(shape);

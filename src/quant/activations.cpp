@@ -15,8 +15,8 @@ namespace {
 constexpr float mask_anywhere = -1e8;
 // A mask is raised to this far below the lowest score, which leaves it a weight of 0.005% at the very most.
 constexpr float mask_margin = 10;
-// With 16 bits, room for inputs a quarter larger than any sample costs 2 dB of some 80.
-constexpr float headroom = 1.25;
+// With 16 bits there is room for more, which thousands of hidden keys need, whose values may be anything.
+constexpr float wide_mask_margin = 20;
 // GELU is within 2e-5 of zero from here down, while the NPU's is off by a 4,096th of its input, however large.
 constexpr float gelu_floor = -4.5;
 
@@ -215,18 +215,19 @@ void Activations::find_masks() {
         scores[x.id()] &&
         (histogram_of_(x).has_below(highest_mask) || range_from_flag(x).value_or(Range()).low < highest_mask ||
          std::ranges::any_of(x.producer().inputs(), [&](Value y) { return masked[y.id()]; }));
+  const bool is_wide = assignment_.least_bits == 16;
   for (auto x = values.rbegin(); x != values.rend(); ++x) {
     if (!masked[x->id()]) continue;
     const Histogram rest = histogram_of_(*x).without_below(highest_mask);
-    std::optional<float> floor = rest.extremes.low - mask_margin;
+    std::optional<float> floor = rest.extremes.low - (is_wide ? wide_mask_margin : mask_margin);
     for (const auto& [user, input] : x->uses()) {
       // If all of a softmax's scores are that low, they are no mask.
       if (passes_masks(*user) ? !floors_.contains(user->output().id())
                               : std::ranges::none_of(rest.counts, std::identity()))
         floor.reset();
-      if (floor && passes_masks(*user))
-        floor = std::min(*floor, floors_[user->output().id()] -
-                                     (user->as<Binary>() ? histogram_of_(user->input(1 - input)).extremes.high : 0));
+      if (!floor || !passes_masks(*user)) continue;
+      const float highest_score = user->as<Binary>() ? histogram_of_(user->input(1 - input)).extremes.high : 0;
+      floor = std::min(*floor, floors_[user->output().id()] - highest_score * (is_wide ? activation_headroom : 1));
     }
     if (floor) floors_[x->id()] = *floor;
   }
@@ -308,8 +309,8 @@ Range Activations::range(const Values& members, int bits) const {
   }
   Range chosen = bits == 8 || method_ == RangeMethod::percentile
                      ? all.choose(method_, 1 << bits)
-                     : Range{.low = std::max(all.extremes.low * headroom, limits.low),
-                             .high = std::min(all.extremes.high * headroom, limits.high)};
+                     : Range{.low = std::max(all.extremes.low * activation_headroom, limits.low),
+                             .high = std::min(all.extremes.high * activation_headroom, limits.high)};
   // If nothing is positive, the far tail may be all there is.
   if (rules_.throughout && all.extremes.high > 0 && std::ranges::all_of(members, feeds_only_gelu))
     chosen.low = std::max(chosen.low, gelu_floor);

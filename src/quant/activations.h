@@ -15,6 +15,9 @@ struct Assignment {
   int least_bits = 8;  // Of the ops between them. Those next to a 16-bit layer have 16 bits too.
 };
 
+// With 16 bits, room for inputs a quarter larger than any sample costs 2 dB of some 80.
+constexpr float activation_headroom = 1.25;
+
 // The clamp that is the only user of `x`, and that backends fuse into its producer.
 const Node* sole_clamp(Value x);
 // The encoding of `bits` bits that covers the range.

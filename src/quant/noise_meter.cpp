@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "engine/executor.h"
-#include "kernels/kernels.h"
 #include "ops/shape.h"
+#include "quant/divergence.h"
 #include "quant/figures.h"
 #include "quant/head.h"
 
@@ -47,23 +47,12 @@ class DivergenceMeter {
 
   static Tensor log_probabilities(Executor& head, const Tensor& rows) {
     Session session;
-    const Tensor logits = head.run({rows}, session)[0];
-    for (int64_t at = 0; at < logits.count(); at += logits.size(1))
-      kernels::chosen().log_softmax(logits.data<float>() + at, logits.size(1), logits.data<float>() + at);
-    return logits;
+    return to_log_probabilities(head.run({rows}, session)[0]);
   }
 
-  // The terms p (r - 1 - log r) have the same sum as the usual ones, and none is negative, so small figures stay exact.
   double divergence(const Tensor& quantized) const {
-    constexpr float negligible = -14;
-    const float *ours = quantized.data<float>(), *exact = exact_.data<float>();
-    double sum = 0;
-    for (int64_t k = 0; k < exact_.count(); ++k) {
-      if (exact[k] < negligible && ours[k] < negligible) continue;
-      const double log_ratio = ours[k] - exact[k];
-      sum += std::exp(exact[k]) * (std::expm1(log_ratio) - log_ratio);
-    }
-    return sum < most_noise ? sum / static_cast<double>(exact_.size(0)) : most_noise;
+    const double mean = mean_divergence(exact_, quantized);
+    return mean < most_noise ? mean : most_noise;
   }
 
   Applier& applier_;

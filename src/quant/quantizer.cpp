@@ -54,7 +54,7 @@ class Quantizer {
     if (evaluator) {
       const Tuner tuner(graph_, trial_ ? *trial_ : program_, rules_, *evaluator, options_.is_language_model);
       mix = tune(tuner, tuner.judge(mix.assignment));
-      if (options_.max_bytes != 0) mix = fill(tuner, mix);
+      if (options_.max_bytes != 0 || options_.spare_bytes > 0) mix = fill(tuner, mix);
       const bool ranked =
           tuner.sample_work() < quickly_ranked_work || worst_snr(mix.evaluation.figures, Figure::number) < poor_snr;
       if (options_.describes_layers) noise = tuner.noise_of(mix, ranked);
@@ -86,14 +86,16 @@ class Quantizer {
   }
 
   JudgedMix fill(const Tuner& tuner, const JudgedMix& start) {
-    const double room =
-        static_cast<double>(options_.max_bytes) - stored_bytes(*program_.apply(start.assignment), rules_);
+    const bool has_size = options_.max_bytes != 0;
+    const double used = stored_bytes(*program_.apply(start.assignment), rules_) + options_.other_bytes;
+    const double room = has_size ? static_cast<double>(options_.max_bytes) - used : options_.spare_bytes;
     const double offered = std::min(room, tuner.most_bytes_to_spend(start.assignment) * 1.01) * options_.thrift;
     if (offered <= 0) return start;
     const auto [mix, spent] = tuner.spend(start, offered);
     result_.spent_bytes = spent;
     if (spent == 0) return start;
-    const std::string purpose = fmt::format("to make the most of {}", human_bytes(options_.max_bytes));
+    const std::string purpose = has_size ? fmt::format("to make the most of {}", human_bytes(options_.max_bytes))
+                                         : "to gain the most from 8 bits";
     result_.raised_for += result_.raised_for.empty() ? purpose : ", and " + purpose;
     return repaired(tuner, mix);
   }

@@ -30,6 +30,8 @@ struct QuantizerOptions {
   // is for a caller that has found the estimate too low, or has other methods to fit in.
   uint64_t max_bytes = 0;
   double thrift = 1;
+  double other_bytes = 0;  // That the program has besides this graph's.
+  double spare_bytes = 0;  // With no size, how many to spend all the same.
   // For an NPU: places nodes in float or on the CPU, where the graph that `quantized` makes would lose an output.
   std::function<void(const std::function<Body()>& quantized, int fewest_weight_bits)> repair;
 };

@@ -28,7 +28,7 @@ double relative_time(const Precision& precision) {
 Samples first_tokens(const Samples& calls) {
   size_t count = 0;
   for (int64_t tokens = 0; count < calls.count && tokens < ranking_tokens; ++count)
-    tokens += calls.load(count)[0].count();
+    tokens += calls.load(count)[0].size(1);
   return subset(calls, range(0, static_cast<int64_t>(count)));
 }
 

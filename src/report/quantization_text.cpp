@@ -125,6 +125,11 @@ std::string quantization_lines(const QuantizationReport& report, std::string_vie
   for (const auto& [precision, count] : counts) text += fmt::format("    {}: {}\n", counted(count, "layer"), precision);
   if (report.raised_layers > 0)
     text += fmt::format("    raised {} {}\n", counted(report.raised_layers, "layer"), printable(report.raised_for));
+  if (!report.cache_type.empty())
+    text += fmt::format("    KV cache: {}{}\n", report.cache_type,
+                        report.cache_divergence
+                            ? fmt::format(", as u8 adds {:.4f} to the KL divergence", *report.cache_divergence)
+                            : "");
   std::vector<MethodReport::Fallback> raised;
   for (const QuantizationReport::Entry& entry : report.raised)
     raised.push_back({entry.layer, "it stays in fp16, as " + entry.reason});

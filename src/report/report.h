@@ -63,12 +63,14 @@ struct QuantizationReport {
   Basis basis = Basis::unseen;
   std::vector<TaskFigure> task_figures;
   std::optional<Detections> detections;
-  std::vector<Sample> worst_samples;  // The very worst first.
-  int raised_layers = 0;              // How many have more precision than the scheme gives,
-  std::string raised_for;             // and why, as in "to reach 30 dB".
-  uint64_t spent_bytes = 0;           // On raising them for a size.
-  uint64_t own_tokens = 0;            // Of text that the model wrote to be calibrated on,
-  bool own_chats = false;             // and whether some of that went through its chat template.
+  std::vector<Sample> worst_samples;       // The very worst first.
+  int raised_layers = 0;                   // How many have more precision than the scheme gives,
+  std::string raised_for;                  // and why, as in "to reach 30 dB".
+  uint64_t spent_bytes = 0;                // On raising them for a size.
+  std::string cache_type;                  // Of a language model for the NPU,
+  std::optional<double> cache_divergence;  // and what 8 bits add to its KL divergence, if that was measured.
+  uint64_t own_tokens = 0;                 // Of text that the model wrote to be calibrated on,
+  bool own_chats = false;                  // and whether some of that went through its chat template.
 };
 
 // The model in one scheme, for CompileOptions::quantize.compare.

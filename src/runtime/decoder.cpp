@@ -35,7 +35,9 @@ Decoder require_decoder(const std::optional<Decoder>& decoder) {
   if (decoder) return *decoder;
   throw Error("it is not a language model with a cache")
       .note("one takes tokens, i64 [1, n], and their positions, keeps its cache in buffers, and gives logits")
-      .help("give a checkpoint's folder, or export the model with a static cache");
+      .help(
+          "give a checkpoint's folder, or export the model with a static cache; compile again a program for the NPU "
+          "that has the methods prefill and decode");
 }
 
 }  // namespace ptec::inline runtime

@@ -132,7 +132,8 @@ bool StoredProgram::uses_emulator() const { return std::ranges::any_of(method_->
 
 std::string StoredProgram::emulator_libraries() const {
   const auto found = std::ranges::find_if(method_->delegates, is_emulated);
-  return found == method_->delegates.end() ? "" : codec_of(*found)->emulator_libraries(emulator_options(options_));
+  return found == method_->delegates.end() ? ""
+                                           : codec_of(*found)->emulator_libraries(*found, emulator_options(options_));
 }
 
 void StoredProgram::require_weights() const { require_keys(*program_, *method_); }

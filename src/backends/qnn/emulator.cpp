@@ -95,7 +95,8 @@ class Emulator {
         if (!partition.place) load(partition, frame);
         return execute(number, frame);
       } catch (const Channel::Closed&) {
-        throw partition.failure(fmt::format("Qualcomm's emulator crashed ({})", stop()), "run the program on a device");
+        throw Partition::failure(fmt::format("Qualcomm's emulator crashed ({})", stop()),
+                                 "run the program on a device");
       } catch (...) {
         stop();  // It may be in the middle of a message, or hold half a context.
         throw;
@@ -109,13 +110,9 @@ class Emulator {
     std::string method;
     std::optional<size_t> place;  // Among the graphs that the worker has loaded.
     std::vector<Port> inputs, outputs;
-    bool shares_weights = false;
 
-    Error failure(std::string_view reason, std::string_view remedy) const {
-      if (!shares_weights) return Error("{}", reason).help("{}; otherwise {}", compile_again, remedy);
-      return Error("{}", reason)
-          .note("its methods share their weights, which the emulator does not support")
-          .help("to try the model here, compile it with --no-weight-sharing");
+    static Error failure(std::string_view reason, std::string_view remedy) {
+      return Error("{}", reason).help("{}; otherwise {}", compile_again, remedy);
     }
   };
 
@@ -137,7 +134,7 @@ class Emulator {
   void load(Partition& partition, const Frame& frame) {
     try {
       const CompileSpec spec = spec_of(partition.delegate);
-      partition.shares_weights = spec.shares_weights;
+      require_emulable(partition.delegate);
       if (spec.compiled_on_device)
         throw Error("it is left for the device to compile").help("lower the model again, without online_prepare");
       const Bytes binary = unwrap_context(partition.delegate.payload);
@@ -148,7 +145,7 @@ class Emulator {
       std::string failure;
       std::vector<Tensor> listed;
       wire::Reader{channel.receive()}(failure, listed);
-      if (!failure.empty()) throw partition.failure(failure, "use the QAIRT that compiled it, or a later one");
+      if (!failure.empty()) throw Partition::failure(failure, "use the QAIRT that compiled it, or a later one");
       partition.inputs = ports_of(listed, Tensor::input, frame.in.size(), spec.foreign_names);
       partition.outputs = ports_of(listed, Tensor::output, frame.out.size(), spec.foreign_names);
       partition.place = loaded_++;
@@ -181,7 +178,7 @@ class Emulator {
     for (const Port& port : partition.inputs)
       channel.send((port.argument ? frame.in[*port.argument] : buffer(port)).bytes().span());
     if (const auto failure = wire::Reader(channel.receive()).next<std::string>(); !failure.empty())
-      throw partition.failure(failure, "run the program on a device");
+      throw Partition::failure(failure, "run the program on a device");
     for (const Port& port : partition.outputs) {
       const Bytes data = channel.receive();
       ensure(data.size() == data_size(port.tensor), "the worker sends each output whole");
@@ -215,6 +212,12 @@ struct Call {
 const OpInfo Call::info = define_op<Call>("qnn_partition", opaque | ordered);
 
 }  // namespace
+
+void require_emulable(const pte::Delegate& delegate) {
+  if (spec_of(delegate).shares_weights)
+    throw Error("its methods share their weights, which the emulator does not support")
+        .help("to try the model here, compile it with --no-weight-sharing");
+}
 
 Values import_call(const pte::Delegate& delegate, const std::string& method, ptec::Graph& graph, const Values& inputs,
                    const Types& outputs, const std::string& libraries, bool any_version) {

@@ -14,4 +14,7 @@ Values import_call(const pte::Delegate& delegate, const std::string& method, pte
 // Such as "SM8650 (Hexagon v75), fp16", or what is wrong with the delegate's options.
 std::string describe(const pte::Delegate& delegate);
 
+// Refuses one that is only for a device.
+void require_emulable(const pte::Delegate& delegate);
+
 }  // namespace ptec::qnn

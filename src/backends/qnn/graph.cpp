@@ -8,7 +8,7 @@ namespace {
 // The runtime hands buffers over as they are, so at the border a tensor has our type, not the one used inside.
 Tensor as_passed(Tensor tensor, const Type& type) {
   if (type.dtype == DType::i64) tensor.type = Datatype::i64;
-  if (type.encoding && type.dtype != DType::u8) {
+  if (type.encoding && lowest(type.dtype) < 0) {
     tensor.type = type.dtype == DType::i8 ? Datatype::q8 : Datatype::q16;
     tensor.quantization.offsets = {-type.encoding->zero_points[0]};
   }

@@ -67,6 +67,11 @@ bool lists_as_declared(abi::List<abi::Tensor> listed, const std::deque<AbiTensor
     if (next == listed.end() || tensor.source.name != next->name || tensor.raw.type != next->type ||
         !std::ranges::equal(tensor.source.sizes, std::span(next->sizes, next->rank)))
       return false;
+    if (const abi::Encoding& own = tensor.raw.encoding;
+        own.form == abi::Encoding::whole &&
+        (next->encoding.form != own.form || next->encoding.as_whole.scale != own.as_whole.scale ||
+         next->encoding.as_whole.offset != own.as_whole.offset))
+      return false;
     ++next;
   }
   return next == listed.end();

@@ -73,7 +73,7 @@ Tensor declare(const Type& type) {
   Tensor tensor{.sizes = declared_sizes(fixed(type.shape))};
   if (const Encoding* e = type.encoding.get()) {
     require(e->block.empty() && byte_size(type.dtype) <= 2, "QNN's activations have 8 or 16 bits, and one scale");
-    tensor.type = type.dtype == DType::i16 ? Datatype::uq16 : Datatype::uq8;
+    tensor.type = byte_size(type.dtype) == 2 ? Datatype::uq16 : Datatype::uq8;
     tensor.quantization = {e->scales, {static_cast<int32_t>(lowest(type.dtype)) - e->zero_points[0]}};
     return tensor;
   }

@@ -7,7 +7,9 @@
 #include "backends/qnn/lowerings.h"
 #include "backends/qnn/plan.h"
 #include "backends/qnn/socs.h"
+#include "backends/quantized.h"
 #include "ir/text.h"
+#include "ops/quantize.h"
 #include "quant/schemes.h"
 #include "report/layers.h"
 
@@ -16,6 +18,22 @@ namespace {
 
 // Each failure costs a search and a new start. Past this many, the user had better choose.
 constexpr size_t most_failures = 16;
+
+// A context may hold the weights of each method apart, and Qualcomm's compiler takes ten times their size in memory.
+constexpr uint64_t limit_over_weights = 8;
+
+// Small constants differ from one method to another, and all have to be cut at the same layers to share weights.
+uint64_t weight_bytes(const ptec::Node& node) {
+  constexpr int64_t fewest_elements = 4096;
+  uint64_t bytes = 0;
+  for (const Value x : node.inputs()) {
+    const int64_t count = x.constant() && x.rank() > 1 ? x.type().count().value() : 0;
+    if (count < fewest_elements) continue;
+    const Type& stored = quantized_source(x) ? quantized_source(x)->type() : x.type();
+    bytes += stored.encoding && is_4_bit(stored) ? count / 2 : count * std::min(byte_size(stored.dtype), 2);
+  }
+  return bytes;
+}
 
 // What a failure is taken to depend on.
 std::string kind_of(const ptec::Node& node) {
@@ -45,7 +63,8 @@ Target::Options Target::settle(const TargetOptions& given) {
                        .share_weights = npu.share_weights && soc.arch >= 73},
           .performance_mode = static_cast<int>(mode - modes.begin()),
           .keep_cpu = npu.keep_cpu,
-          .soc_assumed = npu.soc.empty()};
+          .soc_assumed = npu.soc.empty(),
+          .context_limit = static_cast<uint64_t>(npu.context_limit)};
 }
 
 Target::Target(const TargetOptions& options)
@@ -61,6 +80,8 @@ Target::Target(const TargetOptions& options)
                    return EmittedPartition{pte::Delegate{std::string(backend_id)}};
                  },
              .encodings = &rules_,
+             .most_weight_bytes = options_.context_limit / limit_over_weights,
+             .weight_bytes = weight_bytes,
              .puts_in_place = true,
              .half_floats = true},
       backend_(draft_),
@@ -189,6 +210,13 @@ std::optional<std::map<std::string, Estimate>> Target::compile_partitions(pte::P
       avoid(find_fault(*parts[k].body, context.failure, trial), "compiler");
       return std::nullopt;
     }
+    if (context.payload.size() > options_.context_limit)
+      throw Error("the QNN context that starts at {} has {}, and a device loads at most {}",
+                  parts[0].body->nodes().front()->origin(), human_bytes(context.payload.size()),
+                  human_bytes(options_.context_limit))
+          .note("it holds one partition of {}", counted(std::ssize(parts), "method"))
+          .help(
+              "quantize it further, compile its methods apart, or keep its largest layer off the NPU with --keep-cpu");
     library_seconds_ += context.seconds;
     const bool shares_weights = options_.compiler.share_weights && parts.size() > 1;
     const Bytes spec = write_compile_spec(

@@ -36,6 +36,7 @@ class Target : public ptec::Target, SelfCheck {
     int performance_mode = 0;
     std::vector<std::string> keep_cpu;  // Patterns of module paths or op names.
     bool soc_assumed = false;
+    uint64_t context_limit = 0;
   };
   static Options settle(const TargetOptions& given);
 

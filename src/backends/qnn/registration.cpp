@@ -43,7 +43,8 @@ class Codec : public DelegateCodec {
   }
 
   bool is_emulated() const override { return true; }
-  std::string emulator_libraries(const EmulatorOptions& options) const override {
+  std::string emulator_libraries(const pte::Delegate& delegate, const EmulatorOptions& options) const override {
+    require_emulable(delegate);
     return find_libraries(options.libraries);
   }
 };

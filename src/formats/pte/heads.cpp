@@ -19,7 +19,7 @@ using flatbuffers::Offset;
 
 fb::ScalarType scalar_type(DType dtype) {
   using enum fb::ScalarType;
-  constexpr fb::ScalarType types[] = {BOOL, BYTE, CHAR, SHORT, INT, LONG, HALF, BFLOAT16, FLOAT, DOUBLE};
+  constexpr fb::ScalarType types[] = {BOOL, BYTE, CHAR, SHORT, UINT16, INT, LONG, HALF, BFLOAT16, FLOAT, DOUBLE};
   ensure(!is_complex(dtype), "a program has no complex tensors");
   return types[static_cast<int>(dtype)];
 }

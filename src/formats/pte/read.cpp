@@ -249,8 +249,9 @@ std::vector<std::string> kernels_of(const Program& program) {
 
 DType dtype_of(int64_t type) {
   using enum DType;
-  static const std::map<int64_t, DType> dtypes{{0, u8},  {1, i8},  {2, i16}, {3, i32},   {4, i64},      {5, f16},
-                                               {6, f32}, {7, f64}, {9, c64}, {10, c128}, {11, boolean}, {15, bf16}};
+  static const std::map<int64_t, DType> dtypes{{0, u8},       {1, i8},    {2, i16}, {3, i32}, {4, i64},
+                                               {5, f16},      {6, f32},   {7, f64}, {9, c64}, {10, c128},
+                                               {11, boolean}, {15, bf16}, {27, u16}};
   const auto found = dtypes.find(type);
   require(found != dtypes.end(), "it has a tensor of scalar type {}, which is not supported", type);
   return found->second;

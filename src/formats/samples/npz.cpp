@@ -19,7 +19,7 @@ struct TypeCode {
 constexpr TypeCode type_codes[] = {
     {"b1", DType::boolean}, {"u1", DType::u8},  {"i1", DType::i8},    {"i2", DType::i16},
     {"i4", DType::i32},     {"i8", DType::i64}, {"f2", DType::f16},   {"f4", DType::f32},
-    {"f8", DType::f64},     {"c8", DType::c64}, {"c16", DType::c128},
+    {"f8", DType::f64},     {"c8", DType::c64}, {"c16", DType::c128}, {"u2", DType::u16},
 };
 
 void check_header(bool sound) { require(sound, "its header is damaged"); }

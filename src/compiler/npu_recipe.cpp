@@ -1,0 +1,169 @@
+#include "compiler/npu_recipe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/npu_calls.h"
+#include "compiler/npu_methods.h"
+#include "compiler/samples.h"
+#include "ops/quantize.h"
+#include "ops/shape.h"
+#include "passes/work.h"
+#include "quant/divergence.h"
+#include "quant/npu/model.h"
+#include "quant/schemes.h"
+#include "quant/snr.h"
+#include "quant/stored_bytes.h"
+#include "report/layers.h"
+#include "runtime/token_calls.h"
+
+namespace ptec::inline compiler {
+namespace {
+
+// With no size and no target, this share of a 4-bit model's weights get 8 bits. The first third gains most.
+constexpr double share_raised = 1.0 / 3;
+// What Qualcomm's compiler stores for each op of a method, besides weights.
+constexpr double compiled_bytes_per_op = 2500;
+
+std::vector<Ints> texts_in(const std::vector<std::string>& paths, const Decoder& decoder,
+                           const CompileOptions& options) {
+  std::vector<Ints> texts;
+  for (const std::string& file : paths.empty() ? paths : sample_files(paths, options.load.samples)) {
+    const Arrays arrays = read_arrays(file);
+    within(file, [&] {
+      for (const Ints& text : texts_of(arrays)) check_tokens(decoder, texts.emplace_back(text));
+    });
+  }
+  return texts;
+}
+
+// As the CPU's schemes do it. Nothing if the stack has the tokens.
+std::optional<QuantizationReport::Entry> quantize_table(Graph& lookup, int weight_bits) {
+  Node& take = lookup.outputs()[0].producer();
+  if (!is_layer(take) || quantized_source(take.input()) || weight_bits > 8) return std::nullopt;
+  constexpr int64_t group = 32;
+  const bool in_groups = weight_bits == 4 && take.input().size(1).value() % group == 0;
+  const Precision precision = in_groups ? Precision{.weight_bits = 4, .group = group} : Precision{.weight_bits = 8};
+  const Constant rounded = quantize_weights(take, {.precision = precision, .group_scales = GroupScales::bf16}).weight;
+  lookup.insert_before(take);
+  lookup.set_origin(take);
+  lookup.replace(take.input().producer(), {lookup.add(rounded)});
+  return QuantizationReport::Entry{layer_of(take.origin()), to_string(precision), take.origin().placement.reason, NAN};
+}
+
+// Gives 8 bits to the QDQ pair that ends in `x`.
+void narrow(Value x, const Type& encoding) {
+  Node& dequantize = x.producer();
+  Graph& graph = x.graph();
+  graph.insert_before(dequantize);
+  graph.set_origin(dequantize);
+  const Value source = dequantize.input().producer().input();
+  graph.replace(dequantize, {add_op(Dequantize{}, {add_op(Quantize{encoding}, {source})})});
+}
+
+// A copy of the stack in which each cache, what is new in it, and the two joined have 8 bits. Null if they do not all
+// have 16.
+Body with_8_bit_caches(const SplitDecoder& split) {
+  const Types encodings = cache_encodings(split);
+  if (encodings.empty() || encodings[0].dtype != DType::i16) return nullptr;
+  const Body stack = copy_of(*split.stack.graph);
+  const auto next = [](Value x) { return x.uses().at(0).node->output(); };
+  for (size_t k = 0; k < split.caches; ++k) {
+    const Value joined = next(next(next(stack->inputs()[k + 1])));
+    if (!joined.from<Concat>() || !next(joined).from<Quantize>()) return nullptr;
+    const Encoding& wide = *encodings[k].encoding;
+    // Without the room that 16 bits leave for larger values.
+    const float step = wide.scales[0] / activation_headroom;
+    const Range range{static_cast<float>(wide.min - wide.zero_points[0]) * step,
+                      static_cast<float>(wide.max - wide.zero_points[0]) * step};
+    const Type encoding = activation_encoding(range, {8, wide.zero_points[0] == 0});
+    for (const Value x : {next(next(joined)), joined.producer().input(0), joined.producer().input(1)})
+      narrow(x, encoding);
+  }
+  return stack;
+}
+
+// 8 bits halve the cache, and the NPU multiplies by them twice as fast. They are taken if they add little beside what
+// the weights lose.
+void choose_cache_width(SplitDecoder& split, const Samples& samples, const std::string& asked, int weight_bits,
+                        QuantizationReport& cost) {
+  const double most_divergence = weight_bits == 4 ? 0.02 : 0.003;
+  if (const Body narrowed = asked == "u16" ? nullptr : with_8_bit_caches(split)) {
+    const size_t count = std::min(samples.count, samples.measured);
+    const std::vector<Tensors> wide = run_samples(*split.stack.graph, samples, count),
+                               narrow = run_samples(*narrowed, samples, count);
+    double divergence = 0;
+    Noise in_logits, in_caches;
+    for (size_t k = 0; k < count; ++k) {
+      for (size_t output = 0; output < wide[k].size(); ++output)
+        (output == 0 ? in_logits : in_caches).add(wide[k][output], narrow[k][output]);
+      divergence += mean_divergence(to_log_probabilities(wide[k][0]), to_log_probabilities(narrow[k][0])) /
+                    static_cast<double>(count);
+    }
+    cost.cache_divergence = divergence;
+    if (asked == "u8" || divergence <= most_divergence) {
+      split.stack.graph = narrowed;
+      const auto add_noise = [](double& snr, const Noise& more) {
+        snr = -10 * std::log10(std::pow(10, -snr / 10) + std::pow(10, -more.decibels() / 10));
+      };
+      add_noise(cost.outputs.at(0).snr, in_logits);
+      add_noise(cost.outputs.at(1).snr, in_caches);
+    }
+  }
+  const Types encodings = cache_encodings(split);
+  cost.cache_type = encodings.empty() ? "f32" : encodings[0].dtype == DType::i8 ? "u8" : "u16";
+  if (!asked.empty() && asked != cost.cache_type)
+    throw Error("its KV cache cannot be made {}: in this scheme it is {}", asked, cost.cache_type)
+        .help("leave --kv-cache out");
+}
+
+}  // namespace
+
+QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, const OwnText& own, bool from_checkpoint,
+                                  Calibration calibration, const CompileOptions& options, const Targets& targets) {
+  const QuantizeOptions& given = options.quantize;
+  const auto samples_of_texts = [&](const std::vector<Ints>& texts) {
+    return stack_samples(split, decoder, texts, from_checkpoint, options.progress);
+  };
+  std::vector<Ints> texts = texts_in(calibration.sample_paths, decoder, options);
+  const size_t own_calls = own.texts.size() + own.unseen.size();
+  for (const std::vector<Ints>* more : {&own.texts, &own.unseen}) texts.insert(texts.end(), more->begin(), more->end());
+  const Samples samples = samples_of_texts(texts);
+  const bool evaluates = !calibration.evaluation_paths.empty();
+  const Samples evaluation =
+      evaluates ? samples_of_texts(texts_in(calibration.evaluation_paths, decoder, options)) : samples;
+  calibration.samples = &samples;
+  calibration.evaluation = &evaluation;
+  calibration.is_language_model = true;
+
+  const int weight_bits = scheme_precision(given.scheme).weight_bits;
+  const std::optional<QuantizationReport::Entry> table = quantize_table(*split.lookup, weight_bits);
+  double weights = 0, ops = 0;
+  for (const Node* node : split.stack.graph->nodes()) {
+    if (is_layer(*node)) weights += element_count(weight_of(*node));
+    if (!node->as<Constant>()) ++ops;
+  }
+  const EncodingRules& rules = *targets.chosen().encodings;
+  calibration.other_bytes =
+      stored_bytes(*split.lookup, rules) + stored_bytes(*split.preamble, rules) + 2 * ops * compiled_bytes_per_op;
+  if (weight_bits == 4 && given.max_size.empty() && !given.min_snr && given.targets.empty())
+    calibration.spare_bytes = weights * share_raised / 2;
+
+  // The other outputs are the caches.
+  CompileOptions on_logits = options;
+  if (on_logits.quantize.task.empty()) on_logits.quantize.task = "classification";
+  QuantizationReport cost = quantize_method(split.stack, calibration, on_logits, targets);
+  // One line for the worst of the caches says enough.
+  const double worst = std::ranges::min(std::span(cost.outputs).subspan(1), {}, &QuantizationReport::Output::snr).snr;
+  cost.outputs = {cost.outputs[0], {"caches", worst}};
+  if (table) cost.layers.insert(cost.layers.begin(), *table);
+  if (own_calls > 0) {
+    cost.own_tokens = own.tokens();
+    cost.own_chats = own.has_chats;
+    cost.calibration_samples = texts.size() - own_calls;
+  }
+  choose_cache_width(split, evaluation, given.kv_cache, weight_bits, cost);
+  return cost;
+}
+
+}  // namespace ptec::inline compiler
