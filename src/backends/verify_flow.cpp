@@ -182,7 +182,7 @@ class Flow {
   }
 
   void check_writable(int value) const {
-    if (const pte::Tensor* target = tensor(owner(value)); target && !target->offset)
+    if (const pte::Tensor* target = tensor(owner(value)); target && target->blob && !target->offset)
       fail("value {} is a constant, but is written", value);
   }
 

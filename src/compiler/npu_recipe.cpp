@@ -10,6 +10,7 @@
 #include "ops/shape.h"
 #include "passes/work.h"
 #include "quant/divergence.h"
+#include "quant/noise_meter.h"
 #include "quant/npu/model.h"
 #include "quant/schemes.h"
 #include "quant/snr.h"
@@ -83,31 +84,45 @@ Body with_8_bit_caches(const SplitDecoder& split) {
   return stack;
 }
 
-// 8 bits halve the cache, and the NPU multiplies by them twice as fast. They are taken if they add little beside what
-// the weights lose.
-void choose_cache_width(SplitDecoder& split, const Samples& samples, const std::string& asked, int weight_bits,
-                        QuantizationReport& cost) {
+// What a change outside the quantizer's sight adds to the loss.
+struct AddedLoss {
+  AddedLoss(const std::vector<Tensors>& before, const std::vector<Tensors>& after) {
+    for (size_t k = 0; k < before.size(); ++k) {
+      for (size_t output = 0; output < before[k].size(); ++output)
+        (output == 0 ? in_logits : in_caches).add(before[k][output], after[k][output]);
+      divergence +=
+          mean_divergence(to_log_probabilities(before[k][0].clone()), to_log_probabilities(after[k][0].clone())) /
+          static_cast<double>(before.size());
+    }
+  }
+
+  void count_in(QuantizationReport& cost) const {
+    const auto add = [](double& snr, const Noise& more) {
+      snr = -10 * std::log10(noise_share(snr) + noise_share(more.decibels()));
+    };
+    add(cost.outputs.at(0).snr, in_logits);
+    add(cost.outputs.at(1).snr, in_caches);
+  }
+
+  Noise in_logits, in_caches;
+  double divergence = 0;
+};
+
+std::vector<Tensors> first_results(const Graph& stack, const Samples& samples) {
+  return run_samples(stack, samples, std::min(samples.count, samples.measured));
+}
+
+// 8 bits halve the cache, and are the NPU's own width for a product. They are taken if they add little beside what the
+// weights lose. `wide` has the stack's first results.
+void choose_cache_width(SplitDecoder& split, const Samples& samples, const std::vector<Tensors>& wide,
+                        const std::string& asked, int weight_bits, QuantizationReport& cost) {
   const double most_divergence = weight_bits == 4 ? 0.02 : 0.003;
   if (const Body narrowed = asked == "u16" ? nullptr : with_8_bit_caches(split)) {
-    const size_t count = std::min(samples.count, samples.measured);
-    const std::vector<Tensors> wide = run_samples(*split.stack.graph, samples, count),
-                               narrow = run_samples(*narrowed, samples, count);
-    double divergence = 0;
-    Noise in_logits, in_caches;
-    for (size_t k = 0; k < count; ++k) {
-      for (size_t output = 0; output < wide[k].size(); ++output)
-        (output == 0 ? in_logits : in_caches).add(wide[k][output], narrow[k][output]);
-      divergence += mean_divergence(to_log_probabilities(wide[k][0]), to_log_probabilities(narrow[k][0])) /
-                    static_cast<double>(count);
-    }
-    cost.cache_divergence = divergence;
-    if (asked == "u8" || divergence <= most_divergence) {
+    const AddedLoss loss(wide, first_results(*narrowed, samples));
+    cost.cache_divergence = loss.divergence;
+    if (asked == "u8" || loss.divergence <= most_divergence) {
       split.stack.graph = narrowed;
-      const auto add_noise = [](double& snr, const Noise& more) {
-        snr = -10 * std::log10(std::pow(10, -snr / 10) + std::pow(10, -more.decibels() / 10));
-      };
-      add_noise(cost.outputs.at(0).snr, in_logits);
-      add_noise(cost.outputs.at(1).snr, in_caches);
+      loss.count_in(cost);
     }
   }
   const Types encodings = cache_encodings(split);
@@ -128,16 +143,17 @@ QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, c
   std::vector<Ints> texts = texts_in(calibration.sample_paths, decoder, options);
   const size_t own_calls = own.texts.size() + own.unseen.size();
   for (const std::vector<Ints>* more : {&own.texts, &own.unseen}) texts.insert(texts.end(), more->begin(), more->end());
-  const Samples samples = samples_of_texts(texts);
   const bool evaluates = !calibration.evaluation_paths.empty();
-  const Samples evaluation =
-      evaluates ? samples_of_texts(texts_in(calibration.evaluation_paths, decoder, options)) : samples;
+  const std::vector<Ints> judged = evaluates ? texts_in(calibration.evaluation_paths, decoder, options) : texts;
+  const std::vector<Ints> first_judged(judged.begin(), judged.begin() + std::min<int64_t>(std::ssize(judged), 4));
+  const Samples with_float_table = samples_of_texts(first_judged);
+  const int weight_bits = scheme_precision(given.scheme).weight_bits;
+  const std::optional<QuantizationReport::Entry> table = quantize_table(*split.lookup, weight_bits);
+  const Samples samples = samples_of_texts(texts), evaluation = evaluates ? samples_of_texts(judged) : samples;
   calibration.samples = &samples;
   calibration.evaluation = &evaluation;
   calibration.is_language_model = true;
 
-  const int weight_bits = scheme_precision(given.scheme).weight_bits;
-  const std::optional<QuantizationReport::Entry> table = quantize_table(*split.lookup, weight_bits);
   double weights = 0, ops = 0;
   for (const Node* node : split.stack.graph->nodes()) {
     if (is_layer(*node)) weights += element_count(weight_of(*node));
@@ -162,7 +178,10 @@ QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, c
     cost.own_chats = own.has_chats;
     cost.calibration_samples = texts.size() - own_calls;
   }
-  choose_cache_width(split, evaluation, given.kv_cache, weight_bits, cost);
+  const Samples compared = subset(evaluation, range(0, static_cast<int64_t>(with_float_table.count)));
+  const std::vector<Tensors> results = first_results(*split.stack.graph, compared);
+  if (table) AddedLoss(first_results(*split.stack.graph, with_float_table), results).count_in(cost);
+  choose_cache_width(split, compared, results, given.kv_cache, weight_bits, cost);
   return cost;
 }
 

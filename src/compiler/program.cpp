@@ -218,8 +218,8 @@ struct Attempt {
     add_defaults(decoder.constants);
     for (const Method& each : decoder.methods)
       planned.push_back({&each, {.samples = {1, [&each](size_t) { return first_call(each); }, options.progress}}});
-    add_lowered(decoder.methods[0], hosted_methods[0], decoder.cost);
-    add_lowered(decoder.methods[1], hosted_methods[1], decoder.cost).quantization = decoder.cost;
+    add_lowered(decoder.methods[0], std::string(hosted_methods[0]), decoder.cost);
+    add_lowered(decoder.methods[1], std::string(hosted_methods[1]), decoder.cost).quantization = decoder.cost;
   }
 
   MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {

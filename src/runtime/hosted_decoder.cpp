@@ -13,7 +13,7 @@ namespace {
 constexpr size_t first_cache = 3;
 constexpr float host_hidden = -65535;
 // Of one call of the decoder, whose logits are all held.
-constexpr int64_t most_tokens = 128;
+constexpr int64_t longest_call = 128;
 
 int64_t position_axis(const Types& ports, size_t input) {
   return input - first_cache < (ports.size() - first_cache) / 2 ? 3 : 2;
@@ -161,7 +161,7 @@ Method host_decoder(Runner prefill, Runner decode) {
                 .outputs = {{.name = "logits", .role = Port::logits}}};
   method.state = {{.name = "caches", .kind = StateBuffer::kv_cache, .positions = host->context()}};
   Graph& graph = *method.graph;
-  const int64_t most = std::min(ceil_div(most_tokens, host->chunk()) * host->chunk(), host->context());
+  const int64_t most = std::min(ceil_div(longest_call, host->chunk()) * host->chunk(), host->context());
   const Value tokens = graph.add_input({DType::i64, {1, Size::symbol("n", 1, most)}});
   graph.set_outputs({graph.add(HostedCall{host}, {tokens, graph.add_input({DType::i64, {1}})})});
   return method;

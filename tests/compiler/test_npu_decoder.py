@@ -1,10 +1,7 @@
-"""Language models as prefill and decode on Qualcomm's emulator, driven by the example's host loop."""
+"""Language models for the NPU, on Qualcomm's emulator, driven strictly as Qualcomm's runner drives them."""
 
 import json
 import multiprocessing
-import runpy
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -14,49 +11,82 @@ from torch import nn
 from torch.export import Dim
 
 from checkpoints import tiny_checkpoint
-from harness import ROOT, TIMEOUT_S, export_to, mismatch, ptec, run_on_stock_runtime
+from harness import TIMEOUT_S, export_to, mismatch, ptec
+from qualcomm_runner import DTYPES, Runner
 from stock import QNN_LIBS
 
-EXAMPLE = ROOT / "examples/npu_llm/generate.py"
-CONTEXT, CHUNK, VOCABULARY = 16, 4, 96
+CONTEXT, CHUNK, VOCABULARY = 24, 4, 96
 SIZES = ("--context", CONTEXT, "--chunk", CHUNK)
-QNN = ("--backend", "qnn", "--qnn-libs", QNN_LIBS, "--optimization", 1)
-TEXT = torch.randint(3, VOCABULARY, (CONTEXT,), generator=torch.Generator().manual_seed(1)).tolist()
-# A whole chunk and a part of one, decode steps, and then a chunk whose padding lies past the context.
-PIECES = (7, 1, 1, 4, 3)
+LIBS = ("--qnn-libs", QNN_LIBS)
+QNN = ("--backend", "qnn", *LIBS, "--optimization", 1)
+TEXT = torch.randint(3, VOCABULARY, (CONTEXT - 1,), generator=torch.Generator().manual_seed(1)).tolist()
+# Two whole chunks, and a part of one.
+PROMPT = TEXT[:11]
+WINDOWED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+
+
+def in_own_process(function, *arguments):
+    """The runtime may abort."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result(TIMEOUT_S)
 
 
 def read_text(pte):
-    """The logits after each piece, the caches, and their scales."""
-    example = runpy.run_path(EXAMPLE)
-    example["load_emulator"]()
-    decoder = example["Decoder"](pte)
-    # What an earlier text has left in the caches must not matter.
-    decoder.read(TEXT[::-1])
-    decoder.position = 0
-    logits = [decoder.read(piece.tolist()).numpy() for piece in torch.tensor(TEXT).split(PIECES)]
-    return logits, [cache.numpy() for cache in decoder.caches], decoder.constants("get_cache_scales")
+    """Two turns of a chat, of which the second ends with the context. Also gives the type of the caches."""
+    runner = Runner(pte)
+    assert not runner.prefill.copies_inputs and not runner.decode.copies_inputs
+    logits = [runner.read(TEXT[:11]), *map(runner.step, TEXT[11:14]), runner.read(TEXT[14:20])]
+    return torch.cat([*logits, *map(runner.step, TEXT[20:])]).numpy(), runner.decode.cache
 
 
-def compile_decoder(model, pte, scheme, *flags):
-    np.save(tokens := pte.with_suffix(".npy"), np.random.default_rng(0).integers(0, VOCABULARY, (8, CONTEXT)))
-    done = ptec("compile", model, "-o", pte, *QNN, "--quantize", scheme, "--calibrate", tokens, "--json", *flags)
+def answer(pte):
+    runner = Runner(pte)
+    tokens = [int(runner.read(PROMPT)[-1].argmax())]
+    while runner.stored < CONTEXT - 1:
+        tokens.append(int(runner.step(tokens[-1]).argmax()))
+    return tokens
+
+
+def zero_inputs(pte):
+    meta = Runner(pte).prefill.method.metadata
+    ports = map(meta.input_tensor_meta, range(meta.num_inputs()))
+    return [torch.zeros(port.sizes(), dtype=DTYPES[port.dtype()]).numpy() for port in ports]
+
+
+def greedy(model):
+    text = torch.tensor([PROMPT])
+    while text.shape[1] < CONTEXT:
+        text = torch.cat([text, model(text).logits[:, -1:].argmax(-1)], 1)
+    return text[0, len(PROMPT) :].tolist()
+
+
+def compile_decoder(model, pte, scheme, *flags, contexts=1, shared=False):
+    sharing = () if shared else ("--no-weight-sharing",)
+    done = ptec("compile", model, "-o", pte, *QNN, "--quantize", scheme, "--json", *sharing, *flags)
     assert done.returncode == 0, done.stderr
     methods = json.loads(done.stdout)["methods"]
     assert [(m["name"], m["delegate_calls"], m["fallbacks"]) for m in methods] == [
-        ("prefill", 1, []),
-        ("decode", 1, []),
+        ("prefill_forward", contexts, []),
+        ("kv_forward", contexts, []),
     ]
-    return pte
+    return methods[1]["quantization"]
 
 
 def check_logits(pte, expected, floor_db):
-    """Reads the text in a process of its own, as the runtime may abort. Returns each cache with its scale."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        logits, caches, scales = pool.submit(read_text, pte).result(TIMEOUT_S)
-    for actual, end in zip(logits, np.cumsum(PIECES), strict=True):
-        assert not mismatch(torch.from_numpy(actual), expected[end - 1], floor_db)
-    return [(torch.from_numpy(cache), scale) for cache, scale in zip(caches, scales, strict=True)]
+    """Returns the type of the caches."""
+    logits, cache = in_own_process(read_text, pte)
+    assert not mismatch(torch.from_numpy(logits), expected, floor_db)
+    return cache
+
+
+def logits_of(model):
+    return model(torch.tensor([TEXT])).logits[0]
+
+
+def succeed(*arguments):
+    done = ptec(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 @pytest.fixture(scope="module")
@@ -64,62 +94,93 @@ def llama(tmp_path_factory):
     """The folder, the model, and its program in 16a8w."""
     folder = tmp_path_factory.mktemp("llama")
     model = tiny_checkpoint(folder)
-    return folder, model, compile_decoder(folder, folder / "npu.pte", "16a8w", *SIZES, "--no-weight-sharing")
+    compile_decoder(folder, folder / "npu.pte", "16a8w", *SIZES, "--kv-cache", "u16")
+    return folder, model, folder / "npu.pte"
 
 
-def test_logits_and_caches_follow_the_float_model(llama):
+@pytest.mark.parametrize(("family", "config"), [("llama", {}), ("gemma3_text", WINDOWED)])
+def test_fp16_gives_the_float_models_tokens(tmp_path, family, config):
+    model = tiny_checkpoint(tmp_path, family, **config)
+    compile_decoder(tmp_path, pte := tmp_path / "m.pte", "fp16", *SIZES)
+    assert in_own_process(answer, pte) == greedy(model)
+    assert check_logits(pte, logits_of(model), 35) == torch.float32
+    made = succeed("generate", pte, *LIBS, "--tokens", ",".join(map(str, PROMPT)), "--stop", 0)
+    assert (made["tokens"], made["end"]) == (greedy(model), "context")
+
+
+def test_16a8w_follows_the_float_model(llama):
     _, model, pte = llama
-    expected = model(torch.tensor([TEXT]), use_cache=True)
-    caches = check_logits(pte, expected.logits[0], 20)
-    exact = [each for layer in expected.past_key_values.layers for each in (layer.keys.mT, layer.values)]
-    for (cache, scale), reals in zip(caches, exact, strict=True):
-        assert cache.dtype == torch.int16
-        assert not mismatch(cache * scale, reals, 20)
+    assert check_logits(pte, logits_of(model), 25) == torch.uint16
 
 
-def test_the_example_generates_until_the_context_is_full(llama):
-    _, model, pte = llama
-    prompt = TEXT[:11]
-    command = [sys.executable, EXAMPLE, pte, "100", *map(str, prompt)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
-    assert done.returncode == 0, done.stderr
-    made = [int(token) for token in done.stdout.split("tokens:")[1].splitlines()[0].split()]
-    assert len(made) == CONTEXT - len(prompt) + 1
-    # Each is the float model's choice, or level with it to within the rounding, which is some 0.03 here.
-    logits = model(torch.tensor([prompt + made[:-1]])).logits[0, len(prompt) - 1 :]
-    assert (logits.amax(-1) - logits[range(len(made)), made]).max() < 0.1
+def test_16a8w_follows_a_sliding_window(tmp_path):
+    model = tiny_checkpoint(tmp_path, "mistral", sliding_window=5)
+    compile_decoder(tmp_path, tmp_path / "m.pte", "16a8w", *SIZES, "--kv-cache", "u16")
+    check_logits(tmp_path / "m.pte", logits_of(model), 25)
 
 
-def test_constants_describe_the_program(llama):
-    expected = {"get_max_context_len": CONTEXT, "get_max_seq_len": CHUNK, "get_vocab_size": VOCABULARY}
-    for name, value in (expected | {"get_n_layers": 2, "get_eos_ids": 2}).items():
-        assert run_on_stock_runtime(llama[2], [[]], name) == [[value]]
+def test_the_engine_and_the_emulator_give_one_perplexity(llama, tmp_path):
+    folder, model, pte = llama
+    np.save(text := tmp_path / "text.npy", TEXT)
+    emulated = succeed("perplexity", pte, text, *LIBS)["perplexity"]
+    modelled = succeed("perplexity", folder, text, *SIZES, "--quantize", "16a8w", "--kv-cache", "u16")
+    assert emulated == pytest.approx(modelled["quantized_perplexity"], rel=0.003)
+    assert emulated == pytest.approx(model(x := torch.tensor([TEXT]), labels=x).loss.exp().item(), rel=0.03)
 
 
-def test_blocks_of_4_bits_cost_what_the_summary_says(llama, tmp_path):
+@pytest.mark.parametrize(("scheme", "cache"), [("16a8w", "u8"), ("16a4w", "u16"), ("16a4w-block", "u16")])
+def test_fewer_bits_cost_what_the_summary_says(llama, tmp_path, scheme, cache):
     folder, model, _ = llama
-    report = tmp_path / "m.json"
-    pte = compile_decoder(folder, tmp_path / "m.pte", "16a4w-block", *SIZES, "--no-weight-sharing", "--report", report)
-    promised = json.loads(report.read_text())["methods"][1]["quantization"]["outputs"][0]["snr_db"]
-    # That is a mean over other tokens, and single positions lie a few dB to either side.
-    check_logits(pte, model(torch.tensor([TEXT])).logits[0], promised - 6)
+    cost = compile_decoder(folder, pte := tmp_path / "m.pte", scheme, *SIZES, "--kv-cache", cache)
+    promised = cost["outputs"][0]["snr_db"]
+    # That is from other tokens, and so few positions lie a few dB to either side.
+    assert check_logits(pte, logits_of(model), promised - 4) == {"u8": torch.uint8, "u16": torch.uint16}[cache]
     assert promised > 10
+    assert any("raised" in layer["reason"] for layer in cost["layers"]) == ("4w" in scheme)
 
 
-def test_methods_share_their_weights(tmp_path):
-    model = tiny_checkpoint(tmp_path, hidden_size=256, intermediate_size=1024, num_hidden_layers=1)
-    shared, apart = (
-        compile_decoder(tmp_path, tmp_path / f"{len(flags)}.pte", "16a4w-block", *SIZES, *flags).stat().st_size
-        for flags in ((), ("--no-weight-sharing",))
-    )
-    assert apart - shared > 0.8 * model.num_parameters() / 2
+def test_a_huge_channel_costs_the_others_little(tmp_path):
+    model = tiny_checkpoint(tmp_path / "model", hidden_size=192, tie_word_embeddings=False)
+    # As with a trained model's first token.
+    model.model.embed_tokens.weight.data[1, 7] = 20_000
+    model.save_pretrained(tmp_path / "model")
+    np.save(text := tmp_path / "text.npy", [1, *TEXT])
+    flags = "perplexity", tmp_path / "model", text, *SIZES, "--quantize", "16a8w", "--calibrate", text
+    flags += "--min-snr", -99
+    assert succeed(*flags)["kl_divergence"] < succeed(*flags, "--without", "rotation")["kl_divergence"] / 10
 
 
-def test_sliding_windows_in_fp16_with_all_logits(tmp_path):
-    layers = ["sliding_attention", "full_attention"]
-    model = tiny_checkpoint(tmp_path, "gemma3_text", sliding_window=3, layer_types=layers)
-    pte = compile_decoder(tmp_path, tmp_path / "m.pte", "fp16", *SIZES, "--no-weight-sharing", "--all-logits")
-    check_logits(pte, model(torch.tensor([TEXT])).logits[0], 35)
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """Its weights outweigh all else in a program."""
+    folder = tmp_path_factory.mktemp("wide")
+    return folder, tiny_checkpoint(folder, hidden_size=256, intermediate_size=1024)
+
+
+def test_methods_share_their_weights_and_blocks_are_small(wide, tmp_path):
+    folder, model = wide
+    flags = *SIZES, "--no-check", "--min-snr", -99
+    compile_decoder(folder, apart := tmp_path / "apart.pte", "16a4w-block", *flags)
+    compile_decoder(folder, shared := tmp_path / "shared.pte", "16a4w-block", *flags, shared=True)
+    assert 0.4 < (apart.stat().st_size - shared.stat().st_size) / model.num_parameters() < 0.7
+    np.savez(inputs := tmp_path / "inputs.npz", *in_own_process(zero_inputs, apart))
+    for command in (("run", inputs), ("run", inputs, "--on", "executorch"), ("generate", "--tokens", "1,2")):
+        done = ptec(command[0], shared, *LIBS, *command[1:])
+        assert (done.returncode, "compile it with --no-weight-sharing" in done.stderr) == (1, True), done.stderr
+
+
+def test_a_large_model_is_cut_into_contexts(wide, tmp_path):
+    folder, _ = wide
+    flags = *SIZES, "--no-check"
+    compile_decoder(folder, whole := tmp_path / "whole.pte", "16a8w", *flags)
+    compile_decoder(folder, cut := tmp_path / "cut.pte", "16a8w", *flags, "--context-limit", 6_500_000, contexts=3)
+    assert in_own_process(answer, cut) == in_own_process(answer, whole)
+
+
+def test_a_context_past_the_limit_is_refused(tmp_path):
+    model = export_to(tmp_path / "m.pt2", nn.Linear(512, 512), torch.randn(1, 512))
+    done = ptec("compile", model, *QNN, "--context-limit", 400_000)
+    assert (done.returncode, "a device loads at most 400" in done.stderr) == (1, True)
 
 
 class Exported(nn.Module):
@@ -146,8 +207,9 @@ class Exported(nn.Module):
 
 def test_an_export_takes_the_same_route(tmp_path):
     model = Exported().requires_grad_(False)
-    pte = compile_decoder(model.save(tmp_path / "m.pt2"), tmp_path / "m.pte", "16a8w", "--no-weight-sharing")
-    check_logits(pte, model(torch.tensor([TEXT]), torch.arange(CONTEXT))[0], 20)
+    np.save(text := tmp_path / "text.npy", np.random.default_rng(0).integers(0, VOCABULARY, (4, CONTEXT)))
+    compile_decoder(model.save(tmp_path / "m.pt2"), tmp_path / "m.pte", "16a8w", "--calibrate", text)
+    check_logits(tmp_path / "m.pte", model(torch.tensor([TEXT]), torch.arange(len(TEXT)))[0], 25)
 
 
 def test_a_cache_in_another_order_is_refused(tmp_path):
@@ -159,7 +221,9 @@ def test_a_cache_in_another_order_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (("--quantize", "16a8w"), "add --calibrate with a .npy file of tokens"),
+        (("--quantize", "16a8w", "--without", "self-calibration"), "add --calibrate"),
+        (("--context", 16, "--chunk", 16), "give --chunk 8 or less"),
+        (("--quantize", "16a8w", "--kv-cache", "f16"), "cannot be made f16"),
         (("--verify",), "--verify cannot call"),
         (("--io", "channels-last"), "leave --io out"),
     ],
