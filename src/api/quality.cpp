@@ -63,7 +63,8 @@ Quality measure_quality(const std::string& path, const std::vector<int64_t>& tok
   result.model = path;
   if (compares)
     result.scheme = !options.quantize.scheme.empty() ? options.quantize.scheme : "float with an f16 KV cache";
-  if (models[0].stock()) result.ran_on = models[0].ran_on().text();
+  if (const RanOn ran_on = models[0].ran_on(); ran_on.emulator || !ran_on.release.empty())
+    result.ran_on = ran_on.text();
   result.seconds = watch.seconds();
   return result;
 }

@@ -28,12 +28,13 @@ Tensors empty_caches(const SplitDecoder& split) {
 
 }  // namespace
 
-Samples stack_samples(const SplitDecoder& split, const Decoder& decoder, const std::vector<Ints>& texts, bool shifts,
+Samples stack_samples(const SplitDecoder& split, const Decoder& decoder, const std::vector<Ints>& texts,
                       const Samples::Progress& progress) {
   Executor lookup(*split.lookup), preamble(*split.preamble);
   std::optional<Executor> stack;
   const int64_t window = std::min(longest_text, decoder.context);
   const auto calls = std::make_shared<std::vector<Tensors>>();
+  int64_t windows = 0, shift = 0;
   for (const Ints& text : texts) {
     check_tokens(decoder, text);
     for (const auto& [first, count, position] : token_calls(std::ssize(text), window, decoder.chunk)) {
@@ -52,16 +53,18 @@ Samples stack_samples(const SplitDecoder& split, const Decoder& decoder, const s
                                : Constant::derive(join, {Constant(earlier[k + 1]), Constant(fresh[k + 1])}).load();
         }
       }
-      // Rotary keys have their whole range only once the slowest angles have turned.
-      const bool is_whole = shifts && decoder.chunk >= window;
-      const int64_t start = is_whole ? std::ssize(*calls) * 997 % (decoder.context - count + 1) : position;
+      // Rotary keys have their whole range only once the slowest angles have turned. Every other window starts at 0.
+      if (position == 0) {
+        const int64_t room = decoder.context - std::min(window, std::ssize(text) - first);
+        shift = ++windows % 2 == 0 ? windows * 997 % (room + 1) : 0;
+      }
       const int64_t past = std::max<int64_t>(position, 1);
       Session session{split.sizes(count, past)};
       Tensors& inputs = calls->emplace_back(
           lookup.run({Tensor::of(DType::i64, {1, count}, std::span(text).subspan(first, count))}, session));
       inputs.insert(inputs.end(), caches.begin(), caches.end());
-      const Tensors prepared =
-          preamble.run({Tensor::of(DType::i64, {1}, Ints{start}), host_mask(count, past, position)}, session);
+      const Tensors prepared = preamble.run(
+          {Tensor::of(DType::i64, {1}, Ints{shift + position}), host_mask(count, past, position)}, session);
       inputs.insert(inputs.end(), prepared.begin(), prepared.end());
     }
   }

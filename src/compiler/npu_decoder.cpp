@@ -33,9 +33,9 @@ void check_options(const Source& source, const CompileOptions& options) {
     if (std::ranges::count(hosted_methods, constant.name) > 0) refuse("no constant can be called", "rename it");
   if (options.uint8_io || options.channels_last_io) refuse("have their own form of inputs", "leave --io out");
   if (options.verify) refuse("--verify cannot call", "leave it out, and use ptec perplexity on the program");
-  if (const std::string& cache = options.quantize.kv_cache;
-      !quantizes(options.quantize) && !cache.empty() && cache != "f32")
-    refuse("have an f32 KV cache in fp16", "leave --kv-cache out, or add --quantize 16a8w");
+  const std::string& cache = options.quantize.kv_cache;
+  if (!cache.empty() && (quantizes(options.quantize) ? !cache.starts_with('u') : cache != "f32"))
+    refuse("have a KV cache of u8 or u16 if quantized, and otherwise of f32", "leave --kv-cache out");
 }
 
 // The runner takes a prompt only as far as one chunk before the end of the context.
@@ -98,7 +98,7 @@ void halve_table(Graph& lookup) {
   lookup.replace(rows, {cast(take(table, 0, rows.input(1)), DType::f32)});
 }
 
-// The runner asks only for the number of layers. With get_sliding_window it would expect a second mask.
+// The runner asks only for the number of layers. The rest are for the app.
 std::vector<ConstantMethod> host_metadata(const Method& method, const std::string& path, const SplitDecoder& split,
                                           int64_t chunk) {
   const Decoder decoder = require_decoder(decoder_of(method));
@@ -169,17 +169,22 @@ NpuDecoder make_npu_decoder(Method method, const Source& source, const Calibrati
   if (uses(self_calibration) && can_write_text(method)) own = write_own_text(method, source.path, 0, options, targets);
   if (quantized && own.texts.empty() && calibration.sample_paths.empty())
     throw Error("the ranges of its activations have to be learned from a text").help("add --calibrate with one");
-  if (const Value embeddings = token_embeddings(*method.graph); embeddings && uses("rotation"))
-    rotate_residual_stream(embeddings);
+  const Value embeddings = token_embeddings(*method.graph);
+  const bool lacks_rotation = uses("rotation") && !(embeddings && rotate_residual_stream(embeddings));
 
   SplitDecoder split = split_decoder(method, decoder);
   NpuDecoder made;
   if (quantized) {
     legalize_stack(*split.stack.graph, targets, split.sizes(chunk, context - chunk));
-    made.cost = quantize_split(split, decoder, own, method.from_checkpoint, calibration, options, targets);
+    made.cost = quantize_split(split, decoder, own, calibration, options, targets);
   } else {
     halve_table(*split.lookup);
   }
+  if (lacks_rotation)
+    made.cost.warnings.emplace_back(
+        "its residual stream cannot be rotated, as more than linear layers and RMS norms ahead of them meet it, so "
+        "huge "
+        "channels may cost the others their precision; check it with ptec perplexity, or use fp16");
   if (had_checks)
     made.cost.warnings.emplace_back(
         "the model's assertions on data are left out, as a chunk's padding could fail them");

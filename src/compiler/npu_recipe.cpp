@@ -21,8 +21,8 @@
 namespace ptec::inline compiler {
 namespace {
 
-// With no size and no target, this share of a 4-bit model's weights get 8 bits. The first third gains most.
-constexpr double share_raised = 1.0 / 3;
+// With no size and no target, this share of a 4-bit model's weights get 8 bits. The first few gain most.
+constexpr double share_raised = 1.0 / 6;
 // What Qualcomm's compiler stores for each op of a method, besides weights.
 constexpr double compiled_bytes_per_op = 2500;
 
@@ -64,7 +64,7 @@ void narrow(Value x, const Type& encoding) {
 
 // A copy of the stack in which each cache, what is new in it, and the two joined have 8 bits. Null if they do not all
 // have 16.
-Body with_8_bit_caches(const SplitDecoder& split) {
+Body with_8_bit_caches(const SplitDecoder& split, float headroom) {
   const Types encodings = cache_encodings(split);
   if (encodings.empty() || encodings[0].dtype != DType::i16) return nullptr;
   const Body stack = copy_of(*split.stack.graph);
@@ -74,7 +74,7 @@ Body with_8_bit_caches(const SplitDecoder& split) {
     if (!joined.from<Concat>() || !next(joined).from<Quantize>()) return nullptr;
     const Encoding& wide = *encodings[k].encoding;
     // Without the room that 16 bits leave for larger values.
-    const float step = wide.scales[0] / activation_headroom;
+    const float step = wide.scales[0] / headroom;
     const Range range{static_cast<float>(wide.min - wide.zero_points[0]) * step,
                       static_cast<float>(wide.max - wide.zero_points[0]) * step};
     const Type encoding = activation_encoding(range, {8, wide.zero_points[0] == 0});
@@ -115,9 +115,12 @@ std::vector<Tensors> first_results(const Graph& stack, const Samples& samples) {
 // 8 bits halve the cache, and are the NPU's own width for a product. They are taken if they add little beside what the
 // weights lose. `wide` has the stack's first results.
 void choose_cache_width(SplitDecoder& split, const Samples& samples, const std::vector<Tensors>& wide,
-                        const std::string& asked, int weight_bits, QuantizationReport& cost) {
-  const double most_divergence = weight_bits == 4 ? 0.02 : 0.003;
-  if (const Body narrowed = asked == "u16" ? nullptr : with_8_bit_caches(split)) {
+                        const QuantizeOptions& given, bool has_goal, QuantizationReport& cost) {
+  const std::string& asked = given.kv_cache;
+  const double most_divergence = scheme_precision(given.scheme).weight_bits == 4 ? 0.02 : 0.003;
+  const bool may_narrow = asked == "u8" || (asked.empty() && !has_goal);
+  const float headroom = given.ranges == "percentile" ? 1 : activation_headroom;
+  if (const Body narrowed = may_narrow ? with_8_bit_caches(split, headroom) : nullptr) {
     const AddedLoss loss(wide, first_results(*narrowed, samples));
     cost.cache_divergence = loss.divergence;
     if (asked == "u8" || loss.divergence <= most_divergence) {
@@ -134,11 +137,11 @@ void choose_cache_width(SplitDecoder& split, const Samples& samples, const std::
 
 }  // namespace
 
-QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, const OwnText& own, bool from_checkpoint,
+QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, const OwnText& own,
                                   Calibration calibration, const CompileOptions& options, const Targets& targets) {
   const QuantizeOptions& given = options.quantize;
   const auto samples_of_texts = [&](const std::vector<Ints>& texts) {
-    return stack_samples(split, decoder, texts, from_checkpoint, options.progress);
+    return stack_samples(split, decoder, texts, options.progress);
   };
   std::vector<Ints> texts = texts_in(calibration.sample_paths, decoder, options);
   const size_t own_calls = own.texts.size() + own.unseen.size();
@@ -148,7 +151,10 @@ QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, c
   const std::vector<Ints> first_judged(judged.begin(), judged.begin() + std::min<int64_t>(std::ssize(judged), 4));
   const Samples with_float_table = samples_of_texts(first_judged);
   const int weight_bits = scheme_precision(given.scheme).weight_bits;
-  const std::optional<QuantizationReport::Entry> table = quantize_table(*split.lookup, weight_bits);
+  // What the table and the caches lose is counted only after a goal is met, so with one they lose next to nothing.
+  const bool has_goal = given.min_snr > 0 || !given.targets.empty();
+  const std::optional<QuantizationReport::Entry> table =
+      quantize_table(*split.lookup, has_goal ? std::max(weight_bits, 8) : weight_bits);
   const Samples samples = samples_of_texts(texts), evaluation = evaluates ? samples_of_texts(judged) : samples;
   calibration.samples = &samples;
   calibration.evaluation = &evaluation;
@@ -162,6 +168,10 @@ QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, c
   const EncodingRules& rules = *targets.chosen().encodings;
   calibration.other_bytes =
       stored_bytes(*split.lookup, rules) + stored_bytes(*split.preamble, rules) + 2 * ops * compiled_bytes_per_op;
+  if (!options.npu.share_weights && !given.max_size.empty()) {
+    calibration.other_bytes += weights * weight_bits / 8;
+    calibration.thrift /= 2;
+  }
   if (weight_bits == 4 && given.max_size.empty() && !given.min_snr && given.targets.empty())
     calibration.spare_bytes = weights * share_raised / 2;
 
@@ -181,7 +191,7 @@ QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, c
   const Samples compared = subset(evaluation, range(0, static_cast<int64_t>(with_float_table.count)));
   const std::vector<Tensors> results = first_results(*split.stack.graph, compared);
   if (table) AddedLoss(first_results(*split.stack.graph, with_float_table), results).count_in(cost);
-  choose_cache_width(split, compared, results, given.kv_cache, weight_bits, cost);
+  choose_cache_width(split, compared, results, given, has_goal, cost);
   return cost;
 }
 

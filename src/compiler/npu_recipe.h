@@ -8,7 +8,7 @@
 namespace ptec::inline compiler {
 
 // It is calibrated on the user's texts and on `own`, which may have none. The stack has been legalized.
-QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, const OwnText& own, bool from_checkpoint,
+QuantizationReport quantize_split(SplitDecoder& split, const Decoder& decoder, const OwnText& own,
                                   Calibration calibration, const CompileOptions& options, const Targets& targets);
 
 }  // namespace ptec::inline compiler

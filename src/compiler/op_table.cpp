@@ -105,7 +105,8 @@ OpTable probe_backends() {
       const Targets targets({.backend = name});
       const Backend& backend = targets.chosen();
       for (int k = 0; k <= static_cast<int>(DType::f64); ++k)
-        if (runs(backend.draft ? *backend.draft : backend, targets.kernels(), sample, DType(k)))
+        if (DType(k) != DType::u16 &&
+            runs(backend.draft ? *backend.draft : backend, targets.kernels(), sample, DType(k)))
           row.dtypes[name].emplace_back(to_string(DType(k)));
     }
   }

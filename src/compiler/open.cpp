@@ -30,8 +30,11 @@ OpenedModel open_hosted(const StoredProgram& program, int threads) {
     return Runner(program.path(), load, threads);
   };
   Runner prefill = runner_of(hosted_methods[0]), decode = runner_of(hosted_methods[1]);
+  const RanOn ran_on = decode.ran_on();
   const Method hosted = within(program.path(), [&] { return host_decoder(std::move(prefill), std::move(decode)); });
-  return {Runner(hosted, 1), decoder_of(hosted), stop_tokens_of(program.program())};
+  OpenedModel model{Runner(hosted, 1), decoder_of(hosted), stop_tokens_of(program.program())};
+  model.runner.set_ran_on(ran_on);
+  return model;
 }
 
 }  // namespace

@@ -41,7 +41,12 @@ Tuner::Tuner(const Graph& graph, Applier& applier, const EncodingRules& rules, c
     total_work_ += work(*node);
     if (is_layer(*node)) total_weights_ += element_count(weight_of(*node));
   }
-  sample_work_ = total_work_ * share_of_largest_sizes(graph, evaluator.samples().calls);
+  const Samples& calls = evaluator.samples().calls;
+  // A language model's work follows its tokens, however little its caches hold.
+  const double share = is_language_model
+                           ? static_cast<double>(calls.load(0)[0].count()) / element_count(graph.inputs()[0])
+                           : share_of_largest_sizes(graph, calls);
+  sample_work_ = total_work_ * share;
 }
 
 JudgedMix Tuner::judge(const Assignment& assignment) const {

@@ -58,14 +58,14 @@ Runner::Runner(const Method& method, int threads) : method_(method), threads_(th
 Runner::Runner(const StoredProgram& program, int threads) : threads_(threads) { start(program); }
 
 Runner::Runner(const Runner& other, int threads)
-    : method_(other.method_), threads_(threads), varying_(other.varying_), uses_emulator_(other.uses_emulator_) {
+    : method_(other.method_), threads_(threads), varying_(other.varying_), ran_on_(other.ran_on_) {
   if (other.stock_) stock_ = std::make_unique<StockRuntime>(other.stock_->program(), threads);
   // The other's engines for a program that varies may be changing on another thread.
   if (!stock_ && !varying_) engines_.emplace_back(other.engines_.front(), threads);
 }
 
 void Runner::start(const StoredProgram& program) {
-  uses_emulator_ = program.uses_emulator();
+  ran_on_.emulator = program.uses_emulator();
   if (wants_stock_runtime(program.options())) {
     stock_ = std::make_unique<StockRuntime>(program, threads_);
     method_ = imported_or_declared(program);

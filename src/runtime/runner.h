@@ -27,7 +27,9 @@ class Runner {
 
   // Of a program, at its largest sizes. Of one that only the stock runtime can run, just its declaration.
   const Method& method() const { return method_; }
-  RanOn ran_on() const { return stock_ ? stock_->ran_on() : RanOn{.emulator = uses_emulator_}; }
+  RanOn ran_on() const { return stock_ ? stock_->ran_on() : ran_on_; }
+  // For a method that hands its work to other runners.
+  void set_ran_on(RanOn ran_on) { ran_on_ = std::move(ran_on); }
   // Null on ptec's engine.
   StockRuntime* stock() const { return stock_.get(); }
   // The engine for these inputs, which now holds the state. This and executor() are not for the stock runtime.
@@ -47,7 +49,7 @@ class Runner {
   std::optional<StoredProgram> varying_;
   std::list<Engine> engines_;  // The last to be used is first.
   std::unique_ptr<StockRuntime> stock_;
-  bool uses_emulator_ = false;
+  RanOn ran_on_;
 };
 
 }  // namespace ptec::inline runtime

@@ -81,11 +81,13 @@ Quality measure_perplexity(std::vector<Runner>& models, const Decoder& decoder, 
   Tally tally(decoder.vocabulary);
   for (const TokenCall& call : token_calls(total, window, decoder.all_logits ? decoder.chunk : 1)) {
     allow_interrupt();
-    const Tensors inputs = decoder_inputs(decoder, text.inputs, call);
     Tensors logits;
     for (Runner& runner : models) {
       if (call.position == 0) runner.clear_state();
-      logits.push_back(runner.run(inputs)[0].cast(DType::f32));
+      // One for the NPU takes only the first position, whatever the export takes.
+      Decoder own = decoder;
+      own.start_only = decoder_of(runner.method()).value_or(decoder).start_only;
+      logits.push_back(runner.run(decoder_inputs(own, text.inputs, call))[0].cast(DType::f32));
     }
     for (int64_t k = 0; k < call.count; ++k)
       if (const int64_t next = text.next[call.first + k]; next != Windows::unscored)

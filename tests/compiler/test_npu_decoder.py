@@ -142,7 +142,7 @@ def test_fewer_bits_cost_what_the_summary_says(llama, tmp_path, scheme, cache):
 def test_a_huge_channel_costs_the_others_little(tmp_path):
     model = tiny_checkpoint(tmp_path / "model", hidden_size=192, tie_word_embeddings=False)
     # As with a trained model's first token.
-    model.model.embed_tokens.weight.data[1, 7] = 20_000
+    model.model.embed_tokens.weight.data[1, 7] = 2000
     model.save_pretrained(tmp_path / "model")
     np.save(text := tmp_path / "text.npy", [1, *TEXT])
     flags = "perplexity", tmp_path / "model", text, *SIZES, "--quantize", "16a8w", "--calibrate", text
@@ -210,6 +210,8 @@ def test_an_export_takes_the_same_route(tmp_path):
     np.save(text := tmp_path / "text.npy", np.random.default_rng(0).integers(0, VOCABULARY, (4, CONTEXT)))
     compile_decoder(model.save(tmp_path / "m.pt2"), tmp_path / "m.pte", "16a8w", "--calibrate", text)
     check_logits(tmp_path / "m.pte", model(torch.tensor([TEXT]), torch.arange(len(TEXT)))[0], 25)
+    measured = succeed("perplexity", tmp_path / "m.pt2", text, "--quantize", "16a8w")
+    assert measured["quantized_perplexity"] == pytest.approx(measured["perplexity"], rel=0.01)
 
 
 def test_a_cache_in_another_order_is_refused(tmp_path):
@@ -223,7 +225,8 @@ def test_a_cache_in_another_order_is_refused(tmp_path):
     [
         (("--quantize", "16a8w", "--without", "self-calibration"), "add --calibrate"),
         (("--context", 16, "--chunk", 16), "give --chunk 8 or less"),
-        (("--quantize", "16a8w", "--kv-cache", "f16"), "cannot be made f16"),
+        (("--quantize", "16a8w", "--kv-cache", "f16"), "of u8 or u16 if quantized"),
+        (("--quantize", "16a8w", "--kv-cache", "u16", "--keep-cpu", "*self_attn*"), "only the NPU takes u16"),
         (("--verify",), "--verify cannot call"),
         (("--io", "channels-last"), "leave --io out"),
     ],

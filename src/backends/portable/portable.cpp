@@ -31,6 +31,9 @@ Kernel custom_call(const Node& node, const Custom& op) {
 }  // namespace
 
 KernelPlan plan(const Node& node) {
+  for (const Values* values : {&node.inputs(), &node.outputs()})
+    if (std::ranges::count(*values, DType::u16, &Value::dtype) > 0)
+      throw Error("only the NPU takes u16").help("leave the layers around a KV cache on the NPU, or add --kv-cache u8");
   if (const auto* op = node.as<Custom>()) return {custom_call(node, *op)};
   for (const auto family : {plan_math, plan_movement, plan_layers})
     if (std::optional<KernelPlan> found = family(node)) return std::move(*found);
