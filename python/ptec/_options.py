@@ -74,6 +74,8 @@ class CompileOptions(ModelOptions, QuantizeOptions, total=False):
     profile: bool
     list_ops: bool
     runtime: str | None
+    cpu: str | None
+    weight_budget: int | None
     constants: Mapping[str, Constant | Sequence[Constant]] | None
     state: str | None
     uint8_io: bool

@@ -159,6 +159,7 @@ class MethodReport(Record):
     fallbacks: list[Fallback]
     arena_bytes: int
     workspace_bytes: int
+    cost_unit: str
     kv_cache: Record | None  # Of a language model on the CPU.
     expanded_bytes: int
     ports: list[Port]

@@ -55,6 +55,9 @@ struct Backend {
   // For one whose partitions may hold only so many bytes of weights: that many, and those of a node.
   uint64_t most_weight_bytes = UINT64_MAX;
   uint64_t (*weight_bytes)(const Node&) = [](const Node&) { return uint64_t{0}; };
+  // An estimate for a node that it takes, at its largest sizes. Null if it has no model.
+  std::function<double(const Node&)> cost;
+  std::string_view cost_unit;
   // Whether a call may write a table with some rows replaced over the table itself.
   bool puts_in_place = false;
   // Whether it does all float arithmetic in f16, whatever the dtype.

@@ -1,11 +1,15 @@
 // What a user can choose among the backends.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace ptec::inline backends {
+
+// The kind of CPU that a program is tuned for. It runs on any.
+enum class Cpu : uint8_t { arm, x86 };
 
 // For a backend on an NPU.
 struct NpuOptions {

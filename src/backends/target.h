@@ -16,6 +16,8 @@ struct TargetOptions {
   bool quantized = false;
   int64_t group_size = 32;
   NpuOptions npu;
+  Cpu cpu = Cpu::arm;
+  double weight_budget = 0;  // The share by which quicker forms of layers may make the weights larger.
 };
 
 struct Capabilities {

@@ -36,6 +36,8 @@ pte::Program compile_again(const std::string& model, const StoredProgram& stored
       options.load.samples.folded = input.rgb->scaling;
     }
   options.runtime = like.notes->runtime;
+  if (!like.notes->cpu.empty()) options.cpu = like.notes->cpu;
+  options.weight_budget = like.notes->weight_budget;
   options.weights = stored.weights_path();  // Nothing is written there, but it decides the form of f16 weights.
   const Targets targets(options);
   Method method = load_method(model, load);

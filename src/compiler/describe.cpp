@@ -61,9 +61,11 @@ std::string kind_of(const Op& op) {
 
 class Lister {
  public:
-  Lister(const Emitted& emitted, const ProgramBuilder& builder, std::string_view kernels, size_t earlier_blobs)
+  Lister(const Emitted& emitted, const ProgramBuilder& builder, const std::vector<const Backend*>& chain,
+         size_t earlier_blobs)
       : builder_(builder),
-        kernels_(kernels),
+        chosen_(*chain.front()),
+        kernels_(chain.back()->name),
         method_(builder.program.methods.back()),
         planned_(live_bytes(emitted.buffers, method_.instructions.size())),
         counted_(earlier_blobs, true) {
@@ -125,6 +127,7 @@ class Lister {
       MethodReport::Op& op = add(*nodes[k], part.backend, code);
       op.call = call.delegate + 1;
       op.workspace_bytes = inside[k];
+      if (chosen_.cost && part.backend == chosen_.name) op.cost = chosen_.cost(*nodes[k]);
       if (!outline) op.weight_bytes = estimated_weights(*nodes[k]);
     }
     if (outline) count_payload_weights(call, *outline, std::span(ops).last(nodes.size()));
@@ -173,6 +176,7 @@ class Lister {
   }
 
   const ProgramBuilder& builder_;
+  const Backend& chosen_;
   std::string kernels_;  // The name of their backend.
   const pte::Method& method_;
   std::vector<uint64_t> planned_;  // At each instruction.
@@ -211,7 +215,7 @@ void count_ops(const Graph& graph, const std::vector<const Backend*>& chain, Met
 
 std::vector<MethodReport::Op> list_ops(const Emitted& emitted, const ProgramBuilder& builder,
                                        const std::vector<const Backend*>& chain, size_t earlier_blobs) {
-  return std::move(Lister(emitted, builder, chain.back()->name, earlier_blobs).ops);
+  return std::move(Lister(emitted, builder, chain, earlier_blobs).ops);
 }
 
 }  // namespace ptec::inline compiler

@@ -70,6 +70,7 @@ MethodReport lower(Method& method, const std::string& name, const CompileOptions
   const size_t earlier_blobs = builder.program.blobs.size();
   const Emitted emitted = emit(method, name, {targets.kernels().plan_kernels, targets.chain()}, builder);
   if (options.list_ops) report.ops = list_ops(emitted, builder, targets.chain(), earlier_blobs);
+  report.cost_unit = backend.cost_unit;
   report.expanded_bytes = builder.expanded_bytes;
   report.arena_bytes = builder.program.methods.back().arena_size;
   return report;

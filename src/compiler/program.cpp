@@ -74,6 +74,8 @@ void note_options(const CompileOptions& options, double worst, pte::Notes& notes
   notes.channels_last = options.channels_last_io;
   notes.unchecked = options.load.drop_checks;
   notes.runtime = options.runtime;
+  notes.cpu = options.cpu;
+  notes.weight_budget = options.weight_budget;
   // Coarse, so that the rounding of one CPU or another seldom shows in the file.
   notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
 }

@@ -16,6 +16,17 @@ Runtime runtime_called(const std::string& name) {
   return static_cast<Runtime>(found - names.begin());
 }
 
+Cpu cpu_called(const std::string& name) {
+  if (name != "arm" && name != "x86") throw Error("ptec cannot tune for {}", name).help("choose arm or x86");
+  return name == "x86" ? Cpu::x86 : Cpu::arm;
+}
+
+// A size is spent on precision.
+double weight_budget(const CompileOptions& options) {
+  require(options.weight_budget >= 0, "the budget for weights cannot be negative");
+  return options.quantize.max_size.empty() ? static_cast<double>(options.weight_budget) / 100 : 0;
+}
+
 void check_scheme(const BackendEntry& backend, const std::string& scheme) {
   if (scheme.empty() || scheme == "float" || !backend.schemes || std::ranges::count(backend.schemes(), scheme) > 0)
     return;
@@ -34,7 +45,9 @@ Targets::Targets(const CompileOptions& options) : runtime_(runtime_called(option
                                            .runtime_given = !options.runtime.empty(),
                                            .quantized = quantizes(options.quantize),
                                            .group_size = options.quantize.group_size,
-                                           .npu = options.npu}));
+                                           .npu = options.npu,
+                                           .cpu = cpu_called(options.cpu),
+                                           .weight_budget = weight_budget(options)}));
     chain_.push_back(&targets_.back()->backend());
     targets_.back()->add_passes(pipeline_);
     entry = entry->fallback.empty() ? nullptr : &find_backend(entry->fallback);

@@ -145,7 +145,8 @@ class PageData {
   JsonValue method(const MethodReport& report) {
     const auto op = [&](const MethodReport::Op& each) {
       return row(each.layer, {each.backend, each.kind, each.type},
-                 {each.call, each.weight_bytes, each.planned_bytes, each.workspace_bytes});
+                 {each.call, each.weight_bytes, each.planned_bytes, each.workspace_bytes,
+                  static_cast<uint64_t>(std::min(each.cost, 1e18))});
     };
     const auto fallback = [&](const MethodReport::Fallback& each) { return row(each.layer, {each.reason}); };
     return {{"name", printable(report.name)},
@@ -154,6 +155,7 @@ class PageData {
             {"otherOps", report.kernel_ops + report.fallback_ops},
             {"arenaBytes", report.arena_bytes},
             {"workspaceBytes", report.workspace_bytes},
+            {"costUnit", report.cost_unit},
             {"cycles", report.estimate.cycles},
             {"ports", json_array(report.ports, port_row)},
             {"ops", json_array(report.ops, op)},

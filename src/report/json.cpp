@@ -140,7 +140,8 @@ JsonValue op_json(const MethodReport::Op& op) {
                                {"call", op.call},
                                {"weight_bytes", op.weight_bytes},
                                {"planned_bytes", op.planned_bytes},
-                               {"workspace_bytes", op.workspace_bytes}});
+                               {"workspace_bytes", op.workspace_bytes},
+                               {"cost", std::round(op.cost)}});
 }
 
 JsonValue port_json(const MethodReport::Port& port) {
@@ -171,6 +172,7 @@ JsonValue method_json(const MethodReport& method) {
           {"kernel_ops", method.kernel_ops},
           {"arena_bytes", method.arena_bytes},
           {"workspace_bytes", method.workspace_bytes},
+          {"cost_unit", method.cost_unit},
           {"kv_cache", method.kv_cache ? JsonValue{{"dtype", method.kv_cache->dtype},
                                                    {"bytes", method.kv_cache->bytes},
                                                    {"windowed", method.kv_cache->windowed}}

@@ -147,6 +147,7 @@ struct MethodReport {
     uint64_t weight_bytes = 0;     // What it is the first in the program to need. An estimate on the NPU.
     uint64_t planned_bytes = 0;    // How much of the arena is in use while it runs.
     uint64_t workspace_bytes = 0;  // An estimate of the same inside XNNPACK.
+    double cost = 0;               // By the backend's model, in the report's cost_unit. 0 if it has none.
   };
   struct Fallback {
     Layer layer;
@@ -179,6 +180,7 @@ struct MethodReport {
   int delegated_ops = 0, delegate_calls = 0, kernel_ops = 0;
   int fallback_ops = 0, fallback_calls = 0;  // What the NPU left to XNNPACK.
   std::vector<Port> ports;                   // The inputs and then the outputs, in the order of a call.
+  std::string cost_unit;                     // "instructions" of a Cortex-A76, or "ns" of an x86 core.
   bool ports_changed = false;                // Whether any is passed in another form than the export has it.
   Estimate estimate;
   std::optional<Check> check;

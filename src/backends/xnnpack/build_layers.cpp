@@ -50,8 +50,8 @@ void build(Plan& p, const Node& n, const Conv& op) {
       w.adjustment[k] = static_cast<int>(op.extra[k]);
     }
   } else if (w.group_inputs == 1 && w.groups > 1) {
-    // Bands of a quantized filter could not be summed in integers.
-    require(w.group_outputs > 1 || quantized_source(filter) || sizes[1] * sizes[2] <= most_depthwise_taps,
+    // Bands of a quantized filter cannot be summed in integers, so a large one is done in float, ten times as fast.
+    require(w.group_outputs > 1 || sizes[1] * sizes[2] <= most_depthwise_taps,
             "XNNPACK's depthwise kernels have at most {} taps", most_depthwise_taps);
     node.kind = Kind::depthwise_conv;
     filter = derive_weight(Permute{{3, 1, 2, 0}}, filter);

@@ -2,6 +2,7 @@
 #include "backends/registry.h"
 #include "backends/xnnpack/hazards.h"
 #include "backends/xnnpack/read_back.h"
+#include "backends/xnnpack/target.h"
 #include "backends/xnnpack/verify_payload.h"
 #include "backends/xnnpack/xnnpack.h"
 #include "formats/pte/xnn.h"
@@ -48,6 +49,7 @@ std::unique_ptr<Target> make_target(const TargetOptions& options) {
   // Every layer would fall back to 8 bits.
   if (options.is_chosen && options.group_size % 32 != 0)
     throw Error("XNNPACK has no groups of {} weights", options.group_size).help("make --group-size a multiple of 32");
+  if (options.is_chosen) return std::make_unique<TunedTarget>(options);
   return std::make_unique<PlainTarget>(backend(options.runtime));
 }
 

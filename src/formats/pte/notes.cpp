@@ -40,6 +40,7 @@ std::string to_text(const Notes& notes) {
   if (notes.channels_last) text += "channels-last\n";
   if (notes.unchecked) text += "unchecked\n";
   if (!notes.runtime.empty()) text += fmt::format("runtime\t{}\n", notes.runtime);
+  if (!notes.cpu.empty()) text += fmt::format("tuned\t{}\t{}\n", notes.cpu, notes.weight_budget);
   for (const auto& [tag, ports] : {std::pair{"in", &notes.inputs}, {"out", &notes.outputs}})
     for (const Notes::Port& port : *ports)
       text += fmt::format("{}\t{}\t{}\t{}\n", tag, printable(port.name), port.scale, port.zero_point);
@@ -72,6 +73,7 @@ std::optional<Notes> parse_notes(std::string_view text) {
     if (tag == "channels-last") notes.channels_last = true;
     if (tag == "unchecked") notes.unchecked = true;
     if (tag == "runtime") notes.runtime = fields[1];
+    if (tag == "tuned" && parse_number(fields[2], notes.weight_budget)) notes.cpu = fields[1];
     if (Notes::Port port{std::string(fields[1])}; (tag == "in" || tag == "out") &&
                                                   parse_number(fields[2], port.scale) &&
                                                   parse_number(fields[3], port.zero_point))

@@ -94,6 +94,8 @@ struct Notes {
   bool channels_last = false;  // Inputs and outputs of rank 4 are passed with their second axis last.
   bool unchecked = false;      // The export's guards and assertions were left out.
   std::string runtime;         // The oldest release that was asked for, if any was.
+  std::string cpu;             // That it was tuned for, if any,
+  int64_t weight_budget = 0;   // and with what budget.
   std::vector<Port> inputs, outputs;
   // Each entry holds from that instruction or debug handle up to the next.
   std::map<int, Layer> instructions, handles;

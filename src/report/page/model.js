@@ -26,7 +26,7 @@ function readMethod(packed) {
   const q = packed.quantization;
   const method = {
     ...packed,
-    ops: unpack(packed.ops, ["backend", "kind", "type"], ["call", "weights", "planned", "workspace"]),
+    ops: unpack(packed.ops, ["backend", "kind", "type"], ["call", "weights", "planned", "workspace", "cost"]),
     fallbacks: unpack(packed.fallbacks, ["reason"]),
     quantized: unpack(q ? [...q.layers, ...q.floatOps] : [], ["precision", "reason"], ["snr", "outputSnr"]),
     steps: unpack(packed.profile?.steps ?? [], ["kind"], ["fast", "operations", "seconds"]),
@@ -104,12 +104,13 @@ function moduleTree(ops) {
 // Marks the ops that match, and sums them into their modules.
 function tally(node, words) {
   if (!node.children) return void (node.count = Number(matches(node, words)));
-  Object.assign(node, { count: 0, weights: 0, seconds: 0, snr: undefined, mix: Object.fromEntries(BACKENDS.map((b) => [b, 0])) });
+  Object.assign(node, { count: 0, weights: 0, cost: 0, seconds: 0, snr: undefined, mix: Object.fromEntries(BACKENDS.map((b) => [b, 0])) });
   for (const child of node.children) {
     tally(child, words);
     if (!child.count) continue;
     node.count += child.count;
     node.weights += child.weights;
+    node.cost += child.cost;
     node.seconds += child.seconds ?? 0;
     if (child.snr !== undefined && !(node.snr < child.snr)) node.snr = child.snr;
     for (const backend of BACKENDS) node.mix[backend] += child.mix?.[backend] ?? Number(child.backend === backend);
@@ -165,6 +166,10 @@ function modelTable(method) {
       { title: "Result", width: "minmax(110px, 1.2fr)", rising: true, key: (row) => row.type },
       { title: "Weights", width: "140px", key: (row) => row.weights,
         cell: (row) => row.weights > 0 && meter(bytes(row.weights), row.weights / root.weights) },
+      method.costUnit &&
+        { title: method.costUnit === "ns" ? "Estimate, x86" : "Arm instructions", width: "140px", key: (row) => row.cost,
+          cell: (row) => row.cost > 0 &&
+            meter(method.costUnit === "ns" ? duration(row.cost / 1e9) : `${(row.cost / 1e6).toFixed(2)} M`, row.cost / root.cost) },
       method.quantization &&
         { title: "Worst SNR", width: "140px", rising: true, key: (row) => row.snr, cell: (row) => snrMeter(row.snr) },
       method.steps.length &&
