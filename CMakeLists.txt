@@ -128,6 +128,8 @@ if(NOT SKBUILD)
   include(cmake/library.cmake)
 endif()
 
+add_library(count_instructions MODULE EXCLUDE_FROM_ALL bench/count_instructions.cpp)
+
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
   add_executable(kernel_benchmarks EXCLUDE_FROM_ALL bench/kernels.cpp)

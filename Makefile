@@ -152,6 +152,7 @@ format: venv
 bench: build venv
 	@scripts/install-packages.sh time
 	@scripts/install-venv.sh $(VENV) bench/requirements.txt
+	cmake --build $(BUILD) --target count_instructions
 	$(BIN)/python bench/compare.py --cases $(CACHE)/models $(BENCH)
 
 # CMake runs again, because it defines the target only once the library is there.

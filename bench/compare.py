@@ -20,11 +20,13 @@ from pathlib import Path
 
 import numpy as np
 
+import arm
 import engines
 import stock
 
 HERE = Path(__file__).resolve().parent
 PTEC = os.environ.get("PTEC", HERE.parent / "build/release/ptec")
+CACHE = Path(os.environ.get("PTEC_CACHE") or Path.home() / ".cache/ptec")
 MODELS = [
     "resnet18",
     "resnet50",
@@ -44,8 +46,9 @@ COLUMNS = {
     "arena_bytes": ("Arena MB", 1e-6),
     "run_bytes": ("Runtime's peak MB", 1e-6),
     "latency_s": ("Latency ms", 1e3),
+    "instructions": ("Million Arm instructions", 1e-6),
 }
-RATIOS = {"compile_s": "Compiles faster by", "latency_s": "Runs faster by"}
+RATIOS = {"compile_s": "Compiles faster by", "latency_s": "Runs faster by", "instructions": "Fewer instructions by"}
 Figures = dict[str, float]
 
 
@@ -141,6 +144,9 @@ def measure(case: Path, args: argparse.Namespace) -> tuple[Figures, Figures]:
         ours = compile_with_ptec(case / "model.pt2", pte := Path(scratch, "ptec.pte"))
         theirs = compile_with_peer(case, Path(scratch), args.lower_again)
         our_run, their_run = race(pte, case / "peer.pte", inputs, args.rounds, args.seconds)
+        for figures, program in ((our_run, pte), (their_run, case / "peer.pte")):
+            if args.arm != "none":
+                figures["instructions"] = arm.instructions(program, inputs, args.arm, CACHE)
     return ours | our_run, theirs | their_run
 
 
@@ -162,7 +168,9 @@ def compare_compilers(args: argparse.Namespace) -> None:
     ratios = []
     for name in args.names:
         ours, theirs = measure(args.cases / name, args)
-        pairs = [f"{number(ours[key], unit)} / {number(theirs.get(key), unit)}" for key, (_, unit) in COLUMNS.items()]
+        pairs = [
+            f"{number(ours.get(key), unit)} / {number(theirs.get(key), unit)}" for key, (_, unit) in COLUMNS.items()
+        ]
         ratios.append({key: theirs[key] / ours[key] for key in RATIOS if key in theirs})
         print_row(name, number(ours["cp_s"]), *pairs, *(number(ratios[-1].get(key)) for key in RATIOS))
     complete = [key for key in RATIOS if all(key in row for row in ratios)]
@@ -190,6 +198,7 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, required=True, help="the folder that holds the cases")
     parser.add_argument("--lower-again", action="store_true", help="measure ExecuTorch's compiler again")
     parser.add_argument("--only", choices=["compiler", "engine"], help="print just this table")
+    parser.add_argument("--arm", choices=[*arm.CORES, "none"], default="a76", help="the core to count instructions on")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each program and round")
     args = parser.parse_args()

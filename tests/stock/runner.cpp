@@ -9,6 +9,8 @@
 #include <executorch/extension/threadpool/threadpool_guard.h>
 #include <executorch/runtime/backend/interface.h>
 #include <executorch/runtime/platform/runtime.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <bit>
 #include <deque>
@@ -27,6 +29,9 @@ using executorch::runtime::EValue;
 enum Tag : int8_t { integer = -1, real = -2, boolean = -3, none = -4 };
 // XNNPACK may read past the end of a tensor.
 constexpr size_t over_read = 128;
+
+// It does nothing, but bench/count_instructions.cpp watches for it.
+void mark() { syscall(SYS_getpid, 0x70746563); }
 
 void require_ok(Error error, const std::string& what) {
   if (error != Error::Ok) throw std::runtime_error(what + ": error " + std::to_string(static_cast<int>(error)));
@@ -160,7 +165,9 @@ void run(const std::vector<std::string>& arguments) {
     std::vector<EValue> inputs(calls.word());
     for (EValue& input : inputs) input = calls.value();
     require_ok(module.load_method(method), "does not load");
+    mark();
     const auto outputs = module.execute(method, inputs);
+    mark();
     results.words({static_cast<int64_t>(outputs.error()), outputs.ok() ? std::ssize(*outputs) : 0});
     if (!outputs.ok()) continue;
     for (const EValue& output : *outputs) results.value(output);

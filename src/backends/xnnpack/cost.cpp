@@ -14,10 +14,11 @@ constexpr CostModel arm{.unit = "instructions",
                         .floats = {.in_matrix = 0.32,
                                    .in_window = 0.32,
                                    .in_depthwise = 0.8,
-                                   .per_tap = 0.6,
+                                   .per_tap = 0.55,
                                    .per_output = 1,
                                    .columns = 8,
-                                   .depth = 1},
+                                   .depth = 1,
+                                   .per_leftover = 0.08},
                         .bytes = {.in_matrix = 0.078,
                                   .in_window = 0.078,
                                   .in_depthwise = 0.62,
@@ -105,8 +106,8 @@ struct Product {
   double cost(const ProductRates& rates) const {
     const auto all_taps = static_cast<double>(groups * taps);
     if (has_depthwise_kernel()) return all_taps * rates.in_depthwise + static_cast<double>(groups) * rates.per_output;
-    const double per_tap =
-        rounded_up(depth, rates.depth) * (is_window ? rates.in_window : rates.in_matrix) + rates.per_tap;
+    const double per_tap = rounded_up(depth, rates.depth) * (is_window ? rates.in_window : rates.in_matrix) +
+                           rates.per_tap + static_cast<double>(depth % 4) * rates.per_leftover;
     return rounded_up(columns, rates.columns) * (all_taps * per_tap + static_cast<double>(groups) * rates.per_output);
   }
 };

@@ -11,6 +11,7 @@ struct ProductRates {
   double in_matrix, in_window, in_depthwise;  // For each multiply-add.
   double per_tap, per_output;                 // For each element of the result.
   int64_t columns, depth;                     // A kernel works on whole multiples of these.
+  double per_leftover = 0;  // For each input of a tap beyond a multiple of 4, which a slower loop takes.
 };
 
 // In instructions of a Cortex-A76, or in nanoseconds of one x86 core with AVX2.

@@ -51,7 +51,7 @@ struct Transforms {
   Matrix of_input, of_filter, of_output;
 };
 
-// The transform along both axes at once, as one matrix. Two small products would be bound by their loads and stores.
+// The transform along both axes at once, as one matrix.
 Tensor on_both_axes(const Matrix& one) {
   std::vector<double> all;
   for (const std::vector<double>& down : one)
@@ -91,10 +91,15 @@ Value overlapped(Value x, int64_t inner, int64_t outer) {
   return concat({slice(x, outer, 0, tiles), slice(slice(x, inner, 0, taps - 1), outer, 1, tiles)}, inner);
 }
 
-Value transformed(const Tensor& transform, Value x) {
-  const Value columns = reshape(x, {transform.size(1), x.type().count() / transform.size(1)});
-  if (getenv("WFC")) return transpose(linear(transpose(columns, 0, 1), constant(x.graph(), transform)), 0, 1);
-  return add_op(MatMul{}, {constant(x.graph(), transform), columns});
+// Of `x` [n, n, ...], along one of those axes and then the other. The matrix stays on the left: as a linear layer's
+// weight, it would need transposes on both sides that cost more than the product.
+Value transformed_by_axis(const Matrix& one, Value x) {
+  std::vector<double> numbers;
+  for (const std::vector<double>& row : one) numbers.insert(numbers.end(), row.begin(), row.end());
+  const int64_t n = std::ssize(one);
+  const Value matrix = constant(x.graph(), Tensor::of(DType::f32, {n, n}, numbers));
+  const Value down = add_op(MatMul{}, {matrix, flatten(x, 1)});
+  return add_op(MatMul{}, {matrix, reshape(down, {n, n, down.size(1) / n})});
 }
 
 }  // namespace
@@ -113,12 +118,14 @@ Value winograd(const Node& conv, int64_t tile) {
   Value x = pad(conv.input(), {0, window.before[0], window.before[1], 0},
                 {0, (down + 1) * tile - in[1] - window.before[0], (across + 1) * tile - in[2] - window.before[1], 0});
   x = permute(reshape(x, {batch, down + 1, tile, across + 1, tile, in[3]}), {2, 4, 0, 1, 3, 5});
-  x = transformed(on_both_axes(transforms.of_input), overlapped(overlapped(x, 1, 4), 0, 3));
+  x = transformed_by_axis(transforms.of_input, overlapped(overlapped(x, 1, 4), 0, 3));
 
   const Value weights = x.graph().add(transformed_filter(filter, on_both_axes(transforms.of_filter)));
   x = add_op(MatMul{true}, {reshape(x, {weights.size(0), batch * down * across, in[3]}), weights});
 
-  x = reshape(transformed(on_both_axes(transforms.of_output), x), {tile, tile, batch, down, across, out[3]});
+  // With so few rows, two small products would gain nothing.
+  x = add_op(MatMul{}, {constant(x.graph(), on_both_axes(transforms.of_output)), flatten(x, 1)});
+  x = reshape(x, {tile, tile, batch, down, across, out[3]});
   x = reshape(permute(x, {2, 3, 0, 4, 1, 5}), {batch, down * tile, across * tile, out[3]});
   for (const int64_t axis : {1, 2})
     if (x.size(axis) != out[axis]) x = slice(x, axis, 0, out[axis]);
