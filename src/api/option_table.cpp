@@ -191,7 +191,7 @@ OptionGroup program_group(CompileOptions& options) {
               {.keyword = "weight_budget",
                .flag = "--weight-budget",
                .value = "PERCENT",
-               .about = "How much larger quicker forms of convolutions may make the weights; the default is 18",
+               .about = "How much larger quicker forms of convolutions may make the weights; usually 18",
                .field = Integer{&options.weight_budget, 0}},
               {.keyword = "weights",
                .flag = "--weights",

@@ -67,7 +67,7 @@ void narrow(Value x, const Type& encoding) {
 Body with_8_bit_caches(const SplitDecoder& split, float headroom) {
   const Types encodings = cache_encodings(split);
   if (encodings.empty() || encodings[0].dtype != DType::i16) return nullptr;
-  const Body stack = copy_of(*split.stack.graph);
+  Body stack = copy_of(*split.stack.graph);
   const auto next = [](Value x) { return x.uses().at(0).node->output(); };
   for (size_t k = 0; k < split.caches; ++k) {
     const Value joined = next(next(next(stack->inputs()[k + 1])));

@@ -55,7 +55,7 @@ struct CompileOptions {
   bool list_ops = true;             // Fill MethodReport::ops, from which Report::html() draws the model.
   std::string runtime;              // The oldest ExecuTorch to write for: one of runtime_names(), or empty for 1.1.
   std::string cpu = "arm";          // Or "x86": what the forms of layers are chosen for. A program runs on any.
-  int64_t weight_budget = 18;       // By how many percent quicker forms may make the float weights larger.
+  int64_t weight_budget = -1;       // By how many percent quicker forms may enlarge the weights. -1 is the default.
   std::vector<ConstantMethod> constants;
   std::string state;    // "shared" or "separate", for a buffer that one method writes and another reads.
   std::string weights;  // A .ptd file to hold the weights, if they are to be apart.

@@ -68,14 +68,14 @@ std::optional<double> worst_float_snr(const Method& method, const QuantizationRe
   return worst;
 }
 
-void note_options(const CompileOptions& options, double worst, pte::Notes& notes) {
+void note_options(const CompileOptions& options, const Targets& targets, double worst, pte::Notes& notes) {
   notes.scheme =
       options.quantize.scheme.empty() && options.load.dtype.starts_with("f16") ? "fp16" : options.quantize.scheme;
   notes.channels_last = options.channels_last_io;
   notes.unchecked = options.load.drop_checks;
   notes.runtime = options.runtime;
   notes.cpu = options.cpu;
-  notes.weight_budget = options.weight_budget;
+  notes.weight_budget = targets.weight_budget();
   // Coarse, so that the rounding of one CPU or another seldom shows in the file.
   notes.snr = worst > 0 ? static_cast<int>(std::min(worst, 60.0)) / 3 * 3 : 0;
 }
@@ -227,7 +227,7 @@ struct Attempt {
   MethodReport& add_lowered(Method& method, const std::string& name, const QuantizationReport& cost) {
     const double worst = worst_float_snr(method, cost).value_or(0);
     report.methods.push_back(lower(method, name, options, targets, builder));
-    note_options(options, worst, *builder.program.methods.back().notes);
+    note_options(options, targets, worst, *builder.program.methods.back().notes);
     MethodReport& lowered = report.methods.back();
     lowered.ports_changed = !lowered.ports.empty();
     lowered.ports = describe_ports(method, builder.program.methods.back());

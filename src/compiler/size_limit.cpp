@@ -42,7 +42,7 @@ bool SizeKeeper::accepts(const pte::Program& program, const Report& report, cons
   for (const MethodReport& method : report.methods) spent += static_cast<double>(method.quantization.spent_bytes);
   if (spent == 0) throw too_large(bytes, limit_, scheme);
   // Layers are raised whole, and methods may share them, so each miss takes off more than it seems to need.
-  const double cut = static_cast<double>(bytes - limit_ + limit_ / 1000) * ++misses_;
+  const double cut = (static_cast<double>(bytes - limit_) + static_cast<double>(limit_) / 1000) * ++misses_;
   thrift_ *= std::max(1 - cut / spent, 0.0);
   return false;
 }

@@ -21,10 +21,12 @@ Cpu cpu_called(const std::string& name) {
   return name == "x86" ? Cpu::x86 : Cpu::arm;
 }
 
-// A size is spent on precision.
-double weight_budget(const CompileOptions& options) {
-  require(options.weight_budget >= 0, "the budget for weights cannot be negative");
-  return options.quantize.max_size.empty() ? static_cast<double>(options.weight_budget) / 100 : 0;
+// A size is spent on precision. And methods share their weights, which they could not if each chose its own forms.
+int64_t budget_percent(const CompileOptions& options, size_t methods) {
+  constexpr int64_t usual_percent = 18;
+  require(options.weight_budget >= -1, "the budget for weights cannot be negative");
+  if (options.weight_budget >= 0) return options.weight_budget;
+  return options.quantize.max_size.empty() && methods == 1 ? usual_percent : 0;
 }
 
 void check_scheme(const BackendEntry& backend, const std::string& scheme) {
@@ -36,7 +38,10 @@ void check_scheme(const BackendEntry& backend, const std::string& scheme) {
 
 }  // namespace
 
-Targets::Targets(const CompileOptions& options) : runtime_(runtime_called(options.runtime)), pipeline_(options.debug) {
+Targets::Targets(const CompileOptions& options, size_t methods)
+    : runtime_(runtime_called(options.runtime)),
+      weight_budget_(budget_percent(options, methods)),
+      pipeline_(options.debug) {
   const BackendEntry* entry = &find_backend(options.backend);
   check_scheme(*entry, options.quantize.scheme);
   while (entry) {
@@ -47,7 +52,7 @@ Targets::Targets(const CompileOptions& options) : runtime_(runtime_called(option
                                            .group_size = options.quantize.group_size,
                                            .npu = options.npu,
                                            .cpu = cpu_called(options.cpu),
-                                           .weight_budget = weight_budget(options)}));
+                                           .weight_budget = static_cast<double>(weight_budget_) / 100}));
     chain_.push_back(&targets_.back()->backend());
     targets_.back()->add_passes(pipeline_);
     entry = entry->fallback.empty() ? nullptr : &find_backend(entry->fallback);

@@ -84,7 +84,7 @@ Report write_files(const std::vector<Source>& sources, const InputFiles& inputs,
                    const CompileOptions& options) {
   check_names(sources, options);
   const Stopwatch watch;
-  const Targets targets(options);
+  const Targets targets(options, sources.size());
   // The library loads while the model does.
   targets.target().start();
   OutputFile file(output);

@@ -35,11 +35,11 @@ bool is_token_positions(Value x) {
 // The tokens past the end all take the last position. No later call can read that one without writing it first.
 void hold_at(Value positions, int64_t last) {
   Graph& graph = positions.graph();
-  const std::vector<Use> uses = positions.uses();
+  const std::vector<Use> earlier_uses(positions.uses().begin(), positions.uses().end());
   graph.insert_after(positions.producer());
   graph.set_origin(Origin{"the context", "stop_at_end"});
   const Value held = minimum(positions, static_cast<double>(last));
-  for (const Use& use : uses) graph.set_input(*use.node, use.input, held);
+  for (const Use& use : earlier_uses) graph.set_input(*use.node, use.input, held);
 }
 
 // A branch costs the other calls nothing.

@@ -10,10 +10,13 @@ namespace {
 
 // Scores of up to the first size are left whole. Pieces of the second stay in a CPU's cache, and have rows enough that
 // packing the keys again for each is nothing beside the product.
-constexpr int64_t most_whole_bytes = 16 << 20, piece_bytes = 3 << 20, fewest_queries = 128;
+constexpr int64_t most_whole_bytes = 16 << 20, least_piece_bytes = 3 << 20, fewest_queries = 128;
+// The graph must not grow with the tensors.
+constexpr int64_t most_pieces = 64;
 
+// Scores are f32, whatever the operands are.
 int64_t score_bytes(const Values& in, const Type& result) {
-  return result.count().value() / result.size(-1).value() * in[1].size(-2).value() * byte_size(result.dtype);
+  return result.count().value() / result.size(-1).value() * in[1].size(-2).value() * byte_size(DType::f32);
 }
 
 // An operand that is broadcast along the axis is left as it is.
@@ -21,7 +24,7 @@ Value part_of(Value x, int64_t axis, int64_t first, int64_t count) {
   return x.rank() < -axis || x.size(axis) == 1 ? x : slice(x, axis, first, count);
 }
 
-Value by_queries(const Attention& op, const Values& in) {
+Value by_queries(const Attention& op, const Values& in, int64_t piece_bytes) {
   const int64_t queries = in[0].size(-2).value(), bytes = score_bytes(in, op.infer(types_of(in)));
   const int64_t pieces = std::min(ceil_div(bytes, piece_bytes), queries / fewest_queries);
   // A causal mask counts from the first query.
@@ -38,9 +41,10 @@ Value by_queries(const Attention& op, const Values& in) {
 }
 
 Value by_heads(const Attention& op, const Values& in, int64_t bytes) {
+  const int64_t piece_bytes = std::max(least_piece_bytes, bytes / most_pieces);
   const bool has_heads = std::ranges::all_of(std::span(in).first(3), [](Value x) { return x.rank() >= 3; });
   const int64_t heads = has_heads ? in[1].size(-3).value() : 1;
-  if (heads == 1 || in[2].size(-3) != heads || in[0].size(-3) == 1) return by_queries(op, in);
+  if (heads == 1 || in[2].size(-3) != heads || in[0].size(-3) == 1) return by_queries(op, in, piece_bytes);
   const int64_t group = in[0].size(-3).value() / heads, step = std::max<int64_t>(piece_bytes * heads / bytes, 1);
   Values results;
   for (int64_t first = 0; first < heads; first += step) {
@@ -50,7 +54,7 @@ Value by_heads(const Attention& op, const Values& in, int64_t bytes) {
       const int64_t each = k == 1 || k == 2 ? 1 : group;
       part[k] = part_of(in[k], -3, first * each, count * each);
     }
-    results.push_back(by_queries(op, part));
+    results.push_back(by_queries(op, part, piece_bytes));
   }
   return concat(results, -3);
 }

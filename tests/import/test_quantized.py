@@ -16,11 +16,11 @@ INT8 = (-128, 127, torch.int8)
 ROUNDED_DB = 25
 
 
-def by_pt2e(net, x, **config):
+def by_pt2e(net, x, sizes=None, **config):
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xq
 
     quantizer = xq.XNNPACKQuantizer().set_global(xq.get_symmetric_quantization_config(**config))
-    observed = prepare_pt2e(torch.export.export(net.eval(), (x,)).module(), quantizer)
+    observed = prepare_pt2e(torch.export.export(net.eval(), (x,), dynamic_shapes=sizes).module(), quantizer)
     observed(x)
     return Wrapped(convert_pt2e(observed))
 
@@ -59,6 +59,15 @@ def test_static_int8_is_one_call_in_integers(tmp_path, per_channel):
     net = by_pt2e(Fn(body, **convs), x, is_per_channel=per_channel)
     check(net, x, floor_db=ROUNDED_DB, delegated=True)
     stays_small(tmp_path, net, x, 60_000)
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_large_depthwise_filter_is_delegated(tmp_path, varies):
+    x, sizes = torch.randn(1, 16, 12, 12), ({2: torch.export.Dim("height", min=8, max=32)},) if varies else None
+    net = by_pt2e(nn.Sequential(nn.Conv2d(16, 16, 7, padding=3, groups=16)), x, sizes, is_per_channel=True)
+    torch.export.save(torch.export.export(net, (x,), dynamic_shapes=sizes), tmp_path / "m.pt2")
+    done = ptec("compile", tmp_path / "m.pt2", "--require-full", "--verify")
+    assert done.returncode == 0, done.stderr
 
 
 def test_dynamic_int8(tmp_path):

@@ -23,7 +23,7 @@ def images(tmp_path):
 
     stem = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3))
     stem[0].weight.data[5] *= 1e-12  # A channel that is all bias.
-    parts = {"stem": stem, "depthwise": nn.Conv2d(64, 64, 7, padding=3, groups=64), "left": nn.Conv2d(64, 32, 1)}
+    parts = {"stem": stem, "depthwise": nn.Conv2d(64, 64, 5, padding=2, groups=64), "left": nn.Conv2d(64, 32, 1)}
     parts |= {"right": nn.Conv2d(64, 32, 3, padding=1, groups=2), "up": nn.ConvTranspose2d(64, 32, 2, 2)}
     net = Fn(body, **parts, line=nn.Conv1d(32, 64, 3), head=nn.Linear(64, 100))
     return Subject(net, list(torch.randn(4, 2, 3, 16, 16)), tmp_path).save()

@@ -51,7 +51,9 @@ void build(Plan& p, const Node& n, const Conv& op) {
     }
   } else if (w.group_inputs == 1 && w.groups > 1) {
     // Bands of a quantized filter cannot be summed in integers, so a large one is done in float, ten times as fast.
-    require(w.group_outputs > 1 || sizes[1] * sizes[2] <= most_depthwise_taps,
+    // But XNNPACK cannot cut bands where the sizes vary.
+    const bool stays_whole = quantized_source(filter) && !n.input().type().is_static();
+    require(w.group_outputs > 1 || stays_whole || sizes[1] * sizes[2] <= most_depthwise_taps,
             "XNNPACK's depthwise kernels have at most {} taps", most_depthwise_taps);
     node.kind = Kind::depthwise_conv;
     filter = derive_weight(Permute{{3, 1, 2, 0}}, filter);

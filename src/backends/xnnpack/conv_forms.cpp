@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/xnnpack/exact_zeros.h"
 #include "backends/xnnpack/winograd.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
@@ -78,24 +79,6 @@ Value with_stride_in_channels(const Node& conv) {
   return add_op(op, inputs);
 }
 
-// Whether a step or a pole follows soon, as where a convolution counts the pixels of a mask. Winograd's form gives the
-// rounding errors of a tile's largest results to all of them, so a zero is no longer exactly that.
-bool needs_exact_zeros(Value x, int steps = 4) {
-  return steps > 0 && std::ranges::any_of(x.uses(), [&](const Use& use) {
-           const Node& user = *use.node;
-           const auto* unary = user.as<Unary>();
-           const auto* binary = user.as<Binary>();
-           if (unary && (unary->rounds() || unary->fn == Unary::sign || unary->fn == Unary::log ||
-                         unary->fn == Unary::sqrt || unary->fn == Unary::rsqrt))
-             return true;
-           if (binary && (binary->compares() || (binary->fn == Binary::div && use.input == 1))) return true;
-           if (user.as<Cast>() && !is_float(user.output().dtype())) return true;
-           const bool passes =
-               user.as<Clamp>() || user.op().has(moves_data) || (binary && user.input(1 - use.input).constant());
-           return passes && needs_exact_zeros(user.output(), steps - 1);
-         });
-}
-
 struct Form {
   Value (*make)(const Node& conv);
   bool is_exact = true;
@@ -156,10 +139,11 @@ std::optional<Candidate> try_form(Node& conv, const Form& form, const CostModel&
 
 std::vector<Candidate> candidates_in(const Graph& graph, const CostModel& model) {
   std::vector<Candidate> candidates;
+  const std::set<const Node*> exact = needing_exact_zeros(graph);
   for (Node* node : graph.nodes()) {
     if (!has_other_forms(*node)) continue;
     for (const Form& form : forms) try {
-        if (!form.is_exact && needs_exact_zeros(node->output())) continue;
+        if (!form.is_exact && exact.contains(node)) continue;
         if (const std::optional<Candidate> found = try_form(*node, form, model)) candidates.push_back(*found);
       } catch (const Error&) {
         continue;

@@ -64,12 +64,32 @@ def test_the_budget_bounds_the_file_and_goes_to_the_layers_that_gain_most(tmp_pa
     assert sizes[40] <= 1.4 * sizes[0]
 
 
-def test_a_count_of_masked_pixels_keeps_its_zeros(tmp_path):
+@pytest.mark.parametrize(
+    "between",
+    [lambda y: y, lambda y: y.sum(1), lambda y: F.max_pool2d(y.abs(), 2), lambda y: y + y.flip(1)],
+    ids=["nothing", "sum", "pool", "add"],
+)
+def test_a_count_of_masked_pixels_keeps_its_zeros(tmp_path, between):
     weight = torch.rand(64, 64, 3, 3)
     mask = torch.zeros(1, 64, 16, 16)
     mask[:, :, :6] = 1
-    pte, _ = compiled(tmp_path, lambda x: F.conv2d(x, weight) > 0, [mask], *ANY_SIZE)
-    assert torch.equal(run_on_stock_runtime(pte, [[mask]])[0][0], F.conv2d(mask, weight) > 0)
+
+    def is_covered(x):
+        return between(F.conv2d(x, weight)) > 0
+
+    pte, _ = compiled(tmp_path, is_covered, [mask], *ANY_SIZE)
+    assert torch.equal(run_on_stock_runtime(pte, [[mask]])[0][0], is_covered(mask))
+
+
+def test_methods_at_several_sizes_still_share_their_filters(tmp_path):
+    model = nn.Sequential(nn.Conv2d(64, 64, 3, padding=1), nn.Conv2d(64, 4096, 1))
+    sizes = ({2: torch.export.Dim("height", min=2, max=64)},)
+    torch.export.save(
+        torch.export.export(model, (torch.randn(1, 64, 8, 32),), dynamic_shapes=sizes), tmp_path / "m.pt2"
+    )
+    done = ptec("compile", tmp_path / "m.pt2", "--shape", "input=1,64,2,32", "--shape", "input=1,64,64,32")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "m.pte").stat().st_size < 1.02 * sum(weight.nbytes for weight in model.parameters())
 
 
 @pytest.mark.parametrize(("size", "stride", "padding"), [(7, 2, 3), (4, 4, 0), (8, 4, 4), (12, 3, 5), (6, 2, 2)])
