@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/conv.h"
 #include "ops/elementwise.h"
-#include "ops/matmul.h"
+#include "passes/work.h"
 
 namespace ptec::xnnpack {
 namespace {
@@ -21,8 +20,6 @@ bool is_step_or_pole(const Use& use) {
   }
   return user.as<Cast>() && !is_float(user.output().dtype());
 }
-
-bool is_product(const Node& node) { return node.as<Conv>() || node.as<Linear>() || node.as<MatMul>(); }
 
 }  // namespace
 
