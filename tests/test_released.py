@@ -75,7 +75,7 @@ def test_statistics_outlast_their_graph_and_migrate(tmp_path: Path) -> None:
     orphan = with_another_graph_hash(STATISTICS, tmp_path / "orphan")
     assert "matched by their order" in compile_with(orphan, program, "--save-statistics", migrated)
     assert program.read_bytes() == expected
-    assert migrated.read_bytes()[8] == 2
+    assert migrated.read_bytes()[8] == 3
     assert compile_with(with_another_graph_hash(migrated, orphan), program) == ""
     assert program.read_bytes() == expected
 

@@ -207,7 +207,9 @@ def engine_options(
     given: Mapping[str, Any], model: Resolved, tokenizer: StrPath | None, folder: Path
 ) -> dict[str, Any]:
     """EngineOptions as the binding reads them. Samples are saved in `folder`."""
-    options = load_options(given) | {"chat_openings": partial(chat_openings, tokenizer or model.tokenizer)}
+    options = load_options(given)
+    if given.get("quantize"):
+        options = options | {"chat_openings": partial(chat_openings, tokenizer or model.tokenizer)}
     if (data := given.get("calibrate")) is None:
         return options
     for_quantizing = {*QuantizeOptions.__annotations__, "chat_openings"}

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace ptec::inline backends {
 namespace {
@@ -101,9 +102,12 @@ class Flow {
       placed.push_back(i);
       if (is_state(*each)) initial.push_back(i);
     }
-    // The host lends their memory, if they have none.
-    for (const std::vector<int>* ports : {&method_.inputs, &method_.outputs})
-      for (const int port : *ports) values_[port].source = port;
+    // The host lends memory to inputs and outputs that have none. An output that nothing writes would hold garbage.
+    for (const int input : method_.inputs) values_[input].source = input;
+    const std::set<int> outputs(method_.outputs.begin(), method_.outputs.end());
+    for (const Access& access : accesses_)
+      for (const int value : access.writes)
+        if (outputs.contains(value)) values_[value].source = value;
     stage_ = "its state";
     for (const int value : initial) write(value);
     check_state(placed);

@@ -107,6 +107,11 @@ TEST(VerifyProgram, AViewKeepsItsSourceAlive) {
   EXPECT_THAT(fault(values, {call("TV", {0, 1}), map(1, 2)}), HasSubstr("overlap"));
 }
 
+TEST(VerifyProgram, TheHostLendsMemoryOnlyToAnOutputThatIsWritten) {
+  EXPECT_EQ(fault({floats(4, {})}, {map(0, 1)}, {1}), "");
+  EXPECT_THAT(fault({floats(4, {})}, {map(0, 1)}), HasSubstr("no memory"));
+}
+
 TEST(VerifyProgram, ALoopMustKeepWhatItsNextTripReads) {
   const std::vector<Instruction> loop{map(0, 1), map(1, 2), JumpFalse{3, 0}};
   EXPECT_EQ(fault({floats(4, 16), floats(4, 32), true}, loop, {2}), "");

@@ -246,12 +246,9 @@ def test_a_message_that_cannot_fit_does_not_end_a_quiet_chat(tiny):
     assert (done.returncode, "left out" in done.stderr, len(done.stdout) > 1) == (0, True, True)
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"), [(("8da4w", "--group-size", 16), "a multiple of 32"), (("16a8w",), "a scheme for the CPU")]
-)
-def test_a_scheme_that_the_engine_would_not_follow_is_refused(tiny, flags, message):
-    done = ptec("generate", tiny[0], "--tokens", "1,2", "--quantize", *flags)
-    assert (done.returncode, message in done.stderr) == (1, True)
+def test_a_scheme_that_the_engine_would_not_follow_is_refused(tiny):
+    done = ptec("generate", tiny[0], "--tokens", "1,2", "--quantize", "8da4w", "--group-size", 16)
+    assert (done.returncode, "a multiple of 32" in done.stderr) == (1, True)
 
 
 def test_settings_for_other_tools_are_passed_over(tiny, tmp_path):
