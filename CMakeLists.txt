@@ -10,7 +10,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 # The same objects go into the command, the shared library and the Python module.
-add_compile_options(-fPIC -fno-semantic-interposition -fvisibility-inlines-hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fvisibility-inlines-hidden)
+include(cmake/systems.cmake)
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
@@ -92,20 +94,28 @@ foreach(name IN ITEMS _bootstrap _channel _errors _examples _exporter _hub _pool
   file(CONFIGURE OUTPUT ${generated}/python/${name}.inc CONTENT "R\"python(@module@)python\"\n" @ONLY)
 endforeach()
 
+list(TRANSFORM os_folders REPLACE ".+" "src/base/os/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB os CONFIGURE_DEPENDS ${patterns})
+add_library(ptec_os STATIC ${os})
+group_by_folder(ptec_os)
+target_include_directories(ptec_os PUBLIC src)
+target_link_libraries(ptec_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cli(/commands)?|kernels|python)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(base/os/[a-z]+|cli(/commands)?|kernels|launcher|python)/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
 group_by_folder(ptec_core)
 target_include_directories(ptec_core PUBLIC src)
 target_include_directories(ptec_core SYSTEM PUBLIC ${generated} ${FLATBUFFERS_INCLUDE})
+target_include_directories(ptec_core SYSTEM PRIVATE ${EXIF_INCLUDE} ${KISSFFT_INCLUDE} ${XXHASH_INCLUDE})
 add_dependencies(ptec_core schemas)
-target_link_libraries(ptec_core PUBLIC ptec_kernels fmt::fmt PRIVATE simdjson::simdjson nlohmann_json::nlohmann_json
-                      ${DEFLATE} ${XXHASH} ${JPEG_LIBRARY} ${PNG_LIBRARY} ${EXIF} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ptec_core PUBLIC ptec_kernels ptec_os fmt::fmt PRIVATE simdjson::simdjson
+                      nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG ${DEFLATE} ${EXIF} ${SNDFILE} ${SOXR})
 
-target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <charconv> <chrono> <cmath> <deque> <functional>
-                          <list> <map> <memory> <memory_resource> <mutex> <numbers> <numeric> <optional> <set> <span>
-                          <string> <unordered_map> <variant> <vector>)
+target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <charconv> <chrono> <cmath> <deque> <filesystem>
+                          <functional> <list> <map> <memory> <memory_resource> <mutex> <numbers> <numeric> <optional>
+                          <set> <span> <string> <unordered_map> <variant> <vector>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
@@ -124,7 +134,15 @@ target_link_libraries(ptec PRIVATE ptec_core CLI11::CLI11 nlohmann_json::nlohman
 if(PTEC_PYTHON)
   include(cmake/python.cmake)
 endif()
-if(NOT SKBUILD)
+# A wheel's. Elsewhere it is only for the tests and the linters.
+add_executable(launcher EXCLUDE_FROM_ALL src/launcher/main.cpp src/base/installation.cpp)
+set_target_properties(launcher PROPERTIES OUTPUT_NAME ptec RUNTIME_OUTPUT_DIRECTORY scripts UNITY_BUILD OFF)
+target_compile_definitions(launcher PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(launcher PRIVATE ptec_os)
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
   include(cmake/library.cmake)
 endif()
 
@@ -139,15 +157,21 @@ endif()
 if(PTEC_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
   list(FILTER tests EXCLUDE REGEX "/(fuzz/driver|stock/runner).cpp$")
+  foreach(folder IN ITEMS linux posix)
+    if(NOT folder IN_LIST os_folders)
+      list(FILTER tests EXCLUDE REGEX "/tests/base/${folder}/")
+    endif()
+  endforeach()
   add_executable(unit_tests EXCLUDE_FROM_ALL ${tests})
   set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+  # The macros of windows.h would rename what follows it.
+  set_source_files_properties(tests/kernels/guard_pages.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(unit_tests PRIVATE tests)
   target_compile_definitions(unit_tests PRIVATE PTEC_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   # Tests take longer to compile than to run.
   target_compile_options(unit_tests PRIVATE -O0)
   target_precompile_headers(unit_tests PRIVATE <fmt/core.h> <gmock/gmock.h> <deque> <span>)
-  target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson nlohmann_json::nlohmann_json GTest::gmock
-                                           GTest::gtest_main)
+  target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson nlohmann_json::nlohmann_json GTest::gmock)
 endif()
 
 # scripts/install-runtime.sh builds it for each release. This is only for the linters.

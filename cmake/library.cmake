@@ -3,13 +3,14 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 add_library(ptec_library SHARED)
-set(exports ${CMAKE_CURRENT_LIST_DIR}/library.map)
 # Before 1.0, a minor release may change the structs.
 set_target_properties(
-  ptec_library PROPERTIES OUTPUT_NAME ptec EXPORT_NAME ptec VERSION ${PROJECT_VERSION} LINK_DEPENDS ${exports}
+  ptec_library PROPERTIES OUTPUT_NAME ptec EXPORT_NAME ptec VERSION ${PROJECT_VERSION}
                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_link_libraries(ptec_library PUBLIC fmt::fmt PRIVATE ptec_core)
-target_link_options(ptec_library PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
+export_only(ptec_library library)
+# It starts the command as its QNN worker.
+add_dependencies(ptec_library ptec)
 target_compile_features(ptec_library INTERFACE cxx_std_20)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/ptec)

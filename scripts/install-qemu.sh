@@ -8,11 +8,6 @@ exec 9>"$folder.lock"
 flock 9
 [[ -x $folder/bin/qemu-execve-aarch64 ]] && exit 0
 
-if ! command -v micromamba >/dev/null; then
-  echo "The newer Arm cores need qemu 10 from conda-forge. Install micromamba, and this script will fetch it." >&2
-  exit 1
-fi
 "$(dirname "$0")/install-packages.sh" libglib2.0-0
-echo "Installing qemu from conda-forge in $folder" >&2
 # Its dependencies include a whole aarch64 sysroot. It runs as well on the system's glib and zlib.
-micromamba create --quiet --yes --prefix "$folder" --channel conda-forge --no-deps qemu-execve-aarch64=10.2.2 libcapstone=5.0.7
+"$(dirname "$0")/install-conda.sh" "$folder" --no-deps qemu-execve-aarch64=10.2.2 libcapstone=5.0.7

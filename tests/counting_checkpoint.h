@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -40,7 +39,7 @@ class Counting : public testing::Test {
   }
   void TearDown() override { std::filesystem::remove_all(folder); }
 
-  const std::string folder = fmt::format("{}ptec-counting-{}", testing::TempDir(), getpid());
+  const std::string folder = fmt::format("{}ptec-counting-{}", testing::TempDir(), os::process_id());
 };
 
 }  // namespace ptec

@@ -32,7 +32,7 @@ BELOW = {
     "api": ["compiler"],
 }
 # These may include nothing further.
-SHELLS = {"cli": {"api", "base"}, "python": {"api", "base"}}
+SHELLS = {"cli": {"api", "base"}, "python": {"api", "base"}, "launcher": {"base"}}
 
 
 def layer_of(path):
@@ -84,6 +84,14 @@ def test_the_rule_itself(tmp_path, file, include, right):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert len(list(wrong_includes(tmp_path))) == (0 if right else 1)
+
+
+def test_only_the_files_for_each_system_know_of_systems():
+    header = r"<(?:sys/\w+|unistd|fcntl|dlfcn|windows|pthread|signal|spawn|poll|sched)\.h>"
+    system = re.compile(rf"{header}|\b(?:_WIN32|__APPLE__|__linux__|__MINGW32__|__GLIBC__)\b")
+    outside = [path for path in SRC.rglob("*.[hci]*") if SRC / "base" / "os" not in path.parents]
+    assert len(outside) > 100
+    assert [path for path in outside if system.search(path.read_text())] == []
 
 
 def test_no_code_outside_a_backend_compares_its_name():

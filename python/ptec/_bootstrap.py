@@ -1,7 +1,7 @@
 """Starts one of the servers that the command carries, in a Python where the package need not be installed.
 
-Its arguments are a count of modules, each module's name and source, and then the server's own arguments. The last
-module is the server, and the others run when they are imported.
+Its arguments are the source of _channel, and then the server's own. The first message has each other module's name and
+source. The last of those is the server, and the others run when they are imported.
 """
 
 import sys
@@ -30,11 +30,13 @@ class Carried(MetaPathFinder, Loader):
 
 
 def main() -> None:
-    end = 2 + 2 * int(sys.argv[1])
-    names, sources = [f"{PACKAGE}.{name}" for name in sys.argv[2:end:2]], sys.argv[3:end:2]
-    del sys.argv[1:end]
-    sys.meta_path.insert(0, Carried(dict(zip(names, sources, strict=True))))
-    import_module(names[-1]).serve()
+    carried = Carried({f"{PACKAGE}._channel": sys.argv.pop(1)})
+    sys.meta_path.insert(0, carried)
+    channel = import_module(f"{PACKAGE}._channel").Channel()
+    fields = channel.receive().decode().split("\0")
+    names = [f"{PACKAGE}.{name}" for name in fields[::2]]
+    carried.sources.update(zip(names, fields[1::2], strict=True))
+    import_module(names[-1]).serve(channel)
 
 
 if __name__ == "__main__":

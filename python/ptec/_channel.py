@@ -1,31 +1,54 @@
-"""A helper's end of the connection that src/base/worker.h makes. A message is its length and its bytes."""
+"""A helper's end of the connection that src/base/channel.h describes. A message is its length and its bytes."""
 
+import os
 import select
-import socket
 import struct
+import sys
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
-DESCRIPTOR = 3
 LENGTH = struct.Struct("Q")
+MOST_AT_ONCE = 1 << 30
+
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    def wait_for_hangup(descriptor: int) -> None:
+        with suppress(OSError):
+            while True:
+                time.sleep(0.1)
+                _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))
+
+else:
+
+    def wait_for_hangup(descriptor: int) -> None:
+        hangup = select.poll()
+        hangup.register(descriptor, select.POLLHUP)
+        hangup.poll()
 
 
 class Channel:
-    def __init__(self, on_hangup: Callable[[], object]) -> None:
-        """`on_hangup` must end the process: Ctrl-C ends ptec at once, perhaps while its helper is at work."""
-        self.socket = socket.socket(fileno=DESCRIPTOR)
+    def __init__(self) -> None:
+        """Takes over the standard input, so that a library's prompt cannot read a message."""
+        self.connection = os.fdopen(os.dup(0), "r+b", buffering=0)
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+    def on_hangup(self, end: Callable[[], object]) -> None:
+        """`end` must end the process: Ctrl-C ends ptec at once, perhaps while its helper is at work."""
 
         def watch() -> None:
-            hangup = select.poll()
-            hangup.register(DESCRIPTOR, 0)
-            hangup.poll()
-            on_hangup()
+            wait_for_hangup(self.connection.fileno())
+            end()
 
         threading.Thread(target=watch, daemon=True).start()
 
     def send(self, message: bytes | memoryview) -> None:
-        self.socket.sendall(LENGTH.pack(len(message)))
-        self.socket.sendall(message)
+        self._write(LENGTH.pack(len(message)))
+        self._write(message)
 
     def send_fields(self, *fields: object) -> None:
         """As text, with zero bytes between."""
@@ -34,16 +57,16 @@ class Channel:
     def receive(self) -> bytearray:
         return self._read(*LENGTH.unpack(self._read(LENGTH.size)))
 
-    def receive_shared(self) -> int:
-        """The descriptor of shared memory."""
-        self._read(LENGTH.size)
-        return socket.recv_fds(self.socket, 1, 1)[1][0]
+    def _write(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self.connection.write(rest[:MOST_AT_ONCE]) :]
 
     def _read(self, size: int) -> bytearray:
         data = bytearray(size)
         rest = memoryview(data)
         while rest:
-            if not (count := self.socket.recv_into(rest)):
+            if not (count := self.connection.readinto(rest[:MOST_AT_ONCE])):
                 raise EOFError
             rest = rest[count:]
         return data

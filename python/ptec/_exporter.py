@@ -44,14 +44,14 @@ def export(folder: Path, scratch: Path, sizes: Sizes) -> str:
         raise Error("PyTorch could not export it", first_lines(error), OWN_EXPORT) from None
 
 
-def serve() -> None:
+def serve(channel: Channel) -> None:
     folder, scratch, sizes = sys.argv[1:]
 
     def abandon() -> None:
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
-    channel = Channel(on_hangup=abandon)
+    channel.on_hangup(abandon)
     confine(scratch)
     try:
         channel.send_fields("ok", export(Path(folder), Path(scratch), Sizes(**json.loads(sizes))))

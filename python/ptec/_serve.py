@@ -139,10 +139,10 @@ class Server:
             return ["bug", repr(error)]
 
 
-def serve() -> None:
+def serve(channel: Channel) -> None:
     server = Server()
     try:
-        channel = Channel(on_hangup=lambda: server.quit(""))
+        channel.on_hangup(lambda: server.quit(""))
         while True:
             channel.send_fields(*server.reply(channel.receive().decode(errors="surrogateescape")))
     finally:

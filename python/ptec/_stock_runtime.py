@@ -1,7 +1,7 @@
 """Runs one method on the installed ExecuTorch. The library holds this file, and runtime/stock_runtime.cpp calls it.
 
 A request is JSON: a method of Server, and its arguments. A reply is "ok" and the results, or "error" and a message. The
-bytes of each tensor follow in a message of their own. What the runtime logs goes to memory that the caller shares, so
+bytes of each tensor follow in a message of their own. What the runtime logs goes to a file that the caller holds, so
 that it outlasts an abort.
 """
 
@@ -40,9 +40,18 @@ OUR_DTYPES = {f"torch.{theirs}": ours for ours, theirs in TORCH_DTYPES.items()}
 SLACK_BYTES = 128
 
 
-def memory_bytes(field: str) -> int:
+def resident_bytes() -> tuple[int, int]:
+    """Now, and at the peak."""
+    if sys.platform == "win32":
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS
+        ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+        return counters[2], counters[1]
+    if sys.platform == "darwin":
+        resource = import_module("resource")
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak, peak  # It tells only that.
     words = Path("/proc/self/status").read_text().split()
-    return int(words[words.index(field + ":") + 1]) * 1024
+    return int(words[words.index("VmRSS:") + 1]) * 1024, int(words[words.index("VmHWM:") + 1]) * 1024
 
 
 class Server:
@@ -72,7 +81,7 @@ class Server:
         weight_cache = hasattr(self.runtime, "_set_option")
         if weight_cache:
             self.runtime._set_option("XnnpackBackend", {"weight_cache_enabled": True})
-        self.idle_bytes = memory_bytes("VmRSS")
+        self.idle_bytes, _ = resident_bytes()
         self.channel.send_fields("ok", release, int(weight_cache))
 
     def load(self) -> None:
@@ -110,7 +119,7 @@ class Server:
                 self.channel.send(self.bytes_of(row_major) if y.numel() else b"")
 
     def peak_bytes(self) -> None:
-        self.channel.send_fields("ok", memory_bytes("VmHWM") - self.idle_bytes)
+        self.channel.send_fields("ok", resident_bytes()[1] - self.idle_bytes)
 
     def bytes_of(self, flat: Any) -> memoryview:
         return memoryview(flat.view(self.torch.uint8).numpy())
@@ -133,15 +142,12 @@ class Server:
         return self.torch.view_as_real(y) if y.is_complex() else y
 
 
-def serve() -> None:
+def serve(channel: Channel) -> None:
     warnings.simplefilter("ignore")
-    channel = Channel(on_hangup=lambda: os._exit(0))
-    log = channel.receive_shared()
-    os.dup2(log, sys.stderr.fileno())
+    channel.on_hangup(lambda: os._exit(0))
     server = Server(channel, *sys.argv[1:])
     while True:
         name, arguments = json.loads(channel.receive())
-        os.lseek(log, 0, os.SEEK_SET)
         try:
             getattr(server, name)(**arguments)
         except Exception as error:

@@ -45,14 +45,12 @@ std::string export_checkpoint(const std::string& folder, const std::string& scra
                         {"chunk", load.chunk},
                         {"all_logits", load.all_logits}};
   const std::string python = load.python.empty() ? find_python() : load.python;
-  std::vector<std::string> command = exporter_command(python);
-  command.insert(command.end(), {folder, scratch, json_text(sizes)});
-  WorkerProcess exporter([&](Channel&) { become(command); });
+  const auto exporter = start_python(PythonServer::exporter, python, {folder, scratch, json_text(sizes)});
   try {
-    return result_in(exporter.channel().receive().text(), python);
+    return result_in(exporter->channel().receive().text(), python);
   } catch (const Channel::Closed&) {
     throw Error("{} did not export the model to the end", python)
-        .note("it ended with {}", exporter.stop())
+        .note("it ended with {}", exporter->stop())
         .help("check that there is memory for the model in f32, and that this Python can import torch");
   }
 }

@@ -1,26 +1,17 @@
 #include "base/bytes.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
 #include <new>
 
+#include "base/os/os.h"
+
 namespace ptec {
-namespace {
 
 static_assert(std::endian::native == std::endian::little, "every format that ptec reads or writes is little-endian");
-
-// Applies `advice` to every page that `span` touches. Failure is harmless.
-void advise(ByteSpan span, int advice) {
-  static const uintptr_t page = sysconf(_SC_PAGESIZE);
-  const uintptr_t lead = reinterpret_cast<uintptr_t>(span.data()) % page;
-  if (!span.empty()) madvise(const_cast<std::byte*>(span.data()) - lead, span.size() + lead, advice);
-}
-
-}  // namespace
 
 Bytes Bytes::copy_of(ByteSpan span) {
   const std::shared_ptr<std::byte> memory = allocate(span.size());
@@ -39,13 +30,11 @@ Bytes Bytes::slice(uint64_t offset, uint64_t size) const {
 }
 
 void Bytes::prefetch() const {
-#ifdef MADV_POPULATE_READ
-  if (mapped_) advise(span_, MADV_POPULATE_READ);
-#endif
+  if (mapped_) os::prefetch_pages(span_);
 }
 
 void Bytes::release() const {
-  if (mapped_) advise(span_, MADV_DONTNEED);
+  if (mapped_) os::release_pages(span_);
 }
 
 std::shared_ptr<std::byte> allocate(size_t size) {

@@ -1,14 +1,13 @@
 #include "base/faults.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <exception>
+#include <thread>
 
 #include "base/file.h"
 #include "base/input_files.h"
+#include "base/os/os.h"
 
 namespace ptec {
 namespace {
@@ -16,13 +15,12 @@ namespace {
 void (*tell_no_memory)() = nullptr;
 void (*tell_error)(const Error&) = nullptr;
 std::terminate_handler earlier_terminate = nullptr;
-struct sigaction earlier_actions[NSIG];
 
 // Several threads may fault at once. The first one speaks, and ends the process.
 void take_the_last_word() {
   static std::atomic_flag taken;
   thread_local bool mine = false;
-  while (!mine && taken.test_and_set()) pause();
+  while (!mine && taken.test_and_set()) std::this_thread::sleep_for(std::chrono::seconds(1));
   mine = true;
   remove_unfinished_files();
 }
@@ -41,30 +39,26 @@ void on_terminate() {
   if (!no_memory) return earlier_terminate();
   take_the_last_word();
   tell_no_memory();
-  _exit(1);
+  os::exit_now(1);
 }
 
 // A fault on a mapped page comes from our own reading, never from inside the allocator, so it is safe to speak. Bytes
-// that change after they were checked can lead anywhere, which is why SIGSEGV counts too.
-void refuse_if_a_file_failed(int number, const siginfo_t& about) {
+// that change after they were checked can lead anywhere, which is why a bad address counts too.
+void refuse_if_a_file_failed(os::Fatal fault) {
   try {
     require_mapped_files_unchanged();
-    if (number == SIGBUS && about.si_code == BUS_ADRERR)
+    if (fault == os::Fatal::unreadable_page)
       throw Error("a file that was in use can no longer be read").help("check its disk, and that nothing writes to it");
   } catch (const Error& error) {
     take_the_last_word();
     tell_error(error);
-    _exit(1);
+    os::exit_now(1);
   }
 }
 
-void on_signal(int number, siginfo_t* about, void*) {
-  const bool fault = (number == SIGBUS || number == SIGSEGV) && about->si_code > 0;
-  if (fault) refuse_if_a_file_failed(number, *about);
+void on_fatal_end(os::Fatal cause) {
+  if (cause == os::Fatal::bad_address || cause == os::Fatal::unreadable_page) refuse_if_a_file_failed(cause);
   remove_unfinished_files();
-  // The process ends as it would have without us. A fault comes again by itself.
-  sigaction(number, &earlier_actions[number], nullptr);
-  if (!fault) raise(number);
 }
 
 }  // namespace
@@ -77,14 +71,7 @@ void refuse_when_out_of_memory(void (*tell)()) {
 void refuse_on_faults(void (*tell)(const Error&)) {
   tell_error = tell;
   watch_mapped_files();
-  struct sigaction action{};
-  action.sa_sigaction = on_signal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int number : {SIGBUS, SIGSEGV, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU}) {
-    sigaction(number, nullptr, &earlier_actions[number]);
-    // As under nohup.
-    if (earlier_actions[number].sa_handler != SIG_IGN) sigaction(number, &action, nullptr);
-  }
+  os::before_fatal_end(on_fatal_end);
 }
 
 }  // namespace ptec

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/os/os.h"
 
 namespace ptec {
 
@@ -15,6 +16,7 @@ void make_folder(const std::string& path);
 // The paths in a folder that end in `suffix`, shortest names first and then by name. Nothing if it is no folder.
 std::optional<std::vector<std::string>> list_folder(const std::string& path, std::string_view suffix);
 bool file_exists(const std::string& path);
+bool is_folder(const std::string& path);
 // Whether the folder that `path` would be in exists, and takes no new files from us.
 bool in_read_only_folder(const std::string& path);
 // Whether both paths lead to one file, or would if it existed.
@@ -40,12 +42,15 @@ class OutputFile {
   void commit();
 
  private:
-  [[noreturn]] void fail() const;
+  // Refuses if the system does.
+  template <class Step>
+  void attempt(const Step& step) const;
 
   std::string path_;       // As the user gave it.
   std::string target_;     // With links followed.
-  std::string temporary_;  // Empty while the file has no name.
-  int descriptor_ = -1;
+  std::string temporary_;  // Its name from finish() on, and earlier unless it is transient.
+  os::Handle file_;
+  bool transient_ = false;
 };
 
 // Removes the temporary file of every OutputFile, for a process that is about to end. Safe in a signal handler.

@@ -1,12 +1,10 @@
 #include "base/input_files.h"
 
-#include <sys/stat.h>
-
-#include <filesystem>
 #include <list>
 #include <mutex>
 
 #include "base/error.h"
+#include "base/paths.h"
 
 namespace ptec {
 namespace {
@@ -21,20 +19,15 @@ Watched* watched = nullptr;
 }  // namespace
 
 void InputFiles::add(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
-  std::error_code ignored;
-  files_.try_emplace({status.st_dev, status.st_ino},
-                     File{path, std::filesystem::absolute(path, ignored), status.st_size, status.st_mtim.tv_sec,
-                          status.st_mtim.tv_nsec});
+  const std::optional<os::FileStatus> status = os::status_of(path);
+  if (status && status->kind == os::FileStatus::Kind::regular)
+    files_.try_emplace(status->identity, File{path, absolute_path(path), *status});
 }
 
 const std::string* InputFiles::changed() const {
-  for (const auto& [id, file] : files_) {
-    struct stat now{};
-    if (stat(file.absolute.c_str(), &now) != 0 || id.first != now.st_dev || id.second != now.st_ino) continue;
-    if (now.st_size != file.size || now.st_mtim.tv_sec != file.seconds || now.st_mtim.tv_nsec != file.nanoseconds)
-      return &file.path;
+  for (const auto& [identity, file] : files_) {
+    const std::optional<os::FileStatus> now = os::status_of(file.absolute);
+    if (now && now->identity == identity && *now != file.status) return &file.path;
   }
   return nullptr;
 }
@@ -45,9 +38,9 @@ void InputFiles::require_unchanged() const {
 }
 
 void InputFiles::require_apart(const std::string& output) const {
-  struct stat status{};
-  if (stat(output.c_str(), &status) != 0) return;
-  const auto found = files_.find({status.st_dev, status.st_ino});
+  const std::optional<os::FileStatus> status = os::status_of(output);
+  if (!status) return;
+  const auto found = files_.find(status->identity);
   if (found == files_.end()) return;
   const std::string& input = found->second.path;
   throw Error("the output {} is also an input{}", output, input == output ? "" : ", as " + input)

@@ -6,6 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "base/os/os.h"
+
 namespace ptec {
 
 // Files as they were when they were added. One that is removed, or replaced by a rename, has not changed: a mapping
@@ -34,10 +36,11 @@ class InputFiles {
 
  private:
   struct File {
-    std::string path, absolute;
-    int64_t size, seconds, nanoseconds;
+    std::string path;
+    os::Path absolute;
+    os::FileStatus status;
   };
-  std::map<std::pair<uint64_t, uint64_t>, File> files_;  // By device and inode.
+  std::map<std::pair<uint64_t, uint64_t>, File> files_;  // By identity.
 };
 
 // For a process that does one job: from now on, each file is watched for as long as it is mapped.

@@ -1,18 +1,18 @@
 #include "base/pages.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
+#include <mutex>
 #include <new>
+
+#include "base/os/os.h"
 
 namespace ptec {
 
 std::shared_ptr<std::byte> zeroed_pages(size_t size) {
   size = std::max<size_t>(size, 1);
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
-  madvise(memory, size, MADV_HUGEPAGE);  // Failure is harmless.
-  return {static_cast<std::byte*>(memory), [size](std::byte* start) { munmap(start, size); }};
+  std::byte* memory = os::allocate_pages(size);
+  if (!memory) throw std::bad_alloc();
+  return {memory, [size](std::byte* start) { os::free_pages(start, size); }};
 }
 
 std::shared_ptr<std::byte> lasting_pages(size_t size) {
@@ -24,8 +24,10 @@ std::shared_ptr<std::byte> lasting_pages(size_t size) {
     return memory;
   }
   if (size > block_size / 2) return zeroed_pages(size);
-  thread_local std::weak_ptr<std::byte> current;
-  thread_local size_t used = 0;
+  static std::mutex mutex;
+  static std::weak_ptr<std::byte> current;
+  static size_t used = 0;
+  const std::scoped_lock lock(mutex);
   std::shared_ptr<std::byte> block = current.lock();
   if (!block || used + size > block_size) current = block = zeroed_pages(block_size), used = 0;
   return {block, block.get() + (used += size) - size};

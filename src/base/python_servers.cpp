@@ -68,29 +68,31 @@ constexpr Module text_module{
 #include <python/_text.inc>
 };
 
-std::vector<std::string> server_command(const std::string& python, std::initializer_list<Module> modules) {
-  std::vector<std::string> command{python, "-c", bootstrap_module.source, std::to_string(modules.size())};
-  for (const Module& module : modules) {
-    command.emplace_back(module.name);
-    command.emplace_back(module.source);
-  }
-  return command;
+// The last is the server itself.
+std::vector<Module> modules_of(PythonServer server) {
+  if (server == PythonServer::stock_runtime) return {stock_runtime_module};
+  if (server == PythonServer::text) return {errors_module, text_module, hub_module, sentences_module, serve_module};
+  return {errors_module,  text_module,       hub_module,     sizes_module,   examples_module,
+          pooling_module, pretrained_module, recipes_module, exporter_module};
 }
 
 }  // namespace
 
-std::vector<std::string> text_server_command(const std::string& python) {
-  return server_command(python,
-                        {errors_module, channel_module, text_module, hub_module, sentences_module, serve_module});
-}
-
-std::vector<std::string> exporter_command(const std::string& python) {
-  return server_command(python, {errors_module, channel_module, text_module, hub_module, sizes_module, examples_module,
-                                 pooling_module, pretrained_module, recipes_module, exporter_module});
-}
-
-std::vector<std::string> stock_runtime_command(const std::string& python) {
-  return server_command(python, {channel_module, stock_runtime_module});
+std::unique_ptr<WorkerProcess> start_python(PythonServer server, const std::string& python,
+                                            const std::vector<std::string>& arguments) {
+  using enum WorkerProcess::Errors;
+  // Windows allows a command 32,000 letters, so the other modules follow as a message.
+  std::vector<std::string> command{python, "-c", bootstrap_module.source, channel_module.source};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  auto process = std::make_unique<WorkerProcess>(command, server == PythonServer::stock_runtime ? kept : dropped);
+  std::vector<std::string_view> fields;
+  for (const Module& module : modules_of(server)) fields.insert(fields.end(), {module.name, module.source});
+  try {
+    process->channel().send(bytes_of(join(fields, {"\0", 1})));
+  } catch (const Channel::Closed&) {
+    // The caller learns of it with its first message, as it would a moment later.
+  }
+  return process;
 }
 
 std::string result_in(std::string_view reply, const std::string& python) {

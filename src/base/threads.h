@@ -2,12 +2,9 @@
 
 #include <cstddef>
 #include <functional>
-#include <string>
 
 namespace ptec {
 
-// How many CPUs' time a control group and those above it allow, rounded up. `root` is where they are mounted.
-int cpu_quota(const std::string& root, const std::string& group);
 // How many CPUs this process may run on, and its container may use.
 int available_cpus();
 

@@ -1,59 +1,31 @@
 // A child process for code that may crash, print or leak.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
-#include "base/bytes.h"
+#include "base/channel.h"
+#include "base/worker_role.h"
 
 namespace ptec {
 
-// Zeroed memory that can be handed to another process without a copy.
-struct SharedMemory {
-  static SharedMemory make(size_t size);
-  std::shared_ptr<std::byte> owner;
-  std::span<std::byte> bytes;
-  int descriptor = -1;  // Open for as long as the owner lives.
-};
-
-// One end of a connection that carries whole messages.
-class Channel {
- public:
-  // Thrown when the other end is gone.
-  struct Closed : std::exception {};
-
-  explicit Channel(int descriptor) : descriptor_(descriptor) {}
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
-  ~Channel();
-
-  void send(ByteSpan message);
-  Bytes receive();
-  void send_shared(const SharedMemory& memory);
-  SharedMemory receive_shared();
-
- private:
-  void write(ByteSpan bytes);
-  void read(std::span<std::byte> bytes);
-  void wait_or_throw(int64_t result, short event) const;
-
-  int descriptor_;
-  std::shared_ptr<std::byte> kept_;
-  uint64_t kept_size_ = 0;
-};
-
-// A fork without an exec, since a library has no program of its own to run. The child prints nowhere, dumps no core,
-// holds none of our files, runs none of our signal or exit handlers, and does not outlive us.
+// The child prints nowhere, gets no Ctrl-C, and has its end of the channel as its standard input. One that cannot be
+// found or run is like one that ended at once.
 class WorkerProcess {
  public:
-  // The child runs `serve` and ends. Of our threads it has only the caller's.
-  explicit WorkerProcess(const std::function<void(Channel&)>& serve);
+  enum class Errors : uint8_t { dropped, kept };
+
+  // The command, in that role. It dumps no core, holds none of our files, and does not outlive us.
+  explicit WorkerProcess(const WorkerRole& role);
+  // Any program. A name without a folder is looked for in PATH.
+  explicit WorkerProcess(const std::vector<std::string>& command, Errors errors = Errors::dropped);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
 
-  Channel& channel() { return *channel_; }
+  Channel& channel() { return channel_; }
+  // What the child has written to its standard error since the last call, if that is kept. It outlasts a crash.
+  std::string take_errors();
   // Starts to end the child, which takes a while if it is large.
   void kill() const;
   // Ends the child if it lives, and says how it ended, such as "signal 11, Segmentation fault" or "exit status 1".
@@ -65,25 +37,12 @@ class WorkerProcess {
   bool was_over_budget() const { return over_budget_; }
 
  private:
-  std::unique_ptr<Channel> channel_;
-  int id_ = -1;
-  std::string ending_ = "cause unknown";
+  Channel channel_;
+  std::optional<intptr_t> process_;
+  os::Handle errors_;
+  size_t errors_taken_ = 0;
+  std::string ending_;
   bool cut_off_ = false, over_budget_ = false;
 };
-
-// What a worker may use from now on. Zeros are no limit.
-struct Budget {
-  double cpu_seconds = 0;
-  uint64_t bytes = 0;
-};
-// For a worker's `serve`: the worker ends if it goes over the budget, or stalls for many times as long.
-void set_budget(const Budget& budget);
-// For a worker's `serve`, after foreign code has failed: ends the worker as cut off, if a lack of memory or threads may
-// be why. A crash is looked into in the same way.
-void end_if_starved();
-
-// For a worker's `serve`: runs a program in its place, which finds the channel as descriptor 3. A name without a slash
-// is looked for in PATH.
-[[noreturn]] void become(std::vector<std::string> command);
 
 }  // namespace ptec

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/parse.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/help.h"
 
@@ -149,7 +150,7 @@ std::pair<std::string, std::vector<int64_t>> named_sizes(const std::string& text
 
 Source source_of(const std::string& text) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos || text.find('/') < equals || file_exists(text)) return {text};
+  if (equals == std::string::npos || !folder_part(text.substr(0, equals)).empty() || file_exists(text)) return {text};
   return {text.substr(equals + 1), text.substr(0, equals)};
 }
 

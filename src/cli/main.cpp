@@ -5,8 +5,9 @@
 #include "base/faults.h"
 #include "base/input_files.h"
 #include "base/json.h"
-#include "base/process.h"
+#include "base/os/os.h"
 #include "base/text.h"
+#include "base/worker_role.h"
 #include "cli/help.h"
 
 namespace ptec::cli {
@@ -116,7 +117,9 @@ Status main(std::vector<std::string> words) {
 }  // namespace ptec::cli
 
 int main(int argc, char** argv) {
-  ptec::prepare_process();
+  ptec::os::prepare_process();
+  std::vector<std::string> arguments = ptec::os::arguments(argc, argv);
+  ptec::take_worker_role(arguments);
   ptec::refuse_on_faults(ptec::cli::tell_fault);
-  return ptec::cli::main({argv + std::min(argc, 1), argv + argc});
+  return ptec::cli::main(std::move(arguments));
 }

@@ -1,6 +1,7 @@
 #include "cli/python_helper.h"
 
 #include "base/environment.h"
+#include "base/paths.h"
 #include "base/python_servers.h"
 #include "base/text.h"
 
@@ -18,7 +19,7 @@ PythonHelper::~PythonHelper() {
 }
 
 std::string PythonHelper::ask(const std::string& method, const std::string& argument) {
-  if (!python_) python_.emplace([](Channel&) { become(text_server_command(find_python())); });
+  if (!python_) python_ = start_python(PythonServer::text, find_python());
   Bytes reply;
   try {
     python_->channel().send(bytes_of(method + '\0' + argument));
@@ -33,7 +34,7 @@ std::string PythonHelper::ask(const std::string& method, const std::string& argu
 
 std::string PythonHelper::scratch_folder(const std::string& like) {
   std::string folder = ask("scratch_folder", like);
-  console_.scratch_folders.push_back(folder.substr(0, folder.rfind('/') + 1));
+  console_.scratch_folders.push_back(folder_part(folder));
   return folder;
 }
 

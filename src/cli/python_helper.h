@@ -22,7 +22,7 @@ class PythonHelper {
 
  private:
   Console& console_;
-  std::optional<WorkerProcess> python_;
+  std::unique_ptr<WorkerProcess> python_;
 };
 
 }  // namespace ptec::cli

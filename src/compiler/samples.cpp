@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/paths.h"
 #include "base/process.h"
 #include "runtime/ports.h"
 #include "runtime/rgb_bytes.h"
@@ -144,7 +145,7 @@ Samples token_samples(const Decoder& decoder, const std::vector<std::string>& fi
     within(file, [&] {
       if (is_one_call(arrays))
         throw Error("it holds the inputs of one call, and other samples are texts").help("give only one kind");
-      calls.add(texts_of(arrays), file.substr(file.rfind('/') + 1));
+      calls.add(texts_of(arrays), name_part(file));
     });
   }
   return calls.samples();

@@ -1,6 +1,7 @@
+#include "base/parse.h"
+
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "ir/text.h"
 
@@ -53,7 +54,7 @@ class Parser final : Fields {
   T number() {
     peek();
     T value{};
-    const auto [end, failure] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
+    const auto [end, failure] = read_number(rest_.data(), rest_.data() + rest_.size(), value);
     require(failure == std::errc(), "expected a number");
     rest_.remove_prefix(end - rest_.data());
     return value;

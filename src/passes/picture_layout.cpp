@@ -33,7 +33,7 @@ std::vector<std::optional<PictureLayout>> picture_layouts(const Types& inputs) {
   for (const PictureLayout& layout : likeliest_first) {
     for (size_t k = 0; k < inputs.size(); ++k)
       if (has_layout(inputs[k], layout)) layouts[k] = layout;
-    if (std::ranges::any_of(layouts, &std::optional<PictureLayout>::has_value)) break;
+    if (std::ranges::any_of(layouts, [](const auto& found) { return found.has_value(); })) break;
   }
   return layouts;
 }

@@ -104,7 +104,7 @@ LayerWeights quantize_weights(const Node& layer, const WeightPlan& plan) {
                                                         .rounding = plan.rounding,
                                                         .rescaled = rescaled});
   matrix.each_batch(/*parallel=*/true, [&](int64_t first, std::span<const float> rows) {
-    thread_local std::vector<float> scaled, restored;
+    std::vector<float> scaled, restored;
     const int64_t count = std::ssize(rows) / columns;
     if (rescaled) {
       scaled.assign(rows.begin(), rows.end());

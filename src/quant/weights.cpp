@@ -102,8 +102,8 @@ void RowQuantizer::quantize(int64_t first, std::span<const float> rows, std::spa
   for (int64_t k = 0; k < count; ++k)
     choose_scales(rows.subspan(k * columns, columns), reaches[k], scales.subspan(k * groups, groups));
   const Levels own = levels();
+  std::vector<float> adjusted;
   if (rounding_) {
-    thread_local std::vector<float> adjusted;
     adjusted.assign(rows.begin(), rows.end());
     rounding_->adjust(adjusted, scales, group_, own);
     rows = adjusted;

@@ -27,7 +27,7 @@ std::string config_path(const SampleOptions& options) {
   const std::string& given = options.preprocessor;
   if (given == "none") return "";
   if (!given.empty()) {
-    const std::string path = file_exists(given + "/.") ? config_in(given + '/') : given;
+    const std::string path = is_folder(given) ? config_in(given + '/') : given;
     require(!path.empty(), "the folder {} has no preprocessor_config.json", given);
     return path;
   }

@@ -53,7 +53,7 @@ class LastFile {
 Arrays read_batch(const MediaReader& reader, const std::vector<SampleFile>& files) {
   Tensors batch, tensors;
   for (int64_t row = 0; row < reader.batch; ++row) {
-    const std::string& path = files[std::min(row, std::ssize(files) - 1)].path;
+    const std::string& path = files[std::min<int64_t>(row, std::ssize(files) - 1)].path;
     if (row < std::ssize(files)) {
       const Bytes file = map_file(path);
       tensors = within(path, [&] { return reader.read(file); });

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/file.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 namespace ptec::inline runtime {
@@ -81,7 +82,7 @@ std::vector<SampleFile> find_samples(const std::vector<std::string>& paths, cons
     if (const std::optional<std::vector<std::string>> inside = files_under(path))
       add_folder(path, *inside, say, samples);
     else
-      samples.push_back({path, path.substr(path.rfind('/') + 1)});
+      samples.push_back({path, name_part(path)});
   return samples;
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/paths.h"
 
 namespace ptec::inline runtime {
 
@@ -28,9 +29,9 @@ void look_beside(SampleOptions& options, const std::string& path) {
   const auto add = [&](const std::string& folder) {
     if (std::ranges::count(options.folders, folder) == 0) options.folders.push_back(folder);
   };
-  const std::string bare = path.substr(0, path.find_last_not_of('/') + 1);
-  if (file_exists(bare + "/.")) add(bare + '/');
-  add(bare.substr(0, bare.rfind('/') + 1));
+  const std::string bare = without_final_separators(path);
+  if (is_folder(bare + '/')) add(bare + '/');
+  add(folder_part(bare));
 }
 
 }  // namespace ptec::inline runtime

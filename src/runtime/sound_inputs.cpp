@@ -16,7 +16,7 @@ struct SoundReading {
     if (std::ssize(wave) > longest)
       say(fmt::format("the model takes {:.4g} s of sound, so longer recordings are cut to that", seconds(longest)),
           true);
-    const int64_t heard = std::min(std::ssize(wave), longest), length = std::max(heard, shortest);
+    const int64_t heard = std::min<int64_t>(std::ssize(wave), longest), length = std::max(heard, shortest);
     wave.resize(length);
     if (features == Features::normalized)
       sound::normalize(std::span(wave).first(settings.masks_padding || inputs.has_mask() ? heard : length));

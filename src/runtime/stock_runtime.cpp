@@ -12,7 +12,7 @@
 namespace ptec::inline runtime {
 namespace {
 
-constexpr size_t log_bytes = 16 << 10, most_log_lines = 6;
+constexpr size_t most_log_lines = 6;
 
 bool needs_llm_kernels(const pte::Program& program) {
   return std::ranges::any_of(pte::kernels_of(program),
@@ -88,21 +88,13 @@ bool wants_stock_runtime(const LoadOptions& options) {
 }
 
 StockRuntime::StockRuntime(const StoredProgram& program, int threads)
-    : program_(program),
-      threads_(threads > 0 ? std::min(threads, available_cpus()) : available_cpus()),
-      log_(SharedMemory::make(log_bytes)) {
+    : program_(program), threads_(threads > 0 ? std::min(threads, available_cpus()) : available_cpus()) {
   program.require_weights();
   const LoadOptions& options = program.options();
   const std::string python = options.python.empty() ? find_python() : options.python;
   const std::string libraries = program.emulator_libraries();
-  std::vector<std::string> command = stock_runtime_command(python);
-  command.insert(command.end(), {program.path(), program.weights_path(), program.method().name, libraries});
-  python_.emplace([&](Channel&) { become(command); });
-  try {
-    python_->channel().send_shared(log_);
-  } catch (const Channel::Closed&) {
-    ending_ = python_->stop();
-  }
+  python_ = start_python(PythonServer::stock_runtime, python,
+                         {program.path(), program.weights_path(), program.method().name, libraries});
   try {
     const Reply reply =
         ask(request("start", {{"threads", threads_}, {"llm_kernels", needs_llm_kernels(program.program())}}), {},
@@ -172,7 +164,6 @@ uint64_t StockRuntime::peak_bytes() {
 StockRuntime::Reply StockRuntime::ask(const std::string& request, const Tensors& tensors, const std::string& failure,
                                       const std::function<void(const Reply&)>& read_rest) {
   if (ending_.empty()) {
-    std::ranges::fill(log_.bytes, std::byte{0});
     Bytes answer;
     try {
       Channel& channel = python_->channel();
@@ -182,6 +173,7 @@ StockRuntime::Reply StockRuntime::ask(const std::string& request, const Tensors&
       if (const std::vector<std::string_view> fields = split(answer.text(), '\0'); fields[0] == "ok") {
         Reply reply(fields.begin() + 1, fields.end());
         if (read_rest) read_rest(reply);
+        python_->take_errors();  // What a good call logged explains no later one.
         return reply;
       }
     } catch (const Channel::Closed&) {
@@ -197,10 +189,10 @@ StockRuntime::Reply StockRuntime::ask(const std::string& request, const Tensors&
   throw with_log(Error("{}: its process ended with {}", failure, ending_));
 }
 
-Error StockRuntime::with_log(Error error) const {
-  const std::string_view log(reinterpret_cast<const char*>(log_.bytes.data()), log_.bytes.size());
+Error StockRuntime::with_log(Error error) {
+  const std::string log = python_->take_errors();
   // The first lines have the cause, and later ones only pass it on.
-  for (const std::string_view line : split(log.substr(0, log.find('\0')), '\n')) {
+  for (const std::string_view line : split(log, '\n')) {
     // A line starts with its place in brackets. Some releases quote the rest in their exception.
     const std::string_view words = line.substr(line.find(']') + 1);
     if (error.message.find(words) == std::string::npos && error.notes.size() < most_log_lines)

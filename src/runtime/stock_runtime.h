@@ -37,12 +37,11 @@ class StockRuntime {
   // `failure` begins the message of any refusal. `read_rest` takes the messages that follow a good reply.
   Reply ask(const std::string& request, const Tensors& tensors, const std::string& failure,
             const std::function<void(const Reply&)>& read_rest = {});
-  Error with_log(Error error) const;
+  Error with_log(Error error);
 
   StoredProgram program_;
   int threads_;
-  SharedMemory log_;
-  std::optional<WorkerProcess> python_;
+  std::unique_ptr<WorkerProcess> python_;
   std::string ending_;  // How its process ended, if it has.
   RanOn ran_on_;
   bool loaded_ = false;

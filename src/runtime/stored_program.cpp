@@ -5,6 +5,7 @@
 #include "backends/registry.h"
 #include "base/environment.h"
 #include "base/file.h"
+#include "base/paths.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/sniff.h"
 #include "import/pte/program.h"

@@ -118,8 +118,8 @@ std::span<const float> TokenRunner::logits_after(std::span<const int64_t> text,
   while (held_.size() < text.size()) {
     allow_interrupt();
     // Too few for a call are made up with those before them, and failing that with padding, which is later overwritten.
-    const int64_t end = std::min(std::ssize(text), std::ssize(held_) + decoder_.chunk);
-    const int64_t start = std::max<int64_t>(0, std::min(std::ssize(held_), end - fewest_));
+    const int64_t end = std::min<int64_t>(std::ssize(text), std::ssize(held_) + decoder_.chunk);
+    const int64_t start = std::max<int64_t>(0, std::min<int64_t>(std::ssize(held_), end - fewest_));
     Ints tokens(text.begin() + start, text.begin() + end);
     tokens.resize(std::max(end - start, fewest_));
     Tensors inputs = decoder_inputs(decoder_, tokens, {0, std::ssize(tokens), start});

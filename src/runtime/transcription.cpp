@@ -48,7 +48,7 @@ class Transcription {
       if (pending.empty() || (start_ > 0 && std::ssize(pending) < shortest_rest)) break;
       // Only timestamps tell where a window may end without cutting a word.
       asked_.timestamps |= std::ssize(pending) > window;
-      length_ = std::min(std::ssize(pending), window);
+      length_ = std::min<int64_t>(std::ssize(pending), window);
       const int64_t done = hear(std::span(pending).first(length_));
       pending.erase(pending.begin(), pending.begin() + done);
       start_ += done;

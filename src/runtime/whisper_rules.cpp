@@ -64,7 +64,7 @@ void WhisperRules::order_timestamps(std::span<float> logits, const Ints& written
   logits[no_timestamps] = -INFINITY;
   if (written.empty()) {
     rule_out(others);
-    rule_out(times.subspan(std::min(latest_first_timestamp_ + 1, std::ssize(times))));
+    rule_out(times.subspan(std::min<int64_t>(latest_first_timestamp_ + 1, std::ssize(times))));
     return;
   }
   const auto latest =

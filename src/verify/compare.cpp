@@ -90,7 +90,7 @@ class Comparison {
     for (size_t k = 0; k < inputs().size(); ++k) {
       const pte::Tensor& declared = *declared_[k];
       const Ints sizes = in_export_order(declared.sizes, *input_ports_[k]);
-      for (int64_t axis = 0; axis < std::min(inputs()[k].rank(), std::ssize(sizes)); ++axis) {
+      for (int64_t axis = 0; axis < std::min<int64_t>(inputs()[k].rank(), std::ssize(sizes)); ++axis) {
         const Size& size = inputs()[k].size(axis);
         const Atom* s = size.linear_symbol();
         if (!s) continue;

@@ -1,7 +1,6 @@
 #include "base/threads.h"
 
 #include <gmock/gmock.h>
-#include <sched.h>
 
 #include <atomic>
 #include <thread>
@@ -27,19 +26,6 @@ TEST(ParallelFor, PassesOnTheLowestFailureEvenIfItComesLast) {
   };
   EXPECT_THAT([&] { parallel_for(100, 2, task); }, testing::ThrowsMessage<Error>("0"));
 }
-
-#ifdef __linux__
-TEST(ParallelFor, StaysOnOneThreadWhenPinnedToOneCpu) {
-  std::thread([] {
-    cpu_set_t one{};
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(available_cpus(), 1);
-    parallel_for(100, 4,
-                 [caller = std::this_thread::get_id()](size_t) { EXPECT_EQ(std::this_thread::get_id(), caller); });
-  }).join();
-}
-#endif
 
 }  // namespace
 }  // namespace ptec

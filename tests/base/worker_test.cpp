@@ -1,134 +1,165 @@
 #include "base/worker.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/file.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include <gmock/gmock.h>
 
-#include <csignal>
+#include <cstdio>
 #include <optional>
 #include <thread>
 
-#include "base/library.h"
-#include "graph_testing.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/worker_testing.h"
 
 namespace ptec {
 namespace {
 
+using namespace std::chrono_literals;
+using testing::AnyOf;
 using testing::HasSubstr;
 
-void echo(Channel& channel) {
+const WorkerRole echoing("echo", [](Channel& channel) {
+  std::puts("noise");
+  std::fflush(stdout);
   while (true) channel.send(channel.receive().span());
-}
-
-std::string echoed(WorkerProcess& worker, std::string_view text) {
-  worker.channel().send(bytes_of(text));
-  return std::string(worker.channel().receive().text());
-}
-
-std::string ending_of(const std::function<void(Channel&)>& serve) {
-  WorkerProcess worker(serve);
-  EXPECT_THROW(worker.channel().receive(), Channel::Closed);
-  EXPECT_THROW(worker.channel().send(bytes_of("a SIGPIPE would end the test")), Channel::Closed);
-  return worker.stop();
-}
-
-// Whether the other end of a pipe is closed, or soon will be.
-bool hangs_up(int descriptor) {
-  pollfd end{.fd = descriptor};
-  return poll(&end, 1, 60'000) == 1;
-}
+});
 
 TEST(Worker, CarriesWholeMessagesOfAnySize) {
-  WorkerProcess worker(echo);
+  WorkerProcess worker(echoing);
   std::string large(20 << 20, 'x');
   for (size_t i = 0; i < large.size(); i += 4099) large[i] = static_cast<char>(i);
-  for (const std::string& text : {std::string("a"), std::string(), large}) EXPECT_TRUE(echoed(worker, text) == text);
+  for (const std::string& text : {std::string("a"), std::string(), large}) EXPECT_TRUE(answer_to(worker, text) == text);
 }
+
+bool changed_by_the_test = false;
+const WorkerRole telling_state("state",
+                               [](Channel& channel) { channel.send(bytes_of(changed_by_the_test ? "1" : "0")); });
+
+TEST(Worker, StartsAfresh) {
+  changed_by_the_test = true;
+  EXPECT_EQ(WorkerProcess(telling_state).channel().receive().text(), "0");
+}
+
+const WorkerRole spinning("spin", [](Channel&) {
+  set_budget({.cpu_seconds = 0.05});
+  while (true) std::this_thread::yield();
+});
+const WorkerRole growing("grow", [](Channel& channel) {
+  set_budget({.bytes = 1 << 20});
+  const std::string large(size_t{1} << 29, 'x');
+  std::this_thread::sleep_for(60s);
+  channel.send(bytes_of(large));
+});
 
 TEST(Worker, EndsWhenItGoesOverItsBudget) {
-  const auto spin = [](Channel&) {
-    set_budget({.cpu_seconds = 0.05});
-    while (true) std::this_thread::yield();
-  };
-  EXPECT_EQ(ending_of(spin), "it went over its budget of time");
-  const auto grow = [](Channel& channel) {
-    set_budget({.bytes = 1 << 20});
-    const std::string large(size_t{1} << 29, 'x');
-    channel.receive();
-    channel.send(bytes_of(large));
-  };
-  EXPECT_EQ(ending_of(grow), "it went over its budget of memory");
+  EXPECT_EQ(ending_of(spinning), "it went over its budget of time");
+  EXPECT_EQ(ending_of(growing), "it went over its budget of memory");
 }
+
+const WorkerRole trapping("trap", [](Channel&) { __builtin_trap(); });
+const WorkerRole exiting("exit", [](Channel&) { os::exit_now(7); });
+const WorkerRole throwing("throw", [](Channel&) { throw Bug("escapes"); });
 
 TEST(Worker, SaysHowItDiedAndCanBeReplaced) {
-  EXPECT_THAT(ending_of([](Channel&) { std::abort(); }), HasSubstr("signal 6"));
-  EXPECT_EQ(ending_of([](Channel&) { std::exit(7); }), "exit status 7");
-  EXPECT_EQ(ending_of([](Channel&) { throw Bug("escapes"); }), "exit status 1");
-  WorkerProcess next(echo);
-  EXPECT_EQ(echoed(next, "again"), "again");
+  EXPECT_THAT(ending_of(trapping), AnyOf(HasSubstr("signal "), HasSubstr("exception 0xC000001D")));
+  EXPECT_EQ(ending_of(exiting), "exit status 7");
+  EXPECT_EQ(ending_of(throwing), "exit status 1");
+  WorkerProcess next(echoing);
+  EXPECT_EQ(answer_to(next, "again"), "again");
 }
 
-TEST(Worker, RunsNoneOfOurHandlers) {
-  static const pid_t ours = getpid();
-  std::atexit([] {
-    if (getpid() != ours) _exit(99);
-  });
-  EXPECT_EQ(ending_of([](Channel&) { std::exit(0); }), "exit status 0");
-  const auto before = std::signal(SIGFPE, [](int) { _exit(98); });
-  EXPECT_THAT(ending_of([](Channel&) { std::raise(SIGFPE); }), HasSubstr("signal 8"));
-  std::signal(SIGFPE, before);
+TEST(Worker, ThatCannotBeFoundIsOneThatEnded) {
+  // Under qemu, the failure comes only after the process has started.
+  EXPECT_THAT(ending_of(std::vector<std::string>{"no-such-program"}),
+              AnyOf("a failure to start no-such-program: No such file or directory", "exit status 127"));
 }
 
-TEST(Worker, IsSilentAndHoldsNoneOfOurFiles) {
-  int ends[2];
-  ASSERT_EQ(pipe(ends), 0);
+TEST(Worker, IsSilent) {
   testing::internal::CaptureStdout();
-  WorkerProcess worker([](Channel& channel) {
-    rlimit core{};
-    getrlimit(RLIMIT_CORE, &core);
-    if (write(STDOUT_FILENO, "noise", 5) == 5 && core.rlim_max == 0) echo(channel);
-  });
-  const std::string answer = echoed(worker, "alive");
+  WorkerProcess worker(echoing);
+  const std::string answer = answer_to(worker, "alive");
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
   EXPECT_EQ(answer, "alive");
-  close(ends[1]);
-  EXPECT_TRUE(hangs_up(ends[0]));
-  close(ends[0]);
+}
+
+const WorkerRole complaining("complain", [](Channel& channel) {
+  while (true) {
+    std::fputs(std::string(channel.receive().text()).c_str(), stderr);
+    std::fflush(stderr);
+    channel.send({});
+  }
+});
+
+TEST(Worker, HasItsErrorsKeptIfAsked) {
+  WorkerProcess worker(complaining.command(), WorkerProcess::Errors::kept);
+  EXPECT_EQ(worker.take_errors(), "");
+  answer_to(worker, "first");
+  EXPECT_EQ(worker.take_errors(), "first");
+  answer_to(worker, "second");
+  worker.stop();
+  EXPECT_EQ(worker.take_errors(), "second");
 }
 
 TEST(Worker, OutlivesTheThreadThatStartedIt) {
   std::optional<WorkerProcess> worker;
-  std::thread([&] { echoed(worker.emplace(echo), "started"); }).join();
-  EXPECT_EQ(echoed(*worker, "still here"), "still here");
+  std::thread([&] { answer_to(worker.emplace(echoing), "started"); }).join();
+  EXPECT_EQ(answer_to(*worker, "still here"), "still here");
 }
 
-// The inner worker never reads its channel, and holds a lock on a file for as long as it lives.
+TEST(Worker, CanBeInterruptedWhileItIsWaitedFor) {
+  WorkerProcess worker(echoing);
+  const Interruptible host([] { throw Error("interrupted"); });
+  EXPECT_THROW(worker.channel().receive(), Error);
+}
+
+// It never reads its channel again, and counts in a file for as long as it lives.
+const WorkerRole counting("count", [](Channel& channel) {
+  const os::Handle file = os::create_file(channel.receive().text());
+  for (int count = 0; count < 12'000; ++count) {
+    os::write_at(file, count, bytes_of("."));
+    if (count == 0) channel.send({});
+    std::this_thread::sleep_for(10ms);
+  }
+});
+const WorkerRole parenting("parent", [](Channel& channel) {
+  WorkerProcess child(counting);
+  channel.send(bytes_of(answer_to(child, channel.receive().text())));
+  std::this_thread::sleep_for(120s);
+});
+
 TEST(Worker, DoesNotOutliveAKilledParent) {
-  const std::string path = fmt::format("{}ptec-{}.lock", testing::TempDir(), getpid());
-  const int file = open(path.c_str(), O_CREAT | O_RDWR, 0600);
-  WorkerProcess parent([&](Channel& outer) {
-    WorkerProcess child([&](Channel& inner) {
-      if (flock(open(path.c_str(), O_RDWR), LOCK_EX) == 0) inner.send(bytes_of("locked"));
-      sleep(120);
-    });
-    outer.send(child.channel().receive().span());
-    sleep(120);
-  });
-  EXPECT_EQ(parent.channel().receive().text(), "locked");
-  EXPECT_NE(flock(file, LOCK_EX | LOCK_NB), 0);
+  const std::string path = fmt::format("{}ptec-{}.count", testing::TempDir(), os::process_id());
+  WorkerProcess parent(parenting);
+  answer_to(parent, path);
   parent.stop();
-  for (int tries = 0; tries < 6000 && flock(file, LOCK_EX | LOCK_NB) != 0; ++tries) usleep(10'000);
-  EXPECT_EQ(flock(file, LOCK_EX | LOCK_NB), 0);
-  close(file);
-  unlink(path.c_str());
+  const auto is_counting = [&] {
+    const uint64_t before = os::status_of(path)->size;
+    std::this_thread::sleep_for(300ms);
+    return os::status_of(path)->size > before;
+  };
+  int looks = 0;
+  while (looks < 100 && is_counting()) ++looks;
+  EXPECT_LT(looks, 100);
+  os::remove_file(path.c_str());
 }
 
-TEST(SharedLibrary, FindsASymbolOrSaysWhyNot) {
-  EXPECT_EQ(reinterpret_cast<double (*)(double)>(load_symbol("libm.so.6", "floor"))(2.5), 2);
-  EXPECT_EQ(refusal_of([] { load_symbol("libm.so.6", "absent"); }), "libm.so.6 has no function absent");
-  EXPECT_THAT(refusal_of([] { load_symbol("/nonexistent.so", "f"); }), HasSubstr("No such file"));
+const WorkerRole writing("write", [](Channel& channel) {
+  OutputFile file{std::string(channel.receive().text())};
+  file.write_at(0, bytes_of("half"));
+  channel.send({});
+  channel.receive();
+});
+
+TEST(OutputFile, OfAKilledProcessIsAbsent) {
+  const std::string folder = fmt::format("{}ptec-killed-{}", testing::TempDir(), os::process_id());
+  make_folder(folder);
+  WorkerProcess worker(writing);
+  answer_to(worker, folder + "/out");
+  worker.stop();
+  EXPECT_FALSE(file_exists(folder + "/out"));
+  if (os::conventions.family != os::Family::macos) {
+    EXPECT_TRUE(std::filesystem::is_empty(folder));
+  }
+  std::filesystem::remove_all(folder);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -17,19 +18,22 @@
 
 void *__libc_malloc(size_t), *__libc_memalign(size_t, size_t);
 
-static pid_t parent;
+static int started, is_worker;
 static atomic_long allocations, writes, mappings, replies;
 
 static long setting(const char* name) { return getenv(name) ? atol(getenv(name)) : 0; }
 
-__attribute__((constructor)) static void start(void) { parent = getpid(); }
+__attribute__((constructor)) static void start(int count, char** words) {
+  started = 1;
+  is_worker = count > 1 && strcmp(words[1], "--worker") == 0;
+}
 __attribute__((destructor)) static void end(void) {
   if (setting("COUNT")) fprintf(stderr, "%ld\n", (long)allocations);
 }
 
 static int no_memory(void) {
   static long at = -1, from;
-  if (!parent) return 0;
+  if (!started) return 0;
   if (at < 0) from = setting("NO_MEMORY_FROM"), at = setting("NO_MEMORY_AT");
   const long call = ++allocations;
   return (call == at || (from && call >= from)) && (errno = ENOMEM);
@@ -70,6 +74,6 @@ void* mmap(void* at, size_t size, int protection, int flags, int file, off_t off
 }
 
 ssize_t send(int socket, const void* bytes, size_t size, int flags) {
-  if (getpid() != parent && ++replies == setting("KILL_WORKER_AT")) raise(SIGKILL);
+  if (is_worker && ++replies == setting("KILL_WORKER_AT")) raise(SIGKILL);
   return REAL(send)(socket, bytes, size, flags);
 }

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 #include <schemas/flat_tensor_generated.h>
 #include <schemas/program_generated.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cmath>
@@ -37,13 +36,13 @@ struct Files {
   Bytes program, weights;
 };
 Files save(const Program& program, bool separate = false) {
-  const std::string path = fmt::format("{}ptec-{}.pt", testing::TempDir(), getpid());
+  const std::string path = fmt::format("{}ptec-{}.pt", testing::TempDir(), os::process_id());
   OutputFile file(path + "e"), weights(path + "d");
   const Written written = write(program, file, separate ? &weights : nullptr);
   file.commit();
   weights.commit();
   const Files files{map_file(path + "e"), map_file(path + "d")};
-  for (const char* suffix : {"e", "d"}) unlink((path + suffix).c_str());
+  for (const char* suffix : {"e", "d"}) os::remove_file((path + suffix).c_str());
   EXPECT_EQ(written.program_bytes, files.program.size());
   EXPECT_EQ(written.weights_bytes, files.weights.size());
   return files;

@@ -157,12 +157,9 @@ Context build_context(Channel& channel, const std::vector<Graph>& graphs, int pa
     wire::Reader{channel.receive()}(context.failure, context.estimates.emplace_back());
     if (!context.failure.empty()) return {.failure = context.failure};
   }
-  channel.send(bytes_of(wire::message(Request::binary)));
+  channel.send(bytes_of(wire::message(Request::binary, partition)));
   wire::Reader{channel.receive()}(context.failure, context.seconds);
-  if (!context.failure.empty()) return context;
-  const SharedMemory payload = channel.receive_shared();
-  write_payload_header(payload.bytes, partition);
-  context.payload = {payload.owner, payload.bytes};
+  if (context.failure.empty()) context.payload = channel.receive();
   return context;
 }
 
@@ -170,7 +167,7 @@ Context build_context(Channel& channel, const std::vector<Graph>& graphs, int pa
 
 struct Compiler::Worker {
   void start() {
-    process.emplace([this](Channel& channel) { serve(channel, options); });
+    process = start_worker(options);
     greeted = false;
     loaded_graphs = 0;
   }
@@ -209,7 +206,7 @@ struct Compiler::Worker {
   }
 
   Options options;
-  std::optional<WorkerProcess> process;
+  std::unique_ptr<WorkerProcess> process;
   bool greeted = false;
   size_t loaded_graphs = 0;
   wire::Greeting greeting;

@@ -118,7 +118,7 @@ class Emulator {
 
   void start(const Soc& soc) {
     const Compiler::Options options{.libraries = find_libraries(libraries_), .soc = soc, .any_version = any_version_};
-    process_.emplace([&](Channel& channel) { serve(channel, options); });
+    process_ = start_worker(options);
     wire::Reader(process_->channel().receive()).next<wire::Greeting>().throw_if_refused();
   }
 
@@ -192,7 +192,7 @@ class Emulator {
   bool any_version_;
   std::mutex mutex_;
   std::vector<Partition> partitions_;
-  std::optional<WorkerProcess> process_;
+  std::unique_ptr<WorkerProcess> process_;
   size_t loaded_ = 0;
 };
 

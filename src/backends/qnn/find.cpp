@@ -1,6 +1,8 @@
 #include "backends/qnn/compiler.h"
+#include "backends/qnn/host.h"
 #include "base/environment.h"
 #include "base/file.h"
+#include "base/installation.h"
 #include "base/text.h"
 
 namespace ptec::qnn {
@@ -10,15 +12,16 @@ constexpr std::string_view how_to_get =
     "run `pip install onnxruntime-qnn==2.7.0`, or give the folder of a QAIRT SDK with --qnn-libs or QNN_SDK_ROOT";
 
 bool holds_libraries(const std::string& folder) {
-  return file_exists(folder + "/libQnnHtp.so") && file_exists(folder + "/libQnnSystem.so");
+  return file_exists(folder + '/' + host_files().htp) && file_exists(folder + '/' + host_files().system);
 }
 
 // A place that the user named is never passed over for another.
 std::string named_folder(const std::string& root, std::string_view source) {
-  for (const std::string& folder : {root + "/lib/x86_64-linux-clang", root})
+  const HostFiles files = host_files();
+  for (const std::string& folder : {root + '/' + files.sdk_folder, root})
     if (holds_libraries(folder)) return folder;
   throw Error("Qualcomm's libraries are not in {}, which {} names", root, source)
-      .note("libQnnHtp.so and libQnnSystem.so must be there, or under lib/x86_64-linux-clang")
+      .note("{} and {} must be there, or under {}", files.htp, files.system, files.sdk_folder)
       .help("{}", how_to_get);
 }
 
@@ -26,13 +29,16 @@ std::string named_folder(const std::string& root, std::string_view source) {
 std::vector<std::string> python_prefixes() {
   std::vector<std::string> prefixes{environment_variable("VIRTUAL_ENV"), environment_variable("CONDA_PREFIX")};
   const std::string path = environment_variable("PATH");
-  for (const std::string_view folder : split(path, ':'))
-    if (folder.starts_with('/') && file_exists(fmt::format("{}/python3", folder)))
-      prefixes.push_back(fmt::format("{}/..", folder));
-  if (const std::string self = executable_path(); !self.empty())
-    prefixes.push_back(self.substr(0, self.rfind('/')) + "/..");
+  // On Windows an interpreter may lie in its prefix itself.
+  const auto add_around = [&](std::string_view folder) {
+    prefixes.insert(prefixes.end(), {fmt::format("{}/..", folder), std::string(folder)});
+  };
+  for (const std::string_view folder : split(path, os::conventions.list_separator))
+    if (os::Path(folder).is_absolute() && file_exists(fmt::format("{}/{}", folder, os::conventions.python)))
+      add_around(folder);
+  if (const std::string own = command_folder(); !own.empty()) add_around(own);
   prefixes.push_back(environment_variable("PYTHONUSERBASE"));
-  if (const std::string home = environment_variable("HOME"); !home.empty()) prefixes.push_back(home + "/.local");
+  if (const std::string home = home_folder(); !home.empty()) prefixes.push_back(home + "/.local");
   prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
   std::erase(prefixes, "");
   return prefixes;
@@ -41,13 +47,14 @@ std::vector<std::string> python_prefixes() {
 }  // namespace
 
 std::string find_libraries(const std::string& given) {
+  host_files();  // Refuses a host that has none.
   if (!given.empty()) return named_folder(given, "--qnn-libs");
   if (const std::string sdk = environment_variable("QNN_SDK_ROOT"); !sdk.empty())
     return named_folder(sdk, "QNN_SDK_ROOT");
   for (const std::string& prefix : python_prefixes())
-    for (const char* lib : {"lib", "lib64"})
-      for (const std::string& folder : glob_under(prefix, fmt::format("{}/python3*/*-packages/onnxruntime_qnn", lib)))
-        if (holds_libraries(folder)) return folder;
+    for (const os::Path& packages : package_folders(prefix))
+      for (const char* within : {"onnxruntime_qnn", "onnxruntime_qnn/libs/amd64"})
+        if (std::string folder = (packages / within).string(); holds_libraries(folder)) return folder;
   throw Error("the QNN backend needs Qualcomm's libraries, and none were found").help("{}", how_to_get);
 }
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/qnn/host.h"
 #include "backends/qnn/log.h"
-#include "base/library.h"
+#include "base/os/os.h"
 #include "base/pages.h"
 #include "base/parse.h"
 #include "base/text.h"
@@ -25,12 +26,23 @@ Log check_call(abi::Status status, std::string_view failure) {
   throw Error("{}: {}", failure, reason);
 }
 
+void* function_in(const std::string& path, const char* name) {
+  void* address = nullptr;
+  try {
+    address = os::load_symbol(path, name);
+  } catch (const std::runtime_error& failure) {
+    throw Error("cannot load {}", path).note("{}", failure.what());
+  }
+  require(address != nullptr, "{} has no function {}", path, name);
+  return address;
+}
+
 // The newest interface of the major version whose layout we know.
 template <class Provider>
 const Provider* negotiate(const std::string& path, const char* entry, uint32_t major) {
   const Provider* const* providers = nullptr;
   uint32_t count = 0;
-  if (reinterpret_cast<abi::ListProviders<Provider>>(load_symbol(path, entry))(&providers, &count) != 0) count = 0;
+  if (reinterpret_cast<abi::ListProviders<Provider>>(function_in(path, entry))(&providers, &count) != 0) count = 0;
   const Provider* best = nullptr;
   for (const Provider* each : std::span(providers, count))
     if (each->version.major == major && (!best || each->version.minor > best->version.minor)) best = each;
@@ -97,8 +109,8 @@ std::string accept_release(std::string_view build_id, bool any_version) {
 
 Library::Library(Compiler::Options options)
     : options_(std::move(options)),
-      htp_(negotiate<abi::Htp>(options_.libraries + "/libQnnHtp.so", "QnnInterface_getProviders", 2)) {
-  require(htp_->backend_id == 6, "{}/libQnnHtp.so is not the HTP's library", options_.libraries);
+      htp_(negotiate<abi::Htp>(options_.libraries + '/' + host_files().htp, "QnnInterface_getProviders", 2)) {
+  require(htp_->backend_id == 6, "{}/{} is not the HTP's library", options_.libraries, host_files().htp);
   const char* build_id = "";
   check_call(htp_->build_id(&build_id), "Qualcomm's library does not tell its version");
   version_ = accept_release(build_id, options_.any_version);
@@ -188,16 +200,17 @@ Estimate Library::finalize() {
   return estimate.cycles ? estimate : log.traffic;
 }
 
-SharedMemory Library::payload() {
+Bytes Library::payload(int partition) {
   constexpr std::string_view failure = "QNN cannot save the context";
   uint64_t size = 0, written = 0;
   check_call(htp_->binary_size(context_, &size), failure);
   // Zeroed, so that no gap that the library leaves can differ between runs.
-  SharedMemory memory = SharedMemory::make(payload_header_size + size);
-  check_call(htp_->binary(context_, &memory.bytes[payload_header_size], size, &written), failure);
-  read_back(Bytes(memory.owner, memory.bytes).slice(payload_header_size, written));
-  memory.bytes = memory.bytes.first(payload_header_size + written);
-  return memory;
+  const std::shared_ptr<std::byte> memory = zeroed_pages(payload_header_size + size);
+  check_call(htp_->binary(context_, memory.get() + payload_header_size, size, &written), failure);
+  const std::span payload(memory.get(), payload_header_size + written);
+  read_back(Bytes(memory, payload.subspan(payload_header_size)));
+  write_payload_header(payload, partition);
+  return {memory, payload};
 }
 
 const abi::GraphInfo& Library::Contents::graph(const std::string& name) const {
@@ -208,7 +221,7 @@ const abi::GraphInfo& Library::Contents::graph(const std::string& name) const {
 
 Library::Contents Library::contents_of(const Bytes& binary, std::string_view failure) const {
   const auto* system =
-      negotiate<abi::System>(options_.libraries + "/libQnnSystem.so", "QnnSystemInterface_getProviders", 1);
+      negotiate<abi::System>(options_.libraries + '/' + host_files().system, "QnnSystemInterface_getProviders", 1);
   abi::Handle reader = nullptr;
   check_call(system->create_reader(&reader), failure);
   const std::shared_ptr<void> owner(reader, system->free_reader);

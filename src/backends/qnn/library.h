@@ -3,7 +3,6 @@
 
 #include "backends/qnn/compiler.h"
 #include "backends/qnn/marshal.h"
-#include "base/worker.h"
 
 namespace ptec::qnn {
 
@@ -25,7 +24,7 @@ class Library {
   void add_tensor(Tensor tensor, ByteSpan data);
   void add_node(Node node);
   Estimate finalize();
-  SharedMemory payload();  // The binary, behind room for its header.
+  Bytes payload(int partition);  // The binary, behind its header.
   void end_context();
 
   // Loads one graph of a binary into the emulator, for good. The result has its inputs and outputs as they are listed.

@@ -46,10 +46,10 @@ void answer(Channel& channel, Library& library, std::string& failure, double& se
       return channel.send(bytes_of(wire::message(failure, estimate)));
     }
     case wire::Request::binary: {
-      SharedMemory payload;
-      attempt([&] { payload = library.payload(); });
+      Bytes payload;
+      attempt([&] { payload = library.payload(in.next<int>()); });
       channel.send(bytes_of(wire::message(std::exchange(failure, {}), std::exchange(seconds, 0))));
-      if (payload.owner) channel.send_shared(payload);
+      if (payload.size() > 0) channel.send(payload.span());
       return library.end_context();
     }
     case wire::Request::load: {
@@ -70,9 +70,8 @@ void answer(Channel& channel, Library& library, std::string& failure, double& se
   }
 }
 
-}  // namespace
-
-void serve(Channel& channel, const Compiler::Options& options) {
+void serve(Channel& channel) {
+  const auto options = wire::Reader(channel.receive()).next<Compiler::Options>();
   std::optional<Library> library;
   wire::Greeting greeting;
   const Stopwatch loading;
@@ -86,6 +85,20 @@ void serve(Channel& channel, const Compiler::Options& options) {
   channel.send(bytes_of(wire::message(greeting)));
   std::string failure;
   while (library) answer(channel, *library, failure, seconds);
+}
+
+const WorkerRole worker_role("qnn", serve);
+
+}  // namespace
+
+std::unique_ptr<WorkerProcess> start_worker(const Compiler::Options& options) {
+  auto worker = std::make_unique<WorkerProcess>(worker_role);
+  try {
+    worker->channel().send(bytes_of(wire::message(options)));
+  } catch (const Channel::Closed&) {
+    // The caller learns of it when it waits for the greeting.
+  }
+  return worker;
 }
 
 }  // namespace ptec::qnn

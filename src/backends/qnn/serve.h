@@ -5,7 +5,7 @@
 
 namespace ptec::qnn {
 
-// The worker's life: it loads the library, and answers the requests of wire.h until the channel closes.
-void serve(Channel& channel, const Compiler::Options& options);
+// Starts a process that loads the library, and answers the requests of wire.h until it is hung up on.
+std::unique_ptr<WorkerProcess> start_worker(const Compiler::Options& options);
 
 }  // namespace ptec::qnn

@@ -7,8 +7,9 @@
 
 namespace ptec::qnn::wire {
 
-// The worker speaks first, with a Greeting. Then each message is a request and its fields. A reason is empty if all
-// went well; after a step of a context fails, the others do nothing, and the next answer has the reason.
+// The worker is sent its options, and answers with a Greeting. Then each message is a request and its fields. A reason
+// is empty if all went well; after a step of a context fails, the others do nothing, and the next answer has the
+// reason.
 enum class Request : uint8_t {
   validate,  // Tensors, the data of each (empty for zeros), a node -> reason
   budget,    // Seconds and bytes, for all that follows
@@ -17,7 +18,7 @@ enum class Request : uint8_t {
   tensor,    // Tensor, which takes the graph's next place. A constant's data follows as a message of its own.
   node,      // Node
   finalize,  // -> reason, Estimate
-  binary,    // -> reason, and the binary as a message of its own
+  binary,    // The partition's number -> reason, and the payload as a message of its own
   load,      // A graph's name, and its binary as a message of its own -> reason, its inputs and outputs
   execute,   // Which of the loaded, how many inputs, and a message for each -> reason, and a message for each output
 };
@@ -41,6 +42,10 @@ void fields(Stream& stream, T& value) {
   using Plain = std::remove_const_t<T>;
   if constexpr (std::is_same_v<Plain, Greeting>)
     stream(value.version, value.refusal, value.remedy, value.notes);
+  else if constexpr (std::is_same_v<Plain, Compiler::Options>)
+    stream(value.libraries, value.soc, value.fp16, value.optimization, value.any_version, value.share_weights);
+  else if constexpr (std::is_same_v<Plain, Soc>)
+    stream(value.name, value.id, value.arch, value.vtcm_mb, value.fp16, value.estimates);
   else if constexpr (std::is_same_v<Plain, Quantization>)
     stream(value.scales, value.offsets, value.axis, value.bits, value.multipliers);
   else if constexpr (std::is_same_v<Plain, Tensor>)

@@ -44,7 +44,7 @@ void build(Plan& p, const Node& n, const Concat& op) {
   while (std::ssize(parts) > most_concatenated) {
     std::vector<int> joined;
     for (auto first = parts.begin(); first != parts.end();) {
-      const std::vector<int> group(first, first + std::min(most_concatenated, parts.end() - first));
+      const std::vector<int> group(first, first + std::min<int64_t>(most_concatenated, parts.end() - first));
       first += std::ssize(group);
       Types types;
       for (const int part : group) types.push_back(p.tensors[part].type);

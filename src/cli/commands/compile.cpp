@@ -4,6 +4,7 @@
 #include "api/input_files.h"
 #include "base/file.h"
 #include "base/parse.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/flags.h"
 #include "cli/help.h"
@@ -45,17 +46,16 @@ std::vector<Source> at_each_size(const Source& source, const std::vector<Shapes>
 std::string output_beside(const std::string& model) {
   // A folder's name has no extension, though it may have a dot, as Llama-3.2-1B does.
   if (list_folder(model, "config.json")) {
-    const std::string folder = model.substr(0, model.find_last_not_of('/') + 1);
+    const std::string folder = without_final_separators(model);
     if (folder.empty() || folder.ends_with('.')) throw UsageError{model + " gives no name for the program", "add -o"};
     return folder + ".pte";
   }
-  const size_t dot = model.rfind('.'), slash = model.rfind('/');
-  return (dot != std::string::npos && (slash == std::string::npos || dot > slash) ? model.substr(0, dot) : model) +
-         ".pte";
+  const std::string name = name_part(model);
+  return folder_part(model) + name.substr(0, name.rfind('.')) + ".pte";
 }
 
 std::string default_output(const std::string& model, Console& console) {
-  std::string beside = output_beside(model), here = beside.substr(beside.rfind('/') + 1);
+  std::string beside = output_beside(model), here = name_part(beside);
   if (!in_read_only_folder(beside) || in_read_only_folder(here)) return beside;
   console.tell(fmt::format("warning: the folder of {} is read-only, so {} goes in the current one\n", model, here));
   return here;

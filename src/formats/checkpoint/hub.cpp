@@ -11,17 +11,14 @@ namespace ptec::checkpoint {
 namespace {
 
 // What each variable is followed by, in the order in which huggingface_hub tries them.
-constexpr std::pair<const char*, const char*> hub_caches[] = {{"HF_HUB_CACHE", ""},
-                                                              {"HUGGINGFACE_HUB_CACHE", ""},
-                                                              {"HF_HOME", "/hub"},
-                                                              {"XDG_CACHE_HOME", "/huggingface/hub"},
-                                                              {"HOME", "/.cache/huggingface/hub"}};
+constexpr std::pair<const char*, const char*> hub_caches[] = {
+    {"HF_HUB_CACHE", ""}, {"HUGGINGFACE_HUB_CACHE", ""}, {"HF_HOME", "/hub"}, {"XDG_CACHE_HOME", "/huggingface/hub"}};
 
 std::string hub_cache() {
   for (const auto& [variable, rest] : hub_caches)
     if (const std::string root = environment_variable(variable); !root.empty())
-      return (root.starts_with("~/") ? environment_variable("HOME") + root.substr(1) : root) + rest;
-  return {};
+      return (root.starts_with("~/") ? home_folder() + root.substr(1) : root) + rest;
+  return home_folder() + "/.cache/huggingface/hub";
 }
 
 // So it cannot lead out of the cache.

@@ -1,8 +1,9 @@
 #include "formats/pt2/sympy.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+
+#include "base/parse.h"
 
 namespace ptec::pt2 {
 namespace {
@@ -96,8 +97,8 @@ class Parser {
   Expr number() {
     const char *first = rest_.data(), *last = first + rest_.size();
     Expr whole, fraction = real(0);
-    const auto as_whole = std::from_chars(first, last, whole.integer);
-    const auto as_fraction = std::from_chars(first, last, fraction.real);
+    const auto as_whole = read_number(first, last, whole.integer);
+    const auto as_fraction = read_number(first, last, fraction.real);
     expect(as_fraction.ec == std::errc());
     rest_.remove_prefix(as_fraction.ptr - first);
     return as_whole.ec == std::errc() && as_whole.ptr == as_fraction.ptr ? whole : fraction;

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/library.h"
 #include "formats/sniff.h"
 
 namespace ptec::sound {
@@ -16,30 +15,6 @@ namespace {
 // 46 minutes at 48 kHz, and over two hours at 16.
 constexpr int64_t most_frames = (1 << 27) / limits::shrink;
 constexpr int64_t most_channels = 64, frames_in_block = 4096;
-
-// They bring eight more libraries, OpenMP's among them. Linked, those would load and start in every run of ptec.
-struct Libraries {
-  template <class Function>
-  static Function* find(const char* library, const char* name) {
-    return reinterpret_cast<Function*>(load_symbol(library, name));
-  }
-  static constexpr const char *sndfile = "libsndfile.so.1", *soxr = "libsoxr.so.0";
-
-  decltype(sf_open_virtual)* open = find<decltype(sf_open_virtual)>(sndfile, "sf_open_virtual");
-  decltype(sf_readf_float)* read = find<decltype(sf_readf_float)>(sndfile, "sf_readf_float");
-  decltype(sf_error)* error = find<decltype(sf_error)>(sndfile, "sf_error");
-  decltype(sf_strerror)* reason = find<decltype(sf_strerror)>(sndfile, "sf_strerror");
-  decltype(sf_close)* close = find<decltype(sf_close)>(sndfile, "sf_close");
-  decltype(soxr_quality_spec)* quality = find<decltype(soxr_quality_spec)>(soxr, "soxr_quality_spec");
-  decltype(soxr_create)* new_resampler = find<decltype(soxr_create)>(soxr, "soxr_create");
-  decltype(soxr_process)* resample = find<decltype(soxr_process)>(soxr, "soxr_process");
-  decltype(soxr_delete)* delete_resampler = find<decltype(soxr_delete)>(soxr, "soxr_delete");
-};
-
-const Libraries& libraries() {
-  static const Libraries loaded;
-  return loaded;
-}
 
 Error damaged_sound(std::string_view reason) {
   return Error("the recording is damaged or cannot be decoded: {}", reason)
@@ -65,17 +40,16 @@ void check_whole(const Bytes& file) {
 class Stream::Decoder {
  public:
   Decoder(const Bytes& file, int64_t rate) : file_(file), cursor_{file.span()}, rate_(rate) {
-    sound_.reset(libraries().open(&access_, SFM_READ, &info_, &cursor_));
-    if (!sound_) throw damaged_sound(libraries().reason(nullptr));
+    sound_.reset(sf_open_virtual(&access_, SFM_READ, &info_, &cursor_));
+    if (!sound_) throw damaged_sound(sf_strerror(nullptr));
     if (info_.samplerate < lowest_rate || info_.samplerate > highest_rate || info_.channels > most_channels)
       throw Error("it has {} at {} Hz, and the limits are {} channels and {} to {} Hz",
                   counted(info_.channels, "channel"), info_.samplerate, most_channels, lowest_rate, highest_rate)
           .help("convert it, or leave it out");
     if (info_.samplerate == rate) return;
-    const soxr_quality_spec_t quality = libraries().quality(SOXR_HQ, 0);
+    const soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
     soxr_error_t failure = nullptr;
-    resampler_.reset(libraries().new_resampler(info_.samplerate, static_cast<double>(rate), 1, &failure, nullptr,
-                                               &quality, nullptr));
+    resampler_.reset(soxr_create(info_.samplerate, static_cast<double>(rate), 1, &failure, nullptr, &quality, nullptr));
     check_resampling(failure);
   }
 
@@ -114,9 +88,8 @@ class Stream::Decoder {
   std::vector<float> read_mono() {
     const int channels = info_.channels;
     std::vector<float> wave, block(frames_in_block * channels);
-    const sf_count_t count = libraries().read(sound_.get(), block.data(), frames_in_block);
-    if (count > 0 && libraries().error(sound_.get()) != SF_ERR_NO_ERROR)
-      throw damaged_sound(libraries().reason(sound_.get()));
+    const sf_count_t count = sf_readf_float(sound_.get(), block.data(), frames_in_block);
+    if (count > 0 && sf_error(sound_.get()) != SF_ERR_NO_ERROR) throw damaged_sound(sf_strerror(sound_.get()));
     for (auto frame = block.begin(); frame != block.begin() + count * channels; frame += channels)
       wave.push_back(std::accumulate(frame, frame + channels, 0.0F) / static_cast<float>(channels));
     read_ += count;
@@ -132,8 +105,8 @@ class Stream::Decoder {
   std::vector<float> resampled(const std::vector<float>& block) {
     std::vector<float> result(ceil_div(read_ * rate_, info_.samplerate) - written_);
     size_t count = 0;
-    check_resampling(libraries().resample(resampler_.get(), block.empty() ? nullptr : block.data(), block.size(),
-                                          nullptr, result.data(), result.size(), &count));
+    check_resampling(soxr_process(resampler_.get(), block.empty() ? nullptr : block.data(), block.size(), nullptr,
+                                  result.data(), result.size(), &count));
     if (!block.empty()) result.resize(count);
     written_ += std::ssize(result);
     return result;
@@ -148,8 +121,8 @@ class Stream::Decoder {
   SF_VIRTUAL_IO access_{
       .get_filelen = Cursor::length, .seek = Cursor::seek, .read = Cursor::read, .tell = Cursor::tell};
   SF_INFO info_{};
-  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> sound_{nullptr, libraries().close};
-  std::unique_ptr<soxr, void (*)(soxr*)> resampler_{nullptr, libraries().delete_resampler};
+  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> sound_{nullptr, sf_close};
+  std::unique_ptr<soxr, void (*)(soxr*)> resampler_{nullptr, soxr_delete};
   int64_t rate_, read_ = 0, written_ = 0;
 };
 

@@ -15,7 +15,7 @@ Size from_start(const Size& index, const Size& size) {
 }
 
 Value assigned(Value x, const Shape& shape) {
-  return expand(reshape(x, {x.shape().end() - std::min(x.rank(), std::ssize(shape)), x.shape().end()}), shape);
+  return expand(reshape(x, {x.shape().end() - std::min<int64_t>(x.rank(), std::ssize(shape)), x.shape().end()}), shape);
 }
 
 Value sliding_windows(Value x, int64_t axis, const Size& size, int64_t step) {

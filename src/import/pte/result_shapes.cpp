@@ -30,7 +30,7 @@ Shape reduced(Call& c) {
 
 Shape expanded(Call& c) {
   Shape shape = c.sizes("size");
-  for (int64_t back = 1; back <= std::min(c.self().rank(), std::ssize(shape)); ++back)
+  for (int64_t back = 1; back <= std::min<int64_t>(c.self().rank(), std::ssize(shape)); ++back)
     if (shape.end()[-back] == -1) shape.end()[-back] = c.self().size(-back);
   return shape;
 }
@@ -56,7 +56,7 @@ Shape unsqueezed(Call& c) {
 
 Shape repeated(Call& c) {
   Shape shape = c.sizes("repeats");
-  for (int64_t back = 1; back <= std::min(c.self().rank(), std::ssize(shape)); ++back)
+  for (int64_t back = 1; back <= std::min<int64_t>(c.self().rank(), std::ssize(shape)); ++back)
     shape.end()[-back] = shape.end()[-back] * c.self().size(-back);
   return shape;
 }

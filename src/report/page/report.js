@@ -203,7 +203,7 @@ function showReport() {
   const showMethod = (k) => report.methods[k] && main.replaceChildren(...methodView(readMethod(report.methods[k])));
   const methods = h("select", { "aria-label": "Method", onchange: () => showMethod(methods.selectedIndex) },
     report.methods.map((method) => h("option", {}, method.name)));
-  const name = report.output.split("/").pop();
+  const name = report.output.split(/[\\/]/).pop();
   const target = report.soc ? `${report.soc}, with QAIRT ${report.qairt} or later` : report.backend;
   document.title = `${name} · ptec`;
   document.body.append(

@@ -1,6 +1,7 @@
 // Against Qualcomm's own libraries, which `make test` installs.
 #include "backends/qnn/compiler.h"
 
+#include "backends/qnn/host.h"
 #include "backends/qnn/library.h"
 #include "backends/qnn/socs.h"
 #include "graph_testing.h"
@@ -152,7 +153,8 @@ TEST(QnnCompiler, TakesFourBitsAndBlocks) {
 TEST(QnnCompiler, RefusesAtTheFirstCallIfItCannotStart) {
   Compiler missing({.libraries = "/nonexistent", .soc = find_soc("SM8650")});
   for (int call = 0; call < 2; ++call)
-    EXPECT_THAT(refusal_of([&] { missing.version(); }), HasSubstr("cannot load /nonexistent/libQnnHtp.so"));
+    EXPECT_THAT(refusal_of([&] { missing.version(); }),
+                HasSubstr(std::string("cannot load /nonexistent/") + host_files().htp));
   Compiler unknown(options_for("id=4000,arch=75,vtcm=8"));
   EXPECT_THAT(refusal_of([&] { unknown.build({convolution()}); }), HasSubstr("cannot compile for the SoC id=4000"));
 }

@@ -1,0 +1,6 @@
+set(host aarch64)
+include(${CMAKE_CURRENT_LIST_DIR}/root.cmake)
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_SYSROOT ${CMAKE_FIND_ROOT_PATH})
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)

@@ -1,0 +1,12 @@
+# What scikit-build-core installs. As it is, that links to the libraries where they were found. auditwheel, delocate or
+# delvewheel then copy those into ptec.libs, and Windows finds a command's only in its own folder.
+set_target_properties(ptec ptec_python PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(launcher PROPERTIES EXCLUDE_FROM_ALL OFF)
+install(TARGETS ptec_python DESTINATION ptec)
+install(TARGETS ptec DESTINATION ptec.libs)
+install(TARGETS launcher DESTINATION ${SKBUILD_SCRIPTS_DIR})
+
+set(PTEC_LICENCES "" CACHE PATH "A folder with the licences of the libraries that the wheel will carry")
+if(PTEC_LICENCES)
+  install(DIRECTORY ${PTEC_LICENCES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+endif()

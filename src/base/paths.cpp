@@ -1,0 +1,23 @@
+#include "base/paths.h"
+
+#include "base/os/os.h"
+
+namespace ptec {
+
+std::string folder_part(const std::string& path) {
+  return path.substr(0, path.find_last_of(os::conventions.separators) + 1);
+}
+
+std::string name_part(const std::string& path) { return path.substr(folder_part(path).size()); }
+
+std::string without_final_separators(const std::string& path) {
+  return path.substr(0, path.find_last_not_of(os::conventions.separators) + 1);
+}
+
+std::string absolute_path(const std::string& path) {
+  std::error_code unknown;
+  const os::Path absolute = std::filesystem::absolute(path, unknown);
+  return unknown ? path : absolute.string();
+}
+
+}  // namespace ptec
