@@ -8,6 +8,7 @@
 #include "passes/idle_experts.h"
 #include "passes/masks.h"
 #include "passes/placement.h"
+#include "passes/settle_order.h"
 #include "quant/npu/epsilons.h"
 
 namespace ptec::inline compiler {
@@ -38,7 +39,11 @@ void add_delegation(Pipeline& pipeline, int step, const Backend& backend, const 
       Stage::delegate,
       {.name = "partition",
        .after = {{"legalize", "it gathers only what the backend takes as it is"}, {"fuse-quantized", "likewise"}},
-       .run = [&backend](Graph& graph) { return partition(graph, backend); }},
+       .run =
+           [&backend](Graph& graph) {
+             settle_order(graph);
+             return partition(graph, backend);
+           }},
       step);
 }
 
@@ -68,8 +73,11 @@ void add_passes(Pipeline& pipeline, const CompileOptions& options, const std::ve
                               .leaves_unsimplified = &first != &kernels,
                               .takes_unsimplified = true});
   for (int step = 0; step + 1 < std::ssize(chain); ++step) add_delegation(pipeline, step, *chain[step], kernels);
-  pipeline.add(Stage::finish, {.name = "legalize-portable",
-                               .run = [&kernels](Graph& graph) { return legalize_fully(graph, kernels); }});
+  pipeline.add(Stage::finish, {.name = "legalize-portable", .run = [&kernels](Graph& graph) {
+                                 const bool changed = legalize_fully(graph, kernels);
+                                 settle_order(graph);
+                                 return changed;
+                               }});
 }
 
 }  // namespace ptec::inline compiler
