@@ -94,6 +94,12 @@ def test_only_the_files_for_each_system_know_of_systems():
     assert [path for path in outside if system.search(path.read_text())] == []
 
 
+def test_only_base_makes_standard_paths():
+    """On Windows, their conversions from text lose letters."""
+    outside = [path for path in SRC.rglob("*.[hci]*") if SRC / "base" not in path.parents]
+    assert [path for path in outside if re.search(r"std::filesystem|fstream|fopen", path.read_text())] == []
+
+
 def test_no_code_outside_a_backend_compares_its_name():
     names = '"(?:xnnpack|qnn|portable|XnnpackBackend|QnnBackend)"'
     comparison = re.compile(rf"[=!]= {names}|{names} [=!]=|(?:starts_with|contains|find)\({names}")

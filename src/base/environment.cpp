@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/installation.h"
 #include "base/os/os.h"
+#include "base/paths.h"
 
 namespace ptec {
 
@@ -12,7 +13,7 @@ std::string home_folder() { return environment_variable(os::conventions.home_var
 
 std::string command_folder() {
   const std::string launcher = environment_variable(launcher_variable);
-  return (launcher.empty() ? os::executable_path() : os::Path(launcher)).parent_path().string();
+  return without_final_separators(folder_part(launcher.empty() ? os::executable_path() : launcher));
 }
 
 std::string find_python() {

@@ -37,11 +37,18 @@ Bytes map_whole(const os::Handle& file, const std::string& path, const std::shar
   }
 }
 
-std::string temporary_name(const fs::path& folder) {
+// Absolute, with links followed as far as they exist.
+std::string followed(const std::string& path) {
+  std::error_code failure;
+  const fs::path found = fs::weakly_canonical(os::path_of(absolute_path(path)), failure);
+  return failure ? absolute_path(path) : os::text_of(found);
+}
+
+std::string temporary_beside(const std::string& path) {
   // Containers and machines that share a folder have the same process ids.
   static std::atomic<int> count;
   const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  return (folder / fmt::format(".ptec-{}-{}-{:x}.tmp", os::process_id(), count++, now)).string();
+  return fmt::format("{}.ptec-{}-{}-{:x}.tmp", folder_part(path), os::process_id(), count++, now);
 }
 
 // The names of temporary files, where a signal handler can find them. One that gets no place is only cleaned up less
@@ -68,7 +75,7 @@ Bytes map_file(const std::string& path) {
 
 void make_folder(const std::string& path) {
   std::error_code failure;
-  fs::create_directories(path, failure);
+  fs::create_directories(os::path_of(path), failure);
   if (failure) throw Error("cannot make the folder {}: {}", path, reason_for(failure)).help("choose another with -o");
 }
 
@@ -76,9 +83,9 @@ std::optional<std::vector<std::string>> list_folder(const std::string& path, std
   if (!is_folder(path)) return std::nullopt;
   std::error_code failure;
   std::vector<std::string> paths;
-  for (fs::directory_iterator at(path, failure), end; at != end; at.increment(failure))
-    if (const std::string name = at->path().filename().string(); name.ends_with(suffix) && !name.starts_with('.'))
-      paths.push_back(at->path().generic_string());
+  for (fs::directory_iterator at(os::path_of(path), failure), end; at != end; at.increment(failure))
+    if (const std::string name = os::text_of(at->path().filename()); name.ends_with(suffix) && !name.starts_with('.'))
+      paths.push_back(os::text_of(at->path()));
   if (failure) throw Error("cannot list {}: {}", path, reason_for(failure));
   std::ranges::sort(paths, {}, [](const std::string& each) { return std::pair(each.size(), each); });
   return paths;
@@ -97,11 +104,9 @@ bool in_read_only_folder(const std::string& path) {
 }
 
 bool same_file(const std::string& a, const std::string& b) {
-  std::error_code missing;
-  const auto canonical = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(path, missing), missing);
-  };
-  return !a.empty() && !b.empty() && (fs::equivalent(a, b, missing) || (canonical(a) == canonical(b) && !missing));
+  if (a.empty() || b.empty()) return false;
+  const std::optional<os::FileStatus> first = os::status_of(a), second = os::status_of(b);
+  return first && second ? first->identity == second->identity : followed(a) == followed(b);
 }
 
 template <class Step>
@@ -123,10 +128,8 @@ void OutputFile::attempt(const Step& step) const {
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   // Renaming over a device or a pipe would replace it.
   if (const std::optional<os::FileStatus> status = os::status_of(path_)) require_regular(*status, "write", path_);
-  std::error_code failure;
-  target_ = fs::weakly_canonical(absolute_path(path_), failure).string();
-  if (failure) target_ = path_;
-  temporary_ = temporary_name(fs::path(target_).parent_path());
+  target_ = followed(path_);
+  temporary_ = temporary_beside(target_);
   replace_unfinished(nullptr, temporary_.c_str());
   try {
     attempt([&] {
@@ -168,7 +171,7 @@ void OutputFile::finish() {
 
 void OutputFile::commit() {
   finish();
-  attempt([&] { fs::rename(temporary_, target_); });
+  attempt([&] { fs::rename(os::path_of(temporary_), os::path_of(target_)); });
   replace_unfinished(temporary_.c_str(), nullptr);
   temporary_.clear();
 }

@@ -16,7 +16,7 @@ class InputFiles {
  public:
   // A path that leads to no regular file is left for its reader to refuse.
   void add(const std::string& path);
-  // The path of one that has been written to since, or null. Allocates nothing.
+  // The path of one that has been written to since, or null. Safe in a handler of faults.
   const std::string* changed() const;
   void require_unchanged() const;
   // Refuses an output that is one of them, by any name.
@@ -36,8 +36,7 @@ class InputFiles {
 
  private:
   struct File {
-    std::string path;
-    os::Path absolute;
+    std::string path, absolute;
     os::FileStatus status;
   };
   std::map<std::pair<uint64_t, uint64_t>, File> files_;  // By identity.
@@ -47,7 +46,7 @@ class InputFiles {
 void watch_mapped_files();
 // map_file's part in that, which lasts as long as the result.
 std::shared_ptr<void> watch_while_mapped(const std::string& path);
-// Refuses if any has changed, even one that is mapped no longer. Allocates nothing otherwise.
+// Refuses if any has changed, even one that is mapped no longer. Safe in a handler of faults otherwise.
 void require_mapped_files_unchanged();
 
 }  // namespace ptec

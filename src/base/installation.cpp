@@ -8,29 +8,32 @@ namespace ptec {
 namespace {
 
 // As the library was loaded, since the host may change its current folder.
-const os::Path module_folder = os::module_path().parent_path();
+const std::string module_folder = os::text_of(os::path_of(os::module_path()).parent_path());
 
 }  // namespace
 
-std::vector<os::Path> package_folders(const os::Path& prefix) {
+std::vector<std::string> package_folders(const std::string& prefix) {
   // For pip's --target, and then Windows.
-  std::vector<os::Path> folders{prefix, prefix / "Lib/site-packages", prefix / "site-packages"};
-  for (const char* lib : {"lib", "lib64"}) {
-    std::error_code unreadable;
-    for (std::filesystem::directory_iterator at(prefix / lib, unreadable), end; at != end; at.increment(unreadable))
-      if (at->path().filename().string().starts_with("python"))
-        folders.insert(folders.end(), {at->path() / "site-packages", at->path() / "dist-packages"});
+  std::vector<std::string> folders{prefix, prefix + "/Lib/site-packages", prefix + "/site-packages"};
+  for (const std::string& lib : {prefix + "/lib/", prefix + "/lib64/"}) {
+    std::error_code failure;
+    for (std::filesystem::directory_iterator at(os::path_of(lib), failure), end; at != end; at.increment(failure))
+      if (const std::string name = os::text_of(at->path().filename()); name.starts_with("python"))
+        folders.insert(folders.end(), {lib + name + "/site-packages", lib + name + "/dist-packages"});
   }
-  std::erase_if(folders, [](const os::Path& folder) { return !os::status_of(folder); });
+  std::erase_if(folders, [](const std::string& folder) { return !os::status_of(folder); });
   std::ranges::sort(folders);
   return folders;
 }
 
-os::Path sibling_command() {
+std::string command_in(const std::string& folder) { return folder + "/ptec" + os::conventions.program_suffix; }
+
+std::string sibling_command() {
   if (module_folder.empty()) return {};
   // A wheel, a build folder, and a prefix whose libraries are in lib/ or a folder of it.
-  for (const os::Path& folder : {os::Path("..") / wheel_libraries, {"."}, {"../bin"}, {"../../bin"}}) {
-    os::Path command = module_folder / folder / (std::string("ptec") + os::conventions.program_suffix);
+  const std::string folders[] = {std::string("../") + wheel_libraries, ".", "../bin", "../../bin"};
+  for (const std::string& folder : folders) {
+    std::string command = command_in(module_folder + '/' + folder);
     if (const auto status = os::status_of(command); status && status->kind == os::FileStatus::Kind::regular)
       return command;
   }

@@ -16,8 +16,12 @@ std::string without_final_separators(const std::string& path) {
 
 std::string absolute_path(const std::string& path) {
   std::error_code unknown;
-  const os::Path absolute = std::filesystem::absolute(path, unknown);
-  return unknown ? path : absolute.string();
+  const std::filesystem::path absolute = std::filesystem::absolute(os::path_of(path), unknown);
+  return unknown ? path : os::text_of(absolute);
+}
+
+std::string normal_path(const std::string& path) {
+  return os::text_of(os::path_of(absolute_path(path)).lexically_normal());
 }
 
 }  // namespace ptec

@@ -11,5 +11,7 @@ std::string name_part(const std::string& path);
 std::string without_final_separators(const std::string& path);
 // The same file, whatever the current folder becomes.
 std::string absolute_path(const std::string& path);
+// Absolute, and without `.` or `..`. Links are not followed.
+std::string normal_path(const std::string& path);
 
 }  // namespace ptec

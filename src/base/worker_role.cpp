@@ -96,11 +96,11 @@ void end_if_out_of_memory() {
 WorkerRole::WorkerRole(const char* name, void (*serve)(Channel&)) : name_(name) { roles()[name] = serve; }
 
 std::vector<std::string> WorkerRole::command() const {
-  const os::Path program = program_takes_roles ? os::executable_path() : sibling_command();
+  const std::string program = program_takes_roles ? os::executable_path() : sibling_command();
   if (program.empty())
     throw Error("the {} backend works in a process of the ptec command, which is not where it was installed", name_)
         .help("install ptec again, or put the command beside its library");
-  return {program.string(), worker_flag, name_};
+  return {program, worker_flag, name_};
 }
 
 void take_worker_role(const std::vector<std::string>& arguments) {

@@ -54,6 +54,7 @@ void Call::parse() {
   }
 
   CLI::App app;
+  app.allow_windows_style_options(false);  // There too, /models/a.pt2 is a path.
   app.set_help_flag();
   app.allow_extras();
   std::vector<const CLI::Option*> options;

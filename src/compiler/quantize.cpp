@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "base/stopwatch.h"
 #include "compiler/calibration_policy.h"
@@ -15,6 +14,7 @@
 #include "models/seq2seq.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
+#include "base/paths.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -94,10 +94,10 @@ CalibrationPolicy policy_for(const Method& method, const Calibration& calibratio
 bool share_a_file(const std::vector<std::string>& some_paths, const std::vector<std::string>& other_paths) {
   if (other_paths.empty()) return false;
   const std::vector<std::string> files = sample_files(some_paths);
-  std::set<std::filesystem::path> known;
-  for (const std::string& file : files) known.insert(std::filesystem::absolute(file).lexically_normal());
+  std::set<std::string> known;
+  for (const std::string& file : files) known.insert(normal_path(file));
   return std::ranges::any_of(sample_files(other_paths), [&](const std::string& file) {
-    return known.contains(std::filesystem::absolute(file).lexically_normal());
+    return known.contains(normal_path(file));
   });
 }
 

@@ -1,11 +1,11 @@
 #include "compiler/runner_metadata.h"
 
-#include <filesystem>
 
 #include "base/file.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/checkpoint/export_note.h"
 #include "runtime/decoder.h"
+#include "base/paths.h"
 
 namespace ptec::inline compiler {
 
@@ -25,7 +25,7 @@ std::vector<ConstantMethod> runner_metadata(const Method& method) {
 // A checkpoint that ptec had PyTorch export has its tokenizer beside the export.
 std::optional<checkpoint::PromptFormat> prompt_format_of(const std::string& path) {
   const bool exported = !checkpoint::is_checkpoint(path) && checkpoint::noted_stop_tokens(map_file(path));
-  return checkpoint::read_prompt_format(exported ? std::filesystem::path(path).parent_path().string() : path);
+  return checkpoint::read_prompt_format(exported ? without_final_separators(folder_part(path)) : path);
 }
 
 }  // namespace ptec::inline compiler

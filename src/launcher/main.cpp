@@ -9,11 +9,10 @@ namespace ptec {
 namespace {
 
 // Several Pythons may share a prefix, each with a release of its own.
-os::Path installed_command(const os::Path& launcher) {
-  for (const os::Path& folder : package_folders(launcher.parent_path().parent_path()))
-    if (os::status_of(folder / "ptec-" PTEC_VERSION ".dist-info"))
-      return folder / wheel_libraries / (std::string("ptec") + os::conventions.program_suffix);
-  throw std::runtime_error("the package is not installed around " + launcher.string());
+std::string installed_command(const std::string& launcher) {
+  for (const std::string& folder : package_folders(os::text_of(os::path_of(launcher).parent_path().parent_path())))
+    if (os::status_of(folder + "/ptec-" PTEC_VERSION ".dist-info")) return command_in(folder + '/' + wheel_libraries);
+  throw std::runtime_error("the package is not installed around " + launcher);
 }
 
 }  // namespace
@@ -22,10 +21,10 @@ os::Path installed_command(const os::Path& launcher) {
 int main(int argc, char** argv) {
   using namespace ptec;
   try {
-    const os::Path launcher = os::executable_path();
+    const std::string launcher = os::executable_path();
     std::vector<std::string> command = os::arguments(argc, argv);
-    command.insert(command.begin(), installed_command(launcher).string());
-    os::set_environment_variable(launcher_variable, launcher.string());
+    command.insert(command.begin(), installed_command(launcher));
+    os::set_environment_variable(launcher_variable, launcher);
     os::run_instead(command);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: ptec cannot start: %s\n  help: install it again, and do not move its command\n",

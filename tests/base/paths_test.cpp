@@ -23,10 +23,10 @@ TEST(Paths, ABackslashSeparatesOnlyOnWindows) {
 class OddFolder : public testing::Test {
  protected:
   void SetUp() override { make_folder(folder); }
-  void TearDown() override { std::filesystem::remove_all(folder); }
+  void TearDown() override { std::filesystem::remove_all(os::path_of(folder)); }
 
   const std::string folder =
-      os::Path(fmt::format("{}ptec модель 模型 🙂 {}", testing::TempDir(), os::process_id())).generic_string();
+      os::text_of(os::path_of(fmt::format("{}ptec модель 模型 🙂 {}", testing::TempDir(), os::process_id())));
 };
 
 TEST_F(OddFolder, HoldsFilesWithAnyLetters) {
@@ -60,9 +60,7 @@ TEST_F(OddFolder, IsNamedInRefusals) {
 TEST_F(OddFolder, MayBeAPythonPrefixOfAnyLayout) {
   for (const char* layout : {"lib64/python3.12/site-packages", "site-packages", "lib64/perl/site-packages"})
     make_folder(folder + '/' + layout);
-  const os::Path prefix = folder;
-  EXPECT_THAT(package_folders(prefix),
-              ElementsAre(prefix, prefix / "lib64/python3.12/site-packages", prefix / "site-packages"));
+  EXPECT_THAT(package_folders(folder), ElementsAre(folder, folder + "/lib64/python3.12/site-packages", folder + "/site-packages"));
 }
 
 TEST(Environment, HoldsAnyLetters) {

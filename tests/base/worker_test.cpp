@@ -113,7 +113,7 @@ TEST(Worker, CanBeInterruptedWhileItIsWaitedFor) {
 
 // It never reads its channel again, and counts in a file for as long as it lives.
 const WorkerRole counting("count", [](Channel& channel) {
-  const os::Handle file = os::create_file(channel.receive().text());
+  const os::Handle file = os::create_file(std::string(channel.receive().text()));
   for (int count = 0; count < 12'000; ++count) {
     os::write_at(file, count, bytes_of("."));
     if (count == 0) channel.send({});

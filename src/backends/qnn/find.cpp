@@ -34,7 +34,7 @@ std::vector<std::string> python_prefixes() {
     prefixes.insert(prefixes.end(), {fmt::format("{}/..", folder), std::string(folder)});
   };
   for (const std::string_view folder : split(path, os::conventions.list_separator))
-    if (os::Path(folder).is_absolute() && file_exists(fmt::format("{}/{}", folder, os::conventions.python)))
+    if (os::path_of(folder).is_absolute() && file_exists(fmt::format("{}/{}", folder, os::conventions.python)))
       add_around(folder);
   if (const std::string own = command_folder(); !own.empty()) add_around(own);
   prefixes.push_back(environment_variable("PYTHONUSERBASE"));
@@ -52,9 +52,9 @@ std::string find_libraries(const std::string& given) {
   if (const std::string sdk = environment_variable("QNN_SDK_ROOT"); !sdk.empty())
     return named_folder(sdk, "QNN_SDK_ROOT");
   for (const std::string& prefix : python_prefixes())
-    for (const os::Path& packages : package_folders(prefix))
+    for (const std::string& packages : package_folders(prefix))
       for (const char* within : {"onnxruntime_qnn", "onnxruntime_qnn/libs/amd64"})
-        if (std::string folder = (packages / within).string(); holds_libraries(folder)) return folder;
+        if (std::string folder = packages + '/' + within; holds_libraries(folder)) return folder;
   throw Error("the QNN backend needs Qualcomm's libraries, and none were found").help("{}", how_to_get);
 }
 

@@ -16,7 +16,9 @@
 
 namespace ptec::os {
 
-using Path = std::filesystem::path;
+// For std::filesystem. Its own conversions of text do not keep every letter on Windows.
+std::filesystem::path path_of(std::string_view text);
+std::string text_of(const std::filesystem::path& path);  // With slashes.
 
 enum class Family : uint8_t { gnu_linux, macos, windows };
 
@@ -64,24 +66,24 @@ struct FileStatus {
   uint64_t modified;  // In ticks of the system's own.
 };
 // With links followed. Nothing if the path leads nowhere. Safe in a handler of faults.
-std::optional<FileStatus> status_of(const Path& path);
+std::optional<FileStatus> status_of(const std::string& path);
 FileStatus status_of(const Handle& file);
-bool takes_new_files(const Path& folder);
+bool takes_new_files(const std::string& folder);
 // The standard library has no name for this failure.
 bool is_over_quota(const std::error_code& failure);
 // Safe in a handler of faults. Failure is ignored.
 void remove_file(const char* path);
 
 // Never waits, even for a pipe.
-Handle open_to_read(const Path& path);
+Handle open_to_read(const std::string& path);
 // These three are for reading and writing. The first refuses a path that exists.
-Handle create_file(const Path& path);
+Handle create_file(const std::string& path);
 // Vanishes with the process, however that ends, unless it is kept. Empty if the system or the disk has no such files.
-Handle create_transient_file(const Path& path);
+Handle create_transient_file(const std::string& path);
 // Has no name, and vanishes.
 Handle create_scratch_file();
 // `path` is the one that it was created for.
-void keep_file(const Handle& file, const Path& path);
+void keep_file(const Handle& file, const std::string& path);
 
 // Takes the room on the disk now, where the system can.
 void resize_file(const Handle& file, uint64_t size);
@@ -109,8 +111,8 @@ std::string environment_variable(const char* name);
 // An empty value removes it.
 void set_environment_variable(const char* name, const std::string& value);
 // The program, and the program or shared library that holds this code, with links followed. Empty if unknown.
-Path executable_path();
-Path module_path();
+std::string executable_path();
+std::string module_path();
 
 uint64_t process_id();
 double cpu_seconds();
@@ -162,7 +164,7 @@ bool parent_leaves_within(const Handle& connection, int milliseconds);
 [[noreturn]] void run_instead(const std::vector<std::string>& command);
 
 // The library at `path` stays loaded. Null if it has no such symbol. Throws the loader's reason as a runtime_error.
-void* load_symbol(const Path& path, const char* symbol);
+void* load_symbol(const std::string& path, const char* symbol);
 
 // std::from_chars, which older macOS has only for integers.
 std::from_chars_result read_real(const char* first, const char* last, double& value);

@@ -23,12 +23,12 @@ const short extra_spawn_flags = 0;
 timespec modification_time(const struct stat& status) { return status.st_mtim; }
 
 // It has no name at all until it is kept, which takes /proc.
-Handle create_transient_file(const Path& path) {
+Handle create_transient_file(const std::string& path) {
   if (access("/proc/self/fd", X_OK) != 0) return Handle();
-  return Handle(open(path.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
+  return Handle(open(path_of(path).parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
 }
 
-void keep_file(const Handle& file, const Path& path) {
+void keep_file(const Handle& file, const std::string& path) {
   const std::string unnamed = "/proc/self/fd/" + std::to_string(file.value());
   if (linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0) throw_errno();
 }
@@ -57,7 +57,7 @@ void tune_allocator() {
 #endif
 }
 
-Path executable_path() {
+std::string executable_path() {
   std::error_code unknown;
   return std::filesystem::read_symlink("/proc/self/exe", unknown);
 }

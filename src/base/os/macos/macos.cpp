@@ -30,8 +30,8 @@ const short extra_spawn_flags = POSIX_SPAWN_CLOEXEC_DEFAULT;
 timespec modification_time(const struct stat& status) { return status.st_mtimespec; }
 
 // A file that has lost its name cannot be given one.
-Handle create_transient_file(const Path&) { return Handle(); }
-void keep_file(const Handle&, const Path&) { throw_errno(ENOTSUP); }
+Handle create_transient_file(const std::string&) { return Handle(); }
+void keep_file(const Handle&, const std::string&) { throw_errno(ENOTSUP); }
 
 Handle create_scratch_file() {
   std::string name = std::filesystem::temp_directory_path() / "ptec-XXXXXX";
@@ -49,11 +49,11 @@ void prefetch_pages(std::span<const std::byte> bytes) { advise(bytes, MADV_WILLN
 
 void tune_allocator() {}
 
-Path executable_path() {
+std::string executable_path() {
   char path[PATH_MAX];
   uint32_t size = sizeof path;
   std::error_code unknown;
-  return _NSGetExecutablePath(path, &size) == 0 ? std::filesystem::canonical(path, unknown) : Path();
+  return _NSGetExecutablePath(path, &size) == 0 ? text_of(std::filesystem::canonical(path, unknown)) : "";
 }
 
 uint64_t peak_resident_bytes() {

@@ -19,6 +19,9 @@ FileStatus converted(const struct stat& status) {
 
 }  // namespace
 
+std::filesystem::path path_of(std::string_view text) { return text; }
+std::string text_of(const std::filesystem::path& path) { return path; }
+
 Handle::~Handle() {
   if (*this) ::close(descriptor_of(*this));
 }
@@ -27,7 +30,7 @@ void Handle::close() {
   if (::close(static_cast<int>(std::exchange(value_, none))) != 0) throw_errno();
 }
 
-std::optional<FileStatus> status_of(const Path& path) {
+std::optional<FileStatus> status_of(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 ? std::optional(converted(status)) : std::nullopt;
 }
@@ -38,15 +41,15 @@ FileStatus status_of(const Handle& file) {
   return converted(status);
 }
 
-bool takes_new_files(const Path& folder) { return access(folder.c_str(), W_OK) == 0; }
+bool takes_new_files(const std::string& folder) { return access(folder.c_str(), W_OK) == 0; }
 
 bool is_over_quota(const std::error_code& failure) { return failure.value() == EDQUOT; }
 
 void remove_file(const char* path) { unlink(path); }
 
-Handle open_to_read(const Path& path) { return checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)); }
+Handle open_to_read(const std::string& path) { return checked(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)); }
 
-Handle create_file(const Path& path) {
+Handle create_file(const std::string& path) {
   return checked(open(path.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666));
 }
 

@@ -28,7 +28,7 @@ void set_environment_variable(const char* name, const std::string& value) {
   if ((value.empty() ? unsetenv(name) : setenv(name, value.c_str(), 1)) != 0) throw_errno();
 }
 
-Path module_path() {
+std::string module_path() {
   Dl_info about{};
   if (!dladdr(&conventions, &about) || !about.dli_fname) return {};
   std::error_code missing;
@@ -53,7 +53,7 @@ std::optional<std::string> read_line() {
 
 void exit_now(int status) { _exit(status); }
 
-void* load_symbol(const Path& path, const char* symbol) {
+void* load_symbol(const std::string& path, const char* symbol) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) throw std::runtime_error(dlerror());
   return dlsym(library, symbol);

@@ -6,8 +6,8 @@ namespace ptec::os {
 namespace {
 
 // As on other systems, a file that we hold can be written, renamed and removed. The flag lets a folder be opened.
-HANDLE open_shared(const Path& path, DWORD access, DWORD disposition) {
-  return CreateFileW(path.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr, disposition,
+HANDLE open_shared(const std::string& path, DWORD access, DWORD disposition) {
+  return CreateFileW(widened(path).c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr, disposition,
                      disposition == OPEN_EXISTING ? FILE_FLAG_BACKUP_SEMANTICS : FILE_ATTRIBUTE_NORMAL, nullptr);
 }
 
@@ -28,7 +28,7 @@ void Handle::close() {
   if (!CloseHandle(raw(std::exchange(value_, none)))) throw_last_error();
 }
 
-std::optional<FileStatus> status_of(const Path& path) {
+std::optional<FileStatus> status_of(const std::string& path) {
   const Handle file = owned(open_shared(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING));
   return file ? std::optional(status_of(file)) : std::nullopt;
 }
@@ -44,28 +44,31 @@ FileStatus status_of(const Handle& file) {
           .modified = joined(about.ftLastWriteTime.dwHighDateTime, about.ftLastWriteTime.dwLowDateTime)};
 }
 
-bool takes_new_files(const Path& folder) {
+bool takes_new_files(const std::string& folder) {
   return static_cast<bool>(owned(open_shared(folder, FILE_ADD_FILE, OPEN_EXISTING)));
 }
 
-bool is_over_quota(const std::error_code& failure) { return failure.value() == ERROR_DISK_QUOTA_EXCEEDED; }
+bool is_over_quota(const std::error_code& failure) {
+  constexpr int quota_exceeded = 1295;  // MinGW's headers lack ERROR_DISK_QUOTA_EXCEEDED.
+  return failure.value() == quota_exceeded;
+}
 
 void remove_file(const char* path) { DeleteFileW(widened(path).c_str()); }
 
-Handle open_to_read(const Path& path) { return checked(open_shared(path, GENERIC_READ, OPEN_EXISTING)); }
+Handle open_to_read(const std::string& path) { return checked(open_shared(path, GENERIC_READ, OPEN_EXISTING)); }
 
-Handle create_file(const Path& path) {
+Handle create_file(const std::string& path) {
   return checked(open_shared(path, GENERIC_READ | GENERIC_WRITE | DELETE, CREATE_NEW));
 }
 
 // Unlike FILE_FLAG_DELETE_ON_CLOSE, this mark can be taken off again.
-Handle create_transient_file(const Path& path) {
+Handle create_transient_file(const std::string& path) {
   if (Handle file = create_file(path); remove_on_close(file, true)) return file;
-  DeleteFileW(path.c_str());
+  remove_file(path.c_str());
   return Handle();
 }
 
-void keep_file(const Handle& file, const Path&) {
+void keep_file(const Handle& file, const std::string&) {
   if (!remove_on_close(file, false)) throw_last_error();
 }
 

@@ -12,11 +12,11 @@ extern "C" int __wgetmainargs(int* count, wchar_t*** words, wchar_t*** environme
 namespace ptec::os {
 namespace {
 
-Path file_of(HMODULE module) {
+std::string file_of(HMODULE module) {
   constexpr DWORD longest_path = 32768;
   std::wstring path(longest_path, L'\0');
   path.resize(GetModuleFileNameW(module, path.data(), longest_path));
-  return path;
+  return narrowed(path);
 }
 
 double seconds_in(FILETIME time) {
@@ -54,9 +54,9 @@ void set_environment_variable(const char* name, const std::string& value) {
   SetEnvironmentVariableW(widened(name).c_str(), value.empty() ? nullptr : widened(value).c_str());
 }
 
-Path executable_path() { return file_of(nullptr); }
+std::string executable_path() { return file_of(nullptr); }
 
-Path module_path() {
+std::string module_path() {
   HMODULE module = nullptr;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
                      reinterpret_cast<const wchar_t*>(&conventions), &module);
@@ -79,9 +79,9 @@ uint64_t peak_resident_bytes() {
 
 int available_cpus() { return std::max<int>(1, std::thread::hardware_concurrency()); }
 
-void* load_symbol(const Path& path, const char* symbol) {
+void* load_symbol(const std::string& path, const char* symbol) {
   // What it needs in turn is looked for beside it, and never in the current folder.
-  HMODULE library = LoadLibraryExW(std::filesystem::absolute(path).make_preferred().c_str(), nullptr,
+  HMODULE library = LoadLibraryExW(std::filesystem::absolute(path_of(path)).make_preferred().c_str(), nullptr,
                                    LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
   if (!library) throw_last_error();
   return reinterpret_cast<void*>(GetProcAddress(library, symbol));

@@ -15,6 +15,9 @@ std::string narrowed(std::wstring_view text) {
   return narrow;
 }
 
+std::filesystem::path path_of(std::string_view text) { return widened(text); }
+std::string text_of(const std::filesystem::path& path) { return narrowed(path.generic_wstring()); }
+
 std::from_chars_result read_real(const char* first, const char* last, double& value) {
   return std::from_chars(first, last, value);
 }
