@@ -11,6 +11,8 @@ BENCH ?=
 # How long `make fuzz` runs, and `make fuzz-parsers` for each parser: make fuzz-parsers PARSERS='zip npz'.
 MINUTES ?= 10
 PARSERS ?=
+# Further exports for `make test-hosts` to compile on each: make test-hosts MODELS='a.pt2 b.pt2'.
+MODELS ?=
 # How many cases `make sweep-npu` judges.
 CASES ?= 5000
 # What `make test-runtimes` covers: make test-runtimes RUNTIMES='1.2.0:x86 1.6.0:sme'.
@@ -20,23 +22,24 @@ RUNTIMES ?= $(RELEASES:=:x86) $(addprefix 1.5.1:,$(CORES)) $(addprefix 1.6.0:,$(
 
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
+PACKAGING := $(CACHE)/packaging
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev libsimdjson-dev libdeflate-dev libxxhash-dev libcli11-dev \
                   nlohmann-json3-dev libflatbuffers-dev flatbuffers-compiler libgtest-dev libgmock-dev python3-dev \
-                  libjpeg-dev libpng-dev libexif-dev libsndfile1-dev libsoxr-dev libkissfft-dev patchelf
+                  libjpeg-dev libpng-dev libexif-dev libsndfile1-dev libsoxr-dev libkissfft-dev
 CLANG_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
 CXX_FILES = $(shell find src tests bench cmake examples -name '*.cpp' -o -name '*.h' -o -name '*.inc')
 WITH_PYTHON := -DPTEC_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 
 DIGITS := examples/digits
-INT8 := --quantize int8 --calibrate $(DIGITS)/calibration.npz
 
 export PTEC := $(CURDIR)/$(BUILD)/ptec
 export PTEC_CACHE := $(CACHE)
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo python wheel test test-install test-runtimes test-aarch64 test-sanitized test-threads test-damage \
-        lint docs fuzz fuzz-parsers sweep-npu format bench bench-kernels bench-scale clean configure venv
+.PHONY: build demo python wheel test test-install test-runtimes test-aarch64 test-hosts test-sanitized test-threads \
+        test-damage base-for-hosts lint docs fuzz fuzz-parsers sweep-npu format bench bench-kernels bench-scale clean \
+        configure venv
 .NOTPARALLEL:
 
 build: configure
@@ -44,32 +47,56 @@ build: configure
 
 demo: build
 	@command -v python3 >/dev/null || scripts/install-packages.sh python3
-	@mkdir -p build/demo
-	$(BUILD)/ptec compile $(DIGITS)/model.pt2 -o build/demo/float.pte
-	$(BUILD)/ptec run $(DIGITS)/model.pt2 $(DIGITS)/images.npz -o build/demo/float
-	$(BUILD)/ptec compile $(DIGITS)/model.pt2 -o build/demo/int8.pte $(INT8)
-	$(BUILD)/ptec run $(DIGITS)/model.pt2 $(DIGITS)/images.npz -o build/demo/int8 $(INT8)
-	@python3 $(DIGITS)/score.py build/demo/float build/demo/int8
+	scripts/demo.sh build/demo $(BUILD)/ptec
 
 # The package, importable from $(BUILD)/python.
 python: configure venv
 	cmake --preset $(PRESET) --log-level=WARNING $(WITH_PYTHON)
 	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_python
 
-# With the release preset's compiler and flags, ccache has most of it already.
-wheel test-install: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 wheel test-install: export CMAKE_ARGS := -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
 wheel test-install: export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+# For any x86-64 Linux with glibc 2.28, and the source archive.
 wheel:
-	@scripts/install-packages.sh $(BUILD_PACKAGES) python3-venv
-	@test -x build/pip/bin/pip || python3 -m venv build/pip
-	rm -rf dist build/wheel
-	build/pip/bin/pip wheel --no-deps --wheel-dir dist .
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+	@scripts/install-venv.sh $(PACKAGING) scripts/hosts/requirements.txt
+	scripts/hosts/install-libraries.sh manylinux
+	rm -rf dist build/unrepaired
+	$(PACKAGING)/bin/python -m build --wheel --outdir build/unrepaired -Cbuild-dir=build/manylinux \
+	  -Ccmake.args=--toolchain=$(CURDIR)/cmake/hosts/manylinux.cmake
+	PATH=$(PACKAGING)/bin:$$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist \
+	  build/unrepaired/*.whl
+	$(PACKAGING)/bin/python -m build --sdist
 
-# Installs the wheel, and then the last commit from source, into clean environments.
+# Installs the wheel, and then the last commit from source, into clean environments. With the release preset's compiler
+# and flags, ccache has most of the second already.
 test-install: wheel
 	scripts/test-install.sh dist/ptec-*.whl
-	scripts/test-install.sh git+file://$(CURDIR)@$$(git rev-parse HEAD)
+	CXX=$(if $(filter default,$(origin CXX)),c++,$(CXX)) \
+	  scripts/test-install.sh git+file://$(CURDIR)@$$(git rev-parse HEAD)
+
+# $(call for_host,HOST,TARGETS)
+define for_host
+scripts/hosts/install-libraries.sh $(1)
+@test -f build/$(1)/build.ninja || cmake --preset release -B build/$(1) --toolchain cmake/hosts/$(1).cmake \
+  --log-level=WARNING -DPTEC_TESTS=$(if $(filter unit_tests,$(2)),ON,OFF)
+cmake --build build/$(1) --parallel $(JOBS) --target $(2)
+endef
+
+test-hosts: build venv wheel
+	@test -d $(CACHE)/actionlint || scripts/install-conda.sh $(CACHE)/actionlint actionlint=1.7.12
+	$(CACHE)/actionlint/bin/actionlint
+	scripts/test-install.sh dist/ptec-*.whl
+	$(call for_host,macos,ptec launcher)
+	$(call for_host,aarch64,ptec unit_tests)
+	$(call for_host,windows,ptec launcher unit_tests)
+	scripts/hosts/test.sh aarch64
+	scripts/hosts/test.sh windows
+	cd tests && $(BIN)/python -m stock && $(BIN)/python -m same_on_hosts $(abspath $(MODELS))
+
+base-for-hosts: configure
+	@scripts/install-packages.sh clang-tidy-19
+	scripts/hosts/check-base.sh $(BUILD)/generated
 
 # ptec finds Qualcomm's libraries in the environment's onnxruntime-qnn wheel, unless it is told of an SDK.
 test test-sanitized test-threads: export VIRTUAL_ENV := $(VENV)
@@ -91,11 +118,11 @@ test-runtimes: build venv
 # The NEON kernels, on an emulator.
 test-aarch64:
 	@scripts/install-packages.sh cmake ninja-build g++-aarch64-linux-gnu googletest qemu-user
-	@test -f build/aarch64/build.ninja || cmake --preset release -B build/aarch64 --log-level=WARNING \
+	@test -f build/neon/build.ninja || cmake --preset release -B build/neon --log-level=WARNING \
 	  -DPTEC_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
-	cmake --build build/aarch64 --parallel $(JOBS)
-	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/kernel_tests --gtest_brief=1
+	cmake --build build/neon --parallel $(JOBS)
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/neon/kernel_tests --gtest_brief=1
 
 # $(call with_clang,PRESET,TARGET)
 define with_clang
@@ -108,8 +135,6 @@ test-sanitized: venv
 	$(call with_clang,sanitize,unit_tests)
 	scripts/run-shards.sh $(JOBS) build/sanitize/unit_tests
 
-# The QNN worker is a fork that starts threads of its own, for which the sanitizer would end it.
-test-threads: export TSAN_OPTIONS := die_after_fork=0
 test-threads: venv
 	$(call with_clang,threads,unit_tests)
 	scripts/run-shards.sh $(JOBS) build/threads/unit_tests
@@ -120,7 +145,7 @@ test-damage: build venv
 lint: configure venv
 	@scripts/install-packages.sh clang-format-19 clang-tidy-19 clang-19 libbenchmark-dev shellcheck
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh scripts/hosts/*.sh .ci/run
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

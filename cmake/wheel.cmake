@@ -6,7 +6,10 @@ install(TARGETS ptec_python DESTINATION ptec)
 install(TARGETS ptec DESTINATION ptec.libs)
 install(TARGETS launcher DESTINATION ${SKBUILD_SCRIPTS_DIR})
 
-set(PTEC_LICENCES "" CACHE PATH "A folder with the licences of the libraries that the wheel will carry")
+# A folder with the licence of each library that the wheel will carry, as NAME/copyright.
+if(VCPKG_INSTALLED_DIR)
+  set(PTEC_LICENCES ${VCPKG_INSTALLED_DIR}/${VCPKG_TARGET_TRIPLET}/share)
+endif()
 if(PTEC_LICENCES)
-  install(DIRECTORY ${PTEC_LICENCES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+  install(DIRECTORY ${PTEC_LICENCES}/ DESTINATION ptec/licences FILES_MATCHING PATTERN copyright)
 endif()

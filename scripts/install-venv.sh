@@ -12,7 +12,7 @@ flock 9
 installed=$venv/.installed-${requirements//\//-}
 if [[ -x $venv/bin/python ]] && cmp -s "$requirements" "$installed"; then exit 0; fi
 
-echo "Installing into the virtual environment $venv (set VENV to choose another; with PyTorch it takes 6 GB):" >&2
+echo "Installing into the virtual environment $venv (set CACHE to move it; one with PyTorch takes 6 GB):" >&2
 grep '^[a-z]' "$requirements" | xargs echo ' ' >&2
 if [[ ! -x $venv/bin/python || ! -x $venv/bin/pip ]]; then
   python3 -c 'import ensurepip' 2>/dev/null || "$(dirname "$0")/install-packages.sh" python3 python3-venv

@@ -12,7 +12,15 @@ rm -rf "$root"
 from_conda() { "$here/../install-conda.sh" "$@"; }
 
 # keep_licence NAME FILE: for the wheel.
-keep_licence() { install -D -m 644 "$2" "$root/licences/$1"; }
+keep_licence() { install -D -m 644 "$2" "$root/licences/$1/copyright"; }
+
+keep_conda_licences() {
+  for record in "$prefix"/conda-meta/*.json; do
+    package=$(python3 -c 'import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])' <"$record")
+    [[ -d $package/info/licenses ]] || continue
+    keep_licence "$(basename "$package")" <(find "$package/info/licenses" -type f -exec cat {} +)
+  done
+}
 
 # These have only headers, so this machine's serve any host.
 copy_headers() {
@@ -70,6 +78,7 @@ sound_libraries_from_source() {
 case $host in
   manylinux)
     from_conda "$prefix" libdeflate=1.25 libjpeg-turbo=3.1.2 libpng=1.6.55 libexif=0.6.26 libsndfile=1.2.2 soxr=0.1.3
+    keep_conda_licences
     copy_headers
     cxx_libraries_from_source
     ;;

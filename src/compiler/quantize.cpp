@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/paths.h"
 #include "base/stopwatch.h"
 #include "compiler/calibration_policy.h"
 #include "compiler/fitting.h"
@@ -14,7 +15,6 @@
 #include "models/seq2seq.h"
 #include "report/layers.h"
 #include "runtime/decoder.h"
-#include "base/paths.h"
 
 namespace ptec::inline compiler {
 namespace {
@@ -96,9 +96,8 @@ bool share_a_file(const std::vector<std::string>& some_paths, const std::vector<
   const std::vector<std::string> files = sample_files(some_paths);
   std::set<std::string> known;
   for (const std::string& file : files) known.insert(normal_path(file));
-  return std::ranges::any_of(sample_files(other_paths), [&](const std::string& file) {
-    return known.contains(normal_path(file));
-  });
+  return std::ranges::any_of(sample_files(other_paths),
+                             [&](const std::string& file) { return known.contains(normal_path(file)); });
 }
 
 void add_layers(QuantizationReport& report, const Graph& graph, const QuantizerResult& result) {

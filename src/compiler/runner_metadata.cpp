@@ -1,11 +1,10 @@
 #include "compiler/runner_metadata.h"
 
-
 #include "base/file.h"
+#include "base/paths.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/checkpoint/export_note.h"
 #include "runtime/decoder.h"
-#include "base/paths.h"
 
 namespace ptec::inline compiler {
 

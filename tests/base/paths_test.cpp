@@ -60,7 +60,8 @@ TEST_F(OddFolder, IsNamedInRefusals) {
 TEST_F(OddFolder, MayBeAPythonPrefixOfAnyLayout) {
   for (const char* layout : {"lib64/python3.12/site-packages", "site-packages", "lib64/perl/site-packages"})
     make_folder(folder + '/' + layout);
-  EXPECT_THAT(package_folders(folder), ElementsAre(folder, folder + "/lib64/python3.12/site-packages", folder + "/site-packages"));
+  EXPECT_THAT(package_folders(folder),
+              ElementsAre(folder, folder + "/lib64/python3.12/site-packages", folder + "/site-packages"));
 }
 
 TEST(Environment, HoldsAnyLetters) {

@@ -7,8 +7,9 @@ namespace {
 
 // As on other systems, a file that we hold can be written, renamed and removed. The flag lets a folder be opened.
 HANDLE open_shared(const std::string& path, DWORD access, DWORD disposition) {
-  return CreateFileW(widened(path).c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr, disposition,
-                     disposition == OPEN_EXISTING ? FILE_FLAG_BACKUP_SEMANTICS : FILE_ATTRIBUTE_NORMAL, nullptr);
+  return CreateFileW(widened(path).c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+                     disposition, disposition == OPEN_EXISTING ? FILE_FLAG_BACKUP_SEMANTICS : FILE_ATTRIBUTE_NORMAL,
+                     nullptr);
 }
 
 bool remove_on_close(const Handle& file, bool remove) {
