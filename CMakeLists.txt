@@ -135,7 +135,7 @@ if(PTEC_PYTHON)
   include(cmake/python.cmake)
 endif()
 # A wheel's. Elsewhere it is only for the tests and the linters.
-add_executable(launcher EXCLUDE_FROM_ALL src/launcher/main.cpp src/base/installation.cpp)
+add_executable(launcher EXCLUDE_FROM_ALL src/launcher/main.cpp src/base/installation.cpp src/base/paths.cpp)
 set_target_properties(launcher PROPERTIES OUTPUT_NAME ptec RUNTIME_OUTPUT_DIRECTORY scripts UNITY_BUILD OFF)
 target_compile_definitions(launcher PRIVATE PTEC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(launcher PRIVATE ptec_os)

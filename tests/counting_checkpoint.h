@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/os/os.h"
+
 namespace ptec {
 
 // A checkpoint whose one layer adds nothing, and whose head answers each of four tokens with the next.

@@ -46,12 +46,11 @@ jobs:
         env:
           CC: gcc
           CXX: g++
-          VCPKG_DEFAULT_HOST_TRIPLET: ${{ matrix.triplet }}
         run: |
           test -d build/vcpkg || git clone --depth 1 --branch 2025.06.13 https://github.com/microsoft/vcpkg build/vcpkg
           cmake --preset release --toolchain build/vcpkg/scripts/buildsystems/vcpkg.cmake \
-            -DVCPKG_TARGET_TRIPLET=${{ matrix.triplet }} -DVCPKG_MANIFEST_FEATURES=tests \
-            -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
+            -DVCPKG_TARGET_TRIPLET=${{ matrix.triplet }} -DVCPKG_HOST_TRIPLET=${{ matrix.triplet }} \
+            -DVCPKG_MANIFEST_FEATURES=tests -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
           cmake --build build/release --target ptec unit_tests
           # Those left out need Qualcomm's libraries.
           build/release/unit_tests --gtest_brief=1 '--gtest_filter=-QnnCompiler.*'

@@ -22,17 +22,33 @@ if sys.platform == "win32":
                 time.sleep(0.1)
                 _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))
 
+    def detach() -> None:
+        """Windows passes on only the standard streams."""
+
 else:
+    import resource
 
     def wait_for_hangup(descriptor: int) -> None:
         hangup = select.poll()
         hangup.register(descriptor, select.POLLHUP)
-        hangup.poll()
+        # On macOS, a poll is spent once a message has come.
+        while not hangup.poll(100):
+            pass
+
+    def detach() -> None:
+        """Holds no file that ptec's host left open, and dumps no core: the runtime aborts on some bad programs."""
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):
+            for descriptor in map(int, os.listdir("/dev/fd")):
+                with suppress(OSError):
+                    if descriptor > 2 and os.get_inheritable(descriptor):
+                        os.close(descriptor)
 
 
 class Channel:
     def __init__(self) -> None:
         """Takes over the standard input, so that a library's prompt cannot read a message."""
+        detach()
         self.connection = os.fdopen(os.dup(0), "r+b", buffering=0)
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)

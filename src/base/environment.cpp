@@ -13,7 +13,7 @@ std::string home_folder() { return environment_variable(os::conventions.home_var
 
 std::string command_folder() {
   const std::string launcher = environment_variable(launcher_variable);
-  return without_final_separators(folder_part(launcher.empty() ? os::executable_path() : launcher));
+  return parent_of(launcher.empty() ? os::executable_path() : launcher);
 }
 
 std::string find_python() {
@@ -21,8 +21,10 @@ std::string find_python() {
   const std::string folder = command_folder(), active = environment_variable("VIRTUAL_ENV");
   std::string beside = folder + '/' + os::conventions.python;
   if (file_exists(beside) && (active.empty() || file_exists(folder + "/../pyvenv.cfg"))) return beside;
-  if (active.empty()) return os::conventions.python;
-  return fmt::format("{}/{}/{}", active, os::conventions.scripts_folder, os::conventions.python);
+  if (!active.empty()) return fmt::format("{}/{}/{}", active, os::conventions.scripts_folder, os::conventions.python);
+  // Windows has it above the scripts, except in a virtual environment.
+  const std::string above = parent_of(folder) + '/' + os::conventions.python;
+  return os::conventions.family == os::Family::windows && file_exists(above) ? above : os::conventions.python;
 }
 
 bool stdin_is_terminal() { return os::is_terminal(os::Stream::input); }

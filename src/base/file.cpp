@@ -37,13 +37,6 @@ Bytes map_whole(const os::Handle& file, const std::string& path, const std::shar
   }
 }
 
-// Absolute, with links followed as far as they exist.
-std::string followed(const std::string& path) {
-  std::error_code failure;
-  const fs::path found = fs::weakly_canonical(os::path_of(absolute_path(path)), failure);
-  return failure ? absolute_path(path) : os::text_of(found);
-}
-
 std::string temporary_beside(const std::string& path) {
   // Containers and machines that share a folder have the same process ids.
   static std::atomic<int> count;
@@ -106,7 +99,7 @@ bool in_read_only_folder(const std::string& path) {
 bool same_file(const std::string& a, const std::string& b) {
   if (a.empty() || b.empty()) return false;
   const std::optional<os::FileStatus> first = os::status_of(a), second = os::status_of(b);
-  return first && second ? first->identity == second->identity : followed(a) == followed(b);
+  return first && second ? first->identity == second->identity : os::followed_path(a) == os::followed_path(b);
 }
 
 template <class Step>
@@ -128,7 +121,7 @@ void OutputFile::attempt(const Step& step) const {
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   // Renaming over a device or a pipe would replace it.
   if (const std::optional<os::FileStatus> status = os::status_of(path_)) require_regular(*status, "write", path_);
-  target_ = followed(path_);
+  target_ = os::followed_path(path_);
   temporary_ = temporary_beside(target_);
   replace_unfinished(nullptr, temporary_.c_str());
   try {

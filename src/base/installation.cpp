@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "base/os/os.h"
+#include "base/paths.h"
 
 namespace ptec {
 namespace {
 
 // As the library was loaded, since the host may change its current folder.
-const std::string module_folder = os::text_of(os::path_of(os::module_path()).parent_path());
+const std::string module_folder = parent_of(os::module_path());
 
 }  // namespace
 

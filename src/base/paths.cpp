@@ -14,11 +14,11 @@ std::string without_final_separators(const std::string& path) {
   return path.substr(0, path.find_last_not_of(os::conventions.separators) + 1);
 }
 
-std::string absolute_path(const std::string& path) {
-  std::error_code unknown;
-  const std::filesystem::path absolute = std::filesystem::absolute(os::path_of(path), unknown);
-  return unknown ? path : os::text_of(absolute);
+std::string parent_of(const std::string& path) {
+  return without_final_separators(folder_part(without_final_separators(path)));
 }
+
+std::string absolute_path(const std::string& path) { return os::absolute_path(path); }
 
 std::string normal_path(const std::string& path) {
   return os::text_of(os::path_of(absolute_path(path)).lexically_normal());

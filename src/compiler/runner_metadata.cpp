@@ -24,7 +24,7 @@ std::vector<ConstantMethod> runner_metadata(const Method& method) {
 // A checkpoint that ptec had PyTorch export has its tokenizer beside the export.
 std::optional<checkpoint::PromptFormat> prompt_format_of(const std::string& path) {
   const bool exported = !checkpoint::is_checkpoint(path) && checkpoint::noted_stop_tokens(map_file(path));
-  return checkpoint::read_prompt_format(exported ? without_final_separators(folder_part(path)) : path);
+  return checkpoint::read_prompt_format(exported ? parent_of(path) : path);
 }
 
 }  // namespace ptec::inline compiler

@@ -4,13 +4,14 @@
 
 #include "base/installation.h"
 #include "base/os/os.h"
+#include "base/paths.h"
 
 namespace ptec {
 namespace {
 
 // Several Pythons may share a prefix, each with a release of its own.
 std::string installed_command(const std::string& launcher) {
-  for (const std::string& folder : package_folders(os::text_of(os::path_of(launcher).parent_path().parent_path())))
+  for (const std::string& folder : package_folders(parent_of(parent_of(launcher))))
     if (os::status_of(folder + "/ptec-" PTEC_VERSION ".dist-info")) return command_in(folder + '/' + wheel_libraries);
   throw std::runtime_error("the package is not installed around " + launcher);
 }

@@ -20,6 +20,12 @@ TEST(Paths, ABackslashSeparatesOnlyOnWindows) {
   EXPECT_EQ(folder_part("c.pt2"), "");
 }
 
+TEST(Paths, KeepTheNameOfAServer) {
+  const std::string path = "//server/share/a.pte";
+  EXPECT_EQ(os::text_of(os::path_of(absolute_path(path))), path);
+  EXPECT_EQ(parent_of(path), "//server/share");
+}
+
 class OddFolder : public testing::Test {
  protected:
   void SetUp() override { make_folder(folder); }

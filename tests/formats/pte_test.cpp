@@ -41,7 +41,8 @@ Files save(const Program& program, bool separate = false) {
   const Written written = write(program, file, separate ? &weights : nullptr);
   file.commit();
   weights.commit();
-  const Files files{map_file(path + "e"), map_file(path + "d")};
+  // Copies, as Windows keeps a file that is mapped.
+  const Files files{Bytes::copy_of(map_file(path + "e").span()), Bytes::copy_of(map_file(path + "d").span())};
   for (const char* suffix : {"e", "d"}) os::remove_file((path + suffix).c_str());
   EXPECT_EQ(written.program_bytes, files.program.size());
   EXPECT_EQ(written.weights_bytes, files.weights.size());

@@ -73,7 +73,8 @@ TEST(XnnPayload, AGraphThatTheFormatCannotHoldIsABug) {
 
 TEST(XnnPayload, DamageIsRefusedOrHarmless) {
   const Bytes payload = write(everything());
-  for (const size_t size : {0ul, 12ul, 40ul, payload.size() - 16}) EXPECT_THROW(read(payload.slice(0, size)), Error);
+  for (const size_t size : std::vector<size_t>{0, 12, 40, payload.size() - 16})
+    EXPECT_THROW(read(payload.slice(0, size)), Error);
   int refused = 0;
   for (size_t i = 0; i < payload.size(); i += 3) {
     std::string damaged(payload.text());

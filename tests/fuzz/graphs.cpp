@@ -190,7 +190,7 @@ void quantize_with(const Bytes& statistics) {
 
 Bytes recorded_statistics() {
   const Samples samples{1, [](size_t) { return Tensors{small_numbers(DType::f32, {1, 3, 3, 2})}; }};
-  OutputFile file(std::filesystem::temp_directory_path() / "statistics");
+  OutputFile file(os::text_of(std::filesystem::temp_directory_path() / "statistics"));
   SavedStatistics saved{.graph_hash = graph_hash(calibrated_graph()),
                         .statistics = calibrate(calibrated_graph(), samples, {true, true})};
   saved.fingerprints = take_fingerprints({calibrated_graph()}, samples.load(0), saved.statistics);

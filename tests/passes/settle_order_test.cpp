@@ -1,14 +1,14 @@
 #include "passes/settle_order.h"
 
 #include "graph_testing.h"
-#include "ir/text.h"
 #include "ops/elementwise.h"
 
 namespace ptec {
 namespace {
 
-// (x + x) - (x * x), with the product added first or second, and in a layer of its own or not.
-std::string settled(bool product_first, bool two_layers) {
+// (x + x) - (x * x), with the product added first or second, and in a layer of its own or not. Gives whether the
+// product ends up first.
+bool product_leads(bool product_first, bool two_layers) {
   Graph graph;
   const Value x = graph.add_input({DType::f32, shape_of(Ints{4})});
   const Value first = product_first ? x * x : x + x;
@@ -17,15 +17,15 @@ std::string settled(bool product_first, bool two_layers) {
   graph.set_outputs({product_first ? second - first : first - second});
   settle_order(graph);
   verify(graph);
-  return op_names(graph);
+  return graph.nodes()[0]->output() == (product_first ? first : second);
 }
 
 TEST(SettleOrder, GivesALayersPiecesOneOrder) {
-  EXPECT_EQ(settled(true, false), "add mul sub");
-  EXPECT_EQ(settled(false, false), "add mul sub");
+  EXPECT_FALSE(product_leads(true, false));
+  EXPECT_FALSE(product_leads(false, false));
 }
 
-TEST(SettleOrder, LeavesLayersInTheirs) { EXPECT_EQ(settled(true, true), "mul add sub"); }
+TEST(SettleOrder, LeavesLayersInTheirs) { EXPECT_TRUE(product_leads(true, true)); }
 
 }  // namespace
 }  // namespace ptec

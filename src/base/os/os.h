@@ -56,6 +56,10 @@ class Handle {
 
 // Files
 
+// Both give `path` itself if the system cannot say. The second follows links, as far as the path exists.
+std::string absolute_path(const std::string& path);
+std::string followed_path(const std::string& path);
+
 struct FileStatus {
   enum class Kind : uint8_t { regular, folder, other };
   bool operator==(const FileStatus&) const = default;

@@ -11,6 +11,8 @@ namespace {
 
 using testing::HasSubstr;
 
+const bool on_windows = os::conventions.family == os::Family::windows;
+
 Compiler::Options options_for(const std::string& soc, bool fp16 = false) {
   return {.libraries = find_libraries(""), .soc = find_soc(soc), .fp16 = fp16};
 }
@@ -53,12 +55,15 @@ std::string verdict(Compiler& compiler, const Graph& graph) {
 
 TEST(QnnCompiler, ValidatesAndBuilds) {
   Compiler compiler(options_for("SA8255"));
-  EXPECT_THAT(compiler.version(), testing::MatchesRegex(R"(2\.[0-9]+\.[0-9]+)"));
+  EXPECT_THAT(compiler.version(), testing::StartsWith("2."));
+  EXPECT_EQ(std::ranges::count(compiler.version(), '.'), 2);
   EXPECT_EQ(verdict(compiler, convolution()), "accepted");
   const Context context = compiler.build({convolution()});
   ASSERT_EQ(context.failure, "");
   EXPECT_THAT(context.payload.text(), HasSubstr("input_0_x"));
-  EXPECT_GT(context.estimates.at(0).cycles, 0);
+  if (!on_windows) {  // That build of the library counts none.
+    EXPECT_GT(context.estimates.at(0).cycles, 0);
+  }
   EXPECT_GE(context.estimates[0].read_bytes, 8 * 8 * 64 + 64 * 64);
   EXPECT_GE(context.estimates[0].written_bytes, 8 * 8 * 64);
   EXPECT_GT(context.seconds, 0);
@@ -102,7 +107,8 @@ TEST(QnnCompiler, ValidatesWithoutLargeConstantsAndAsksOnce) {
 
 TEST(QnnCompiler, OutlivesACrashAndAConstantThatCannotBeLoaded) {
   Compiler compiler(options_for("SM8650", true));
-  EXPECT_THAT(compiler.build({unary("Relu", {0, 2}, {0, 2})}).failure, HasSubstr("crashed (signal"));
+  EXPECT_THAT(compiler.build({unary("Relu", {0, 2}, {0, 2})}).failure,
+              HasSubstr(on_windows ? "crashed (exception" : "crashed (signal"));
   Graph graph = convolution();
   EXPECT_EQ(verdict(compiler, graph), "accepted");
   graph.tensors[2].load = []() -> Bytes { throw Error("no data"); };

@@ -59,7 +59,9 @@ void tune_allocator() {
 
 std::string executable_path() {
   std::error_code unknown;
-  return std::filesystem::read_symlink("/proc/self/exe", unknown);
+  const std::string link = "/proc/self/exe", path = std::filesystem::read_symlink(link, unknown);
+  // Only the link leads to a program that was upgraded as it ran.
+  return path.ends_with(" (deleted)") ? link : path;
 }
 
 // getrusage() would count the process that started us, if that was larger.

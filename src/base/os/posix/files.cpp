@@ -22,6 +22,18 @@ FileStatus converted(const struct stat& status) {
 std::filesystem::path path_of(std::string_view text) { return text; }
 std::string text_of(const std::filesystem::path& path) { return path; }
 
+std::string absolute_path(const std::string& path) {
+  std::error_code unknown;
+  const std::string absolute = std::filesystem::absolute(path, unknown);
+  return unknown ? path : absolute;
+}
+
+std::string followed_path(const std::string& path) {
+  std::error_code unknown;
+  const std::string followed = std::filesystem::weakly_canonical(absolute_path(path), unknown);
+  return unknown ? path : followed;
+}
+
 Handle::~Handle() {
   if (*this) ::close(descriptor_of(*this));
 }

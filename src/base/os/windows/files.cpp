@@ -21,6 +21,23 @@ uint64_t joined(DWORD high, DWORD low) { return uint64_t{high} << 32 | low; }
 
 }  // namespace
 
+// MinGW's std::filesystem takes \\server\share for a folder of the current drive.
+std::string absolute_path(const std::string& path) {
+  std::wstring full(longest_path, L'\0');
+  full.resize(GetFullPathNameW(widened(path).c_str(), longest_path, full.data(), nullptr));
+  return full.empty() ? path : narrowed(full);
+}
+
+std::string followed_path(const std::string& path) {
+  const Handle file = owned(open_shared(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING));
+  std::wstring found(longest_path, L'\0');
+  found.resize(file ? GetFinalPathNameByHandleW(raw(file), found.data(), longest_path, 0) : 0);
+  // With these prefixes, a slash or `..` that is added later would be part of a name.
+  constexpr std::wstring_view share = LR"(\\?\UNC\)", drive = LR"(\\?\)";
+  if (found.starts_with(share)) return R"(\\)" + narrowed(found.substr(share.size()));
+  return found.starts_with(drive) ? narrowed(found.substr(drive.size())) : absolute_path(path);
+}
+
 Handle::~Handle() {
   if (*this) CloseHandle(raw(*this));
 }

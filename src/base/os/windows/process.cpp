@@ -13,10 +13,27 @@ namespace ptec::os {
 namespace {
 
 std::string file_of(HMODULE module) {
-  constexpr DWORD longest_path = 32768;
   std::wstring path(longest_path, L'\0');
   path.resize(GetModuleFileNameW(module, path.data(), longest_path));
-  return narrowed(path);
+  return followed_path(narrowed(path));
+}
+
+// The shells leave wildcards to the program. Whether a word was quoted cannot be told, and a prompt may end in ? or *,
+// so only the likes of *.npz and samples\* count.
+std::vector<std::string> expanded(const std::string& word) {
+  const std::string folder = word.substr(0, word.find_last_of(conventions.separators) + 1);
+  const std::string name = word.substr(folder.size());
+  if (name.find("*.") == std::string::npos && (folder.empty() || !name.ends_with('*'))) return {word};
+  WIN32_FIND_DATAW entry{};
+  HANDLE search = FindFirstFileW(widened(word).c_str(), &entry);
+  if (search == INVALID_HANDLE_VALUE) return {word};
+  const std::shared_ptr<void> closer(search, FindClose);
+  std::vector<std::string> paths;
+  do
+    if (entry.cFileName[0] != L'.') paths.push_back(folder + narrowed(entry.cFileName));
+  while (FindNextFileW(search, &entry));
+  std::ranges::sort(paths);
+  return paths.empty() ? std::vector{word} : paths;
 }
 
 double seconds_in(FILETIME time) {
@@ -33,13 +50,13 @@ constinit const Conventions conventions{.family = Family::windows,
                                         .scripts_folder = "Scripts",
                                         .home_variable = "USERPROFILE"};
 
-// Those of main() have lost the letters that the code page lacks. The shells leave *.npz for the program to expand.
+// Those of main() have lost the letters that the code page lacks.
 std::vector<std::string> arguments(int, char**) {
   int count = 0, settings = 0;
   wchar_t **words = nullptr, **environment = nullptr;
-  __wgetmainargs(&count, &words, &environment, /*wildcards=*/1, &settings);
+  __wgetmainargs(&count, &words, &environment, /*wildcards=*/0, &settings);
   std::vector<std::string> given;
-  for (int k = 1; k < count; ++k) given.push_back(narrowed(words[k]));
+  for (int k = 1; k < count; ++k) std::ranges::move(expanded(narrowed(words[k])), std::back_inserter(given));
   return given;
 }
 
@@ -81,7 +98,7 @@ int available_cpus() { return std::max<int>(1, std::thread::hardware_concurrency
 
 void* load_symbol(const std::string& path, const char* symbol) {
   // What it needs in turn is looked for beside it, and never in the current folder.
-  HMODULE library = LoadLibraryExW(std::filesystem::absolute(path_of(path)).make_preferred().c_str(), nullptr,
+  HMODULE library = LoadLibraryExW(widened(absolute_path(path)).c_str(), nullptr,
                                    LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
   if (!library) throw_last_error();
   return reinterpret_cast<void*>(GetProcAddress(library, symbol));

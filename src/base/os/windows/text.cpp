@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/os/windows/win32.h"
 
 namespace ptec::os {
@@ -16,7 +18,12 @@ std::string narrowed(std::wstring_view text) {
 }
 
 std::filesystem::path path_of(std::string_view text) { return widened(text); }
-std::string text_of(const std::filesystem::path& path) { return narrowed(path.generic_wstring()); }
+std::string text_of(const std::filesystem::path& path) {
+  // generic_string() would drop one of the two slashes before a server's name.
+  std::string text = narrowed(path.native());
+  std::ranges::replace(text, '\\', '/');
+  return text;
+}
 
 std::from_chars_result read_real(const char* first, const char* last, double& value) {
   return std::from_chars(first, last, value);

@@ -28,6 +28,7 @@ inline HANDLE raw(const Handle& handle) { return raw(handle.value()); }
 std::wstring widened(std::string_view text);
 std::string narrowed(std::wstring_view text);
 
+constexpr DWORD longest_path = 32768;
 // ReadFile and WriteFile count in 32 bits.
 constexpr size_t most_bytes_at_once = 1 << 30;
 
