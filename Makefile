@@ -104,7 +104,7 @@ test: export PYTHONPATH := $(CURDIR)/$(BUILD)/python
 test: build python
 	@scripts/install-packages.sh chromium
 	@cd tests && $(BIN)/python -m stock
-	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_library unit_tests
+	cmake --build $(BUILD) --parallel $(JOBS) --target launcher ptec_library unit_tests
 	$(BUILD)/unit_tests --gtest_brief=1
 	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 8 $(PYTEST)
 

@@ -47,7 +47,7 @@ jobs:
           CC: gcc
           CXX: g++
         run: |
-          test -d build/vcpkg || git clone --depth 1 --branch 2025.06.13 https://github.com/microsoft/vcpkg build/vcpkg
+          test -d build/vcpkg || git clone --depth 1 --branch 2025.12.12 https://github.com/microsoft/vcpkg build/vcpkg
           cmake --preset release --toolchain build/vcpkg/scripts/buildsystems/vcpkg.cmake \
             -DVCPKG_TARGET_TRIPLET=${{ matrix.triplet }} -DVCPKG_HOST_TRIPLET=${{ matrix.triplet }} \
             -DVCPKG_MANIFEST_FEATURES=tests -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF

@@ -41,3 +41,4 @@ def test_a_missing_library_is_named_with_its_package(tmp_path):
     done = subprocess.run(["cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, *hidden], capture_output=True, text=True)
     assert done.returncode != 0
     assert "apt-get install libsimdjson-dev libcli11-dev\n" in done.stderr
+    assert "brew install simdjson cli11\n" in done.stderr and "conda-forge simdjson cli11\n" in done.stderr
