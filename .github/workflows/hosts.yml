@@ -53,7 +53,7 @@ jobs:
             -DVCPKG_MANIFEST_FEATURES=tests -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
           cmake --build build/release --target ptec unit_tests
           # Those left out need Qualcomm's libraries.
-          build/release/unit_tests --gtest_brief=1 '--gtest_filter=-QnnCompiler.*'
+          build/release/unit_tests --gtest_brief=1 '--gtest_filter=-QnnCompiler.*:QnnEmulator.*'
           scripts/demo.sh build/demo build/release/ptec
 
   source:

@@ -77,7 +77,8 @@ sound_libraries_from_source() {
 
 case $host in
   manylinux)
-    from_conda "$prefix" libdeflate=1.25 libjpeg-turbo=3.1.2 libpng=1.6.55 libexif=0.6.26 libsndfile=1.2.2 soxr=0.1.3
+    from_conda "$prefix" libdeflate=1.25 libjpeg-turbo=3.1.2 libpng=1.6.55 zlib libexif=0.6.26 libsndfile=1.2.2 \
+      soxr=0.1.3
     keep_conda_licences
     copy_headers
     cxx_libraries_from_source

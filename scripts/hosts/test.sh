@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 if [[ $host == aarch64 ]]; then
   scripts/install-qemu.sh "$PTEC_CACHE/qemu"
   # These need Qualcomm's emulator, which is for x86-64.
-  export GTEST_FILTER='-QnnCompiler.*'
+  export GTEST_FILTER='-QnnCompiler.*:QnnEmulator.*'
 else
   scripts/install-packages.sh wine wine64
   [[ -d $qnn ]] || "$PTEC_CACHE/packaging/bin/python" -m pip install --quiet --no-deps --platform win_amd64 \

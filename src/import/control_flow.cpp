@@ -144,7 +144,8 @@ Values over_rows(Call& c, const Values& carried, const Values& rows, const Value
     Values arguments(in.begin() + 1, in.begin() + 1 + std::ssize(carried));
     for (size_t k = first_row; k < in.size(); ++k)
       arguments.push_back(k < first_row + rows.size() ? take(in[k], 0, in[0]) : in[k]);
-    Values next = joined({in[0] + 1}, call_body(c, 0, body, arguments));
+    const Values results = call_body(c, 0, body, arguments);
+    Values next = joined({in[0] + 1}, results);
     require(next.size() == first_row, "its body gives {}, not {}", counted(std::ssize(next) - 1, "result"),
             first_row - 1);
     for (size_t k = 1 + carried.size(); k < first_row; ++k) next[k] = put(in[k], 0, in[0], next[k]);
