@@ -1,7 +1,7 @@
 # The Python package: importable from python/ in the build folder. wheel.cmake installs it.
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-find_package(nanobind CONFIG QUIET)
+find_package(nanobind CONFIG QUIET NO_CMAKE_FIND_ROOT_PATH)
 if(NOT nanobind_FOUND)
   message(FATAL_ERROR "The Python module needs nanobind:\n  ${Python_EXECUTABLE} -m pip install nanobind\n")
 endif()
