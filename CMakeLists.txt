@@ -25,6 +25,10 @@ add_compile_options(-ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Vectorize plain loops at -O2, as clang does. g++ 12 gives false alarms inside std::string and std::optional.
   add_compile_options(-fvect-cost-model=dynamic -Wno-restrict -Wno-maybe-uninitialized)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # It suspects any function that takes a temporary and returns a reference.
+    add_compile_options(-Wno-dangling-reference)
+  endif()
 else()
   # clang 19 warns about the inside of libstdc++ 12's stable_sort.
   add_compile_options(-Wno-deprecated-declarations)
