@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+
 import ptec
 
 DIGITS = Path(__file__).resolve().parents[1] / "examples" / "digits"

@@ -34,4 +34,4 @@ mingw=$(x86_64-w64-mingw32-g++-posix -print-file-name=include)/c++
 tidy windows --target=x86_64-w64-mingw32 -isystem "$mingw" -isystem "$mingw/x86_64-w64-mingw32" "${windows[@]}"
 zig=$(echo "$hosts"/zig/lib/python3*/site-packages/ziglang/lib)
 tidy macos --target=arm64-apple-macos14 -nostdlibinc -isystem "$zig/libcxx/include" \
-  -isystem "$zig/libc/include/any-macos-any" -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE
+  -idirafter "$zig/libc/include/any-macos-any" -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE

@@ -42,6 +42,6 @@ template <ptec::text_lookup::HasText T>
 struct fmt::formatter<T> {
   constexpr auto parse(format_parse_context& context) { return context.begin(); }
   auto format(const T& value, format_context& context) const {
-    return format_to(context.out(), "{}", to_string(value));
+    return fmt::format_to(context.out(), "{}", to_string(value));
   }
 };
