@@ -73,9 +73,9 @@ void end_if_out_of_memory() {
 
 [[noreturn]] void play(void (*serve)(Channel&)) {
   std::set_new_handler([] { os::exit_now(worker_starved); });
-  os::before_fatal_end([](os::Fatal) { end_if_out_of_memory(); });
   // Never destroyed: the parent must not see it close before our exit status is settled.
   Channel channel(os::adopt_connection());
+  os::before_fatal_end([](os::Fatal) { end_if_out_of_memory(); });
   try {
     std::thread(watch, std::cref(channel)).detach();
   } catch (...) {

@@ -138,6 +138,8 @@ Handle adopt_connection() {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   forbid_piped_core();
+  // A sanitizer's handler would turn a crash into an exit status.
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) std::signal(number, SIG_DFL);
   Handle connection = checked(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   dup2(STDOUT_FILENO, STDIN_FILENO);
   return connection;
