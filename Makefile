@@ -64,8 +64,8 @@ wheel:
 	rm -rf dist build/unrepaired
 	$(PACKAGING)/bin/python -m build --wheel --outdir build/unrepaired -Cbuild-dir=build/manylinux \
 	  -Ccmake.args=--toolchain=$(CURDIR)/cmake/hosts/manylinux.cmake
-	PATH=$(PACKAGING)/bin:$$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist \
-	  build/unrepaired/*.whl
+	PATH=$(PACKAGING)/bin:$$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --strip \
+	  --wheel-dir dist build/unrepaired/*.whl
 	$(PACKAGING)/bin/python -m build --sdist
 
 # Installs the wheel, and then the last commit from source, into clean environments. With the release preset's compiler
