@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
 #include <string_view>
 
 #include "base/os/os.h"
@@ -15,7 +16,11 @@ std::from_chars_result read_number(const char* first, const char* last, T& numbe
   } else {
     double real = 0;
     const std::from_chars_result result = os::read_real(first, last, real);
-    if (result.ec == std::errc()) number = static_cast<T>(real);
+    if (result.ec != std::errc()) return result;
+    const T rounded = static_cast<T>(real);
+    if (std::isinf(rounded) != std::isinf(real) || (rounded == 0) != (real == 0))
+      return {result.ptr, std::errc::result_out_of_range};
+    number = rounded;
     return result;
   }
 }

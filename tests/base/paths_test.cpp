@@ -77,6 +77,12 @@ TEST(Environment, HoldsAnyLetters) {
   EXPECT_EQ(os::environment_variable("PTEC_TEST_WORDS"), "");
 }
 
+TEST(ParseNumber, RefusesWhatAFloatCannotHold) {
+  float value = 0;
+  EXPECT_TRUE(parse_number("3e38", value) && value == 3e38F);
+  for (const char* text : {"1e39", "1e-60"}) EXPECT_FALSE(parse_number(text, value)) << text;
+}
+
 TEST(ParseNumber, TakesRealsAlikeOnEverySystem) {
   double value = 0;
   EXPECT_TRUE(parse_number("-1.5e-3", value) && value == -1.5e-3);

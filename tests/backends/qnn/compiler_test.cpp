@@ -1,6 +1,8 @@
 // Against Qualcomm's own libraries, which `make test` installs.
 #include "backends/qnn/compiler.h"
 
+#include <regex>
+
 #include "backends/qnn/host.h"
 #include "backends/qnn/library.h"
 #include "backends/qnn/socs.h"
@@ -55,8 +57,8 @@ std::string verdict(Compiler& compiler, const Graph& graph) {
 
 TEST(QnnCompiler, ValidatesAndBuilds) {
   Compiler compiler(options_for("SA8255"));
-  EXPECT_THAT(compiler.version(), testing::StartsWith("2."));
-  EXPECT_EQ(std::ranges::count(compiler.version(), '.'), 2);
+  // GoogleTest's own patterns have no brackets on Windows.
+  EXPECT_TRUE(std::regex_match(compiler.version(), std::regex(R"(2\.[0-9]+\.[0-9]+)"))) << compiler.version();
   EXPECT_EQ(verdict(compiler, convolution()), "accepted");
   const Context context = compiler.build({convolution()});
   ASSERT_EQ(context.failure, "");
