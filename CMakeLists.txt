@@ -36,9 +36,28 @@ endif()
 
 find_package(Threads REQUIRED)
 
+# Where CMAKE_UNITY_BUILD is on, each folder is one unit, so a private name need only be unique in its folder.
+function(group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(files ${target} SOURCES)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+list(TRANSFORM os_folders REPLACE ".+" "src/base/os/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB os CONFIGURE_DEPENDS ${patterns})
+add_library(ptec_os STATIC ${os})
+group_by_folder(ptec_os)
+target_include_directories(ptec_os PUBLIC src)
+target_link_libraries(ptec_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
 file(GLOB kernels CONFIGURE_DEPENDS src/kernels/*.cpp)
 add_library(ptec_kernels STATIC ${kernels})
-target_include_directories(ptec_kernels PUBLIC src)
+target_link_libraries(ptec_kernels PUBLIC ptec_os)
 # Each file is for an instruction set of its own.
 set_target_properties(ptec_kernels PROPERTIES UNITY_BUILD OFF)
 
@@ -55,18 +74,6 @@ if(PTEC_KERNELS_ONLY)
 endif()
 
 include(cmake/dependencies.cmake)
-
-# Where CMAKE_UNITY_BUILD is on, each folder is one unit, so a private name need only be unique in its folder.
-function(group_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
-  get_target_property(files ${target} SOURCES)
-  foreach(file IN LISTS files)
-    cmake_path(GET file PARENT_PATH folder)
-    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endfunction()
 
 # src/formats/pte/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -97,13 +104,6 @@ foreach(name IN ITEMS _bootstrap _channel _errors _examples _exporter _hub _pool
   file(READ python/ptec/${name}.py module)
   file(CONFIGURE OUTPUT ${generated}/python/${name}.inc CONTENT "R\"python(@module@)python\"\n" @ONLY)
 endforeach()
-
-list(TRANSFORM os_folders REPLACE ".+" "src/base/os/\\0/*.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB os CONFIGURE_DEPENDS ${patterns})
-add_library(ptec_os STATIC ${os})
-group_by_folder(ptec_os)
-target_include_directories(ptec_os PUBLIC src)
-target_link_libraries(ptec_os PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)

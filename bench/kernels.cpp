@@ -80,8 +80,9 @@ void add_products(const Set& set) {
                .c = data.y,
                .c_stride = n,
                .epilogue = epilogue};
+    fours.k -= fours.k % (set.byte_run / 4);
     fours.row_zeros = data.zeros;
-    if (set.gemm_u8) add(set, "gemm_u8/" + shape, 2 * m * n * k, [=, &set] { set.gemm_u8(fours); });
+    if (set.gemm_bytes) add(set, "gemm_bytes/" + shape, 2 * m * n * k, [=, &set] { set.gemm_bytes(fours); });
   }
   constexpr int64_t side = 192;
   add(set, "pack/plain", side * side, [&] { set.pack(data.a, side, false, side, side, data.y); });
@@ -112,9 +113,11 @@ void add_windows(const Set& set) {
                            .channels = channels,
                            .filter = data.b,
                            .zero_point = 0,
+                           .padding = data.zeros,
                            .y = data.y};
     Depthwise integers = floats;
     integers.rows = byte_rows;
+    if (!set.depthwise_columns(data.b, taps, taps, channels).empty()) integers.filter_columns = data.bytes;
     const int64_t operations = floats.outputs * channels * taps * taps * 2;
     add(set, "depthwise/" + form, operations, [=, &set] { set.depthwise(floats); });
     add(set, "depthwise_i8/" + form, operations, [=, &set] { set.depthwise_i8(integers); });

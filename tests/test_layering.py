@@ -11,7 +11,7 @@ SRC = Path(__file__).resolve().parents[1] / "src"
 # Each layer may include these, and whatever they may include.
 BELOW = {
     "base": [],
-    "kernels": [],
+    "kernels": [],  # But for the one header that wrong_includes() names.
     "ir": ["base"],
     "formats": ["base"],
     "ops": ["ir"],
@@ -53,6 +53,8 @@ def wrong_includes(src):
         for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', (src / file).read_text(), re.MULTILINE):
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), name))
             target = beside if beside in files else posixpath.normpath(name)
+            if (layer, target) == ("kernels", "base/os/arm_features.h"):
+                continue
             if target in files and layer_of(target) not in allowed(layer):
                 yield f"{file} includes {target}"
 
@@ -101,7 +103,7 @@ def test_only_base_makes_standard_paths():
 
 
 def test_no_code_outside_a_backend_compares_its_name():
-    names = '"(?:xnnpack|qnn|portable|XnnpackBackend|QnnBackend)"'
+    names = '"(?:xnnpack|qnn|portable|XnnpackBackend|QnnBackend|PtecBackend)"'
     comparison = re.compile(rf"[=!]= {names}|{names} [=!]=|(?:starts_with|contains|find)\({names}")
     outside = [
         path for path in SRC.rglob("*") if not layer_of(path.relative_to(SRC).as_posix()).startswith("backends/")

@@ -4,6 +4,7 @@
 
 #include "engine/convolution.h"
 #include "engine/packed_weights.h"
+#include "engine/patches.h"
 #include "ops/quantize.h"
 
 namespace ptec::inline engine {
@@ -20,7 +21,7 @@ struct GemmConvolution {
   bool is_int8() const { return packed->weights.shape.algorithm == kernels::Algorithm::int8; }
 
   Operand operand(const Call& call) const {
-    if (!is_int8()) return {.first = call.at<std::byte>(slot)};
+    if (!is_int8() || (!dynamic && call.kernels.takes_int8_as_stored())) return {.first = call.at<std::byte>(slot)};
     const int64_t count = call(input_count), width = packed->weights.operand_bytes;
     if (!dynamic) {
       auto* operands = call.workers.shared.take<std::byte>(count * width);
@@ -37,38 +38,6 @@ struct GemmConvolution {
         block_scales[k] = call.kernels.quantize_int8(call.at(slot) + k * size, size, operands + k * size * width);
     });
     return {.first = operands, .scales = blocks > 0 ? block_scales : nullptr, .pixels_per_scale = size / c.channels};
-  }
-
-  void copy_patches(const SlidingWindow::Sized& s, const std::byte* x, int64_t first, int64_t rows,
-                    const int32_t* zeros, std::byte* to) const {
-    const int64_t width = packed->weights.operand_bytes, pixel = c.channels * width, tap = pixel / c.groups,
-                  line = s.horizontal.taps * tap;
-    int64_t j = first % s.horizontal.out, i = first / s.horizontal.out % s.vertical.out,
-            image = first / s.horizontal.out / s.vertical.out;
-    for (int64_t row = 0; row < rows; ++row) {
-      std::byte* next = to + row * packed->weights.k * width;
-      const int64_t left = s.horizontal.source(j, 0);
-      const bool one_run =
-          c.groups == 1 && s.horizontal.dilation == 1 && left >= 0 && left + s.horizontal.taps <= s.horizontal.in;
-      for (int64_t t = 0; t < s.vertical.taps; ++t, next += line) {
-        const int64_t y = s.vertical.source(i, t);
-        const std::byte* from = x + (image * s.vertical.in + y) * s.horizontal.in * pixel;
-        if (y >= 0 && one_run) {
-          std::memcpy(next, from + left * pixel, line);
-          continue;
-        }
-        for (int64_t u = 0; u < s.horizontal.taps; ++u)
-          if (const int64_t at = y < 0 ? -1 : s.horizontal.source(j, u); at < 0)
-            std::memset(next + u * tap, zeros[row], tap);
-          else
-            std::memcpy(next + u * tap, from + at * pixel, tap);
-      }
-      if (++j < s.horizontal.out) continue;
-      j = 0;
-      if (++i < s.vertical.out) continue;
-      i = 0;
-      ++image;
-    }
   }
 
   void operator()(const Call& call) const {
@@ -99,7 +68,13 @@ struct GemmConvolution {
           }
           if (!direct) {
             auto* patches = workspace.operand.take<std::byte>(blocks.rows * k * width);
-            copy_patches(s, a, first, rows, row_zeros, patches);
+            Patches{.kernels = call.kernels,
+                    .window = s,
+                    .x = a,
+                    .pixel = c.channels * width,
+                    .tap = c.channels / c.groups * width,
+                    .row_stride = k * width}
+                .copy(first, rows, row_zeros, patches);
             a = patches;
           }
           for (int64_t column = start; column < end; column += blocks.band) {

@@ -48,8 +48,9 @@ struct Convolution {
 };
 
 FastStep convolve_gemm(const Convolution& c, const Epilogue& epilogue, Planner& planner);
-// These two give null for a convolution that does not suit them.
+// These give null for a convolution that does not suit them.
 FastStep convolve_depthwise(const Convolution& c, const Epilogue& epilogue, Planner& planner);
+FastStep convolve_narrow_groups(const Convolution& c, const Epilogue& epilogue, Planner& planner);
 FastStep convolve_winograd(const Convolution& c, const Epilogue& epilogue, Planner& planner);
 
 // The i8 value, with a single scale, that `x` is dequantized from, or null.

@@ -13,7 +13,7 @@ struct StepTime {
   double start, seconds;
 };
 
-// BroadcastRuns a graph on the fast kernels where there are any, and on the reference ones elsewhere.
+// Runs a graph on the fast kernels where there are any, and on the reference ones elsewhere.
 // The results are the same for any number of threads. One executor serves one caller at a time.
 class Executor {
  public:

@@ -79,7 +79,9 @@ class AttentionCall {
     const int64_t count = all_.end - all_.first, out_stride = op_.out.stride(call_), stride = set_.padded_stride(count),
                   query_stride = op_.queries.stride(call_);
     PackedBatch k(call_, op_.keys, true, all_.first, count), v(call_, op_.values, false, all_.first, count);
-    float* shared = call_.workers.shared.take(k.total_size + v.total_size);
+    const int64_t most =
+        PackedBatch(call_, op_.keys, true).total_size + PackedBatch(call_, op_.values, false).total_size;
+    float* shared = call_.workers.shared.take(k.total_size + v.total_size, most);
     k.pack(shared);
     v.pack(shared + k.total_size);
     each_block(call_, op_.out, 3 * count, [&](int64_t head, int64_t first, int64_t rows, Workspace& workspace) {
@@ -90,7 +92,8 @@ class AttentionCall {
       const int64_t skipped = (block.first - all_.first) / set_.panel_width * set_.panel_width;
       block.first = all_.first + skipped;
       const int64_t length = block.end - block.first;
-      float *scores = workspace.operand.take(kernels::max_matmul_rows * stride),
+      float *scores = workspace.operand.take(kernels::max_matmul_rows * stride,
+                                             kernels::max_matmul_rows * set_.padded_stride(keys_)),
             *result = op_.out.matrix(call_, op_.out, head) + first * out_stride;
       k.multiply(op_.queries.matrix(call_, op_.out, head) + first * query_stride, query_stride, rows, op_.out, head,
                  k.k, length, scores, stride, skipped);
@@ -111,8 +114,9 @@ class AttentionCall {
                   parts = divide_round_up(sharing, kernels::max_kv_block_rows),
                   query_stride = op_.queries.stride(call_), out_stride = op_.out.stride(call_);
     // Each is [split, row, ...].
-    float *sums = call_.workers.shared.take(splits * rows * (width_ + 2)), *totals = sums + splits * rows * width_,
-          *maxima = totals + splits * rows;
+    const int64_t per_split = rows * (width_ + 2);
+    float *sums = call_.workers.shared.take(splits * per_split, divide_round_up(keys_, split_keys) * per_split),
+          *totals = sums + splits * rows * width_, *maxima = totals + splits * rows;
     const double cost = 8.0 * static_cast<double>(rows * (all_.end - all_.first) * (depth + width_));
     call_.workers.parallel_for(rows / sharing * parts * splits, cost, [&](int64_t task, Workspace& workspace) {
       const int64_t split = task % splits, done = task / splits % parts * kernels::max_kv_block_rows,

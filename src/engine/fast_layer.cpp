@@ -43,7 +43,7 @@ FastStep layer_step(const Node& node, FusedElementwise fused, int place, Value r
       .bias = node.inputs().size() == 3 ? node.input(2).constant()->load().values<float>() : std::vector<float>()};
   const Epilogue epilogue(std::move(fused), place, result, planner);
   if (FastStep step = linear_int4(node, c, epilogue, planner)) return step;
-  for (const auto algorithm : {convolve_depthwise, convolve_winograd})
+  for (const auto algorithm : {convolve_depthwise, convolve_narrow_groups, convolve_winograd})
     if (FastStep step = algorithm(c, epilogue, planner)) return step;
   return convolve_gemm(c, epilogue, planner);
 }

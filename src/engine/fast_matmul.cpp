@@ -25,7 +25,7 @@ FastStep fast_matmul(const Node& last, Planner& planner) {
       (!has_one_use(last.input()) || permute->order.empty() || permute->order.back() != last.input().rank() - 1))
     return {};
   // A later step may read the product itself, through a view of the permute.
-  if (permute && planner.needed[last.input().id()]) return {};
+  if (permute && planner.needed.contains(last.input().id())) return {};
   const Node& node = permute ? last.input().producer() : last;
   const auto* attention = node.as<Attention>();
   if (attention ? !(attention->scale > 0) || node.input(1).size(-2) != node.input(2).size(-2) : !node.as<MatMul>())

@@ -57,10 +57,10 @@ struct Copy {
             if (transposes)
               call.kernels.transpose(reinterpret_cast<const float*>(x), axes[0].from, axes[0].size, rows,
                                      reinterpret_cast<float*>(y), axes[1].to);
-            for (int64_t row = 0; row < rows && !transposes; ++row, x += axes[1].from * width, y += axes[1].to * width)
-              if (runs)
-                std::memcpy(y, x, axes[0].size * width);
-              else
+            else if (runs)
+              call.kernels.copy_runs(x, axes[1].from * width, rows, axes[0].size * width, y, axes[1].to * width);
+            else
+              for (int64_t row = 0; row < rows; ++row, x += axes[1].from * width, y += axes[1].to * width)
                 (width == 1   ? copy_spaced<1>
                  : width == 2 ? copy_spaced<2>
                  : width == 4 ? copy_spaced<4>
@@ -137,7 +137,7 @@ std::function<void(const Call&, int64_t row, float* y)> narrow_rows(Value x, Pla
 
 FastStep gather_step(const Node& node, const Take& op, Planner& planner) {
   const Value x = node.input();
-  const auto narrow = op.axis == 0 ? narrow_rows(x, planner) : nullptr;
+  const auto narrow = op.axis == 0 && !planner.is_trial ? narrow_rows(x, planner) : nullptr;
   const Shape lanes{product(x.shape(), 0, op.axis), x.size(op.axis), product(x.shape(), op.axis + 1),
                     node.input(1).type().count()};
   return [=, in = narrow ? -1 : planner.read(x), at = planner.read(node.input(1)), out = node.output().id(),
@@ -161,6 +161,31 @@ FastStep gather_step(const Node& node, const Take& op, Planner& planner) {
   };
 }
 
+// Whoever lends the memory may have the result lie over the first input, which is then not copied.
+FastStep put_step(const Node& node, const Put& op, Planner& planner) {
+  if (op.accumulate) return {};
+  const Value x = node.input();
+  const Size slice_bytes = planner.share(product(x.shape(), op.axis + 1) * byte_size(x.dtype()));
+  return [slice_bytes, outer = planner.share(product(x.shape(), 0, op.axis)), extent = planner.share(x.size(op.axis)),
+          count = planner.share(node.input(1).size(0)), in = planner.read(x), at = planner.read(node.input(1)),
+          slices = BroadcastRuns(node.input(2), node.input(2).shape(), op.axis + 1, planner),
+          out = node.output().id()](const Call& call) {
+    const int64_t size = call(extent), bytes = call(slice_bytes), lanes = call(outer);
+    const auto checked = [&](int64_t position) {
+      require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
+      return position;
+    };
+    const std::span positions(call.at<int64_t>(at), call(count));
+    for (const int64_t position : positions) checked(position);
+    auto* y = call.at<std::byte>(out);
+    if (y != call.at<std::byte>(in)) std::memcpy(y, call.at<std::byte>(in), lanes * size * bytes);
+    const BroadcastRuns::Sized runs = slices(call);
+    for (int64_t lane = 0, run = 0; lane < lanes; ++lane)
+      for (const int64_t position : positions)
+        std::memcpy(y + (lane * size + checked(position)) * bytes, runs.at<std::byte>(run++), bytes);
+  };
+}
+
 }  // namespace
 
 FastStep fast_movement(const Node& node, Planner& planner) {
@@ -168,6 +193,7 @@ FastStep fast_movement(const Node& node, Planner& planner) {
   if (const auto* op = node.as<Concat>()) return concat_step(node, *op, planner);
   if (const auto* op = node.as<Pad>()) return pad_step(node, *op, planner);
   if (const auto* op = node.as<Take>()) return gather_step(node, *op, planner);
+  if (const auto* op = node.as<Put>()) return put_step(node, *op, planner);
   if (!node.as<Permute>() && !node.as<Slice>() && !node.as<Expand>()) return {};
   return copy(View::behind(node.output()), View::of(node.output()), planner);
 }

@@ -32,7 +32,7 @@ void quantize_rows(const Call& call, const float* x, int64_t rows, int64_t k, st
 
 struct Int4Linear {
   void operator()(const Call& call) const {
-    const kernels::Weights& w = packed.weights;
+    const kernels::Weights& w = packed->weights;
     const int64_t m = call(rows), n = w.shape.outputs, stride = call.kernels.int4_row_bytes(w.k);
     std::byte* a = quantizes ? call.workers.shared.take<std::byte>(m * stride) : call.at<std::byte>(slot);
     if (quantizes) quantize_rows(call, call.at(slot), m, w.k, a);
@@ -57,7 +57,7 @@ struct Int4Linear {
         });
   }
 
-  PackedWeights packed;
+  std::shared_ptr<const PackedWeights> packed;
   Size rows;
   int slot;
   bool quantizes;  // Or else the slot has the quantized rows.
@@ -77,7 +77,7 @@ bool is_int4_weight(Value weight, const kernels::Set& set) {
 FastStep linear_int4(const Node& node, const Convolution& c, const Epilogue& epilogue, Planner& planner) {
   if (!is_int4_layer(node, planner.kernels)) return {};
   const bool quantizes = !feeds_only_int4(c.x, planner);
-  return Int4Linear{.packed = *PackedWeights::of(c.filter, kernels::Algorithm::int4, 1, planner),
+  return Int4Linear{.packed = PackedWeights::of(c.filter, kernels::Algorithm::int4, 1, planner),
                     .rows = c.sliding.in[2],
                     .slot = planner.read(quantizes ? c.x.producer().input() : c.x),
                     .quantizes = quantizes,

@@ -76,7 +76,16 @@ std::optional<std::vector<float>> row_scales(const Constant& weight) {
 std::shared_ptr<const PackedWeights> PackedWeights::of(Value weight, Algorithm algorithm, int64_t groups,
                                                        Planner& planner) {
   std::shared_ptr<const PackedWeights>& known = planner.packed[{weight.id(), algorithm, groups}];
-  if (!known) known = std::make_shared<const PackedWeights>(pack(*weight.constant(), algorithm, groups, planner));
+  if (known) return known;
+  if (planner.is_trial) return known = std::make_shared<const PackedWeights>();
+  std::weak_ptr<const PackedWeights> unshared;
+  std::weak_ptr<const PackedWeights>& shared =
+      planner.shared ? (*planner.shared)[{weight.constant()->hash(), algorithm, groups, weight.size(0).value(),
+                                          weight.type().count().value()}]
+                     : unshared;
+  known = shared.lock();
+  if (!known)
+    shared = known = std::make_shared<const PackedWeights>(pack(*weight.constant(), algorithm, groups, planner));
   return known;
 }
 

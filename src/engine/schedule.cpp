@@ -6,21 +6,17 @@
 #include "base/pages.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
-#include "engine/packed_weights.h"
+#include "engine/lower.h"
 #include "ir/interpret.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
-#include "ops/quantize.h"
-#include "ops/shape.h"
 #include "passes/masks.h"
 #include "passes/memory_plan.h"
 
 namespace ptec::inline engine {
 namespace {
-
-bool is_alias(const Node& node) { return node.as<Reshape>() || node.as<Encode>(); }
 
 // Floating-point operations, as the plain way of doing the node would count them.
 double operations(const Node& node, const Bindings& sizes) {
@@ -55,15 +51,6 @@ Values copy_graph(const Graph& source, Graph& copy, bool observed) {
   return watched;
 }
 
-// Whether it is all that a loop's body does with one of the values that it carries. Copying that value for each row
-// that is put in it would take quadratic time.
-bool puts_in_carried(const Node& node, size_t carried) {
-  if (!node.as<Put>() || !has_one_use(node.input()) || !has_one_use(node.output())) return false;
-  const Graph& body = node.graph();
-  const auto [user, place] = node.output().uses()[0];
-  return body.is_return(*user) && place < carried && body.inputs()[place] == node.input();
-}
-
 Tensor put_in_place(const Node& put, const Tensors& inputs, Session& session) {
   try {
     return put.as<Put>()->run_in_place({inputs, types_of(put.outputs()), session}, inputs[0]);
@@ -79,79 +66,14 @@ Schedule::Schedule(const Graph& source, const kernels::Set& kernels, bool observ
   const Values watched = copy_graph(source, graph_, observed);
   lower_for_engine(graph_);
   for (size_t k = 0; k < watched.size(); ++k) observed_.emplace(graph_.outputs()[output_count_ + k].id(), watched[k]);
-  Planner planner{.kernels = kernels, .in_parallel = in_parallel, .needed = std::vector<bool>(graph_.value_limit())};
-  std::vector<bool>& needed = planner.needed;
-  for (const Value y : graph_.outputs()) needed[y.id()] = true;
-  std::vector<bool> in_place(graph_.node_limit());
-  const std::vector<Node*> nodes = graph_.nodes();
-  for (auto at = nodes.rbegin(); at != nodes.rend(); ++at) {
-    const Node& node = **at;
-    if (const Node* put = KvCache::put_behind(node)) {
-      in_place[put->id()] = needed[put->output().id()] = true;
-      continue;
-    }
-    if (!node.op().has(ordered) && std::ranges::none_of(node.outputs(), [&](Value y) { return needed[y.id()]; })) {
-      if (!steps_.empty()) add_guards(node, steps_.back().guards);
-      continue;
-    }
-    if (const Constant* constant = node.as<Constant>()) {
-      const Bytes& bytes = constants_.emplace_back(node.output().id(), constant->load()).second.bytes();
-      weight_bytes_ += bytes.size();
-      bytes.release();
-      continue;
-    }
-    Step& step = steps_.emplace_back(Step{&node, &node});
-    add_guards(node, step.guards);
-    if (!node.outputs().empty()) step.slot = node.output().id();
-    if (is_alias(node)) step.alias_of = node.input().id();
-    if (in_place[node.id()]) {
-      planner.reads.clear();
-      step.cache = static_cast<int>(caches_.size());
-      caches_.emplace_back(node, planner);
-    }
-    step.overwrites = puts_in_carried(node, carried);
-    for (const auto family : {fast_elementwise, fast_layer, fast_matmul, fast_rows, fast_reduction, fast_movement}) {
-      if (step.fast || step.cache >= 0 || step.overwrites || node.outputs().size() != 1 || node.op().has(opaque)) break;
-      planner.reads.clear();
-      planner.main = &node;
-      step.fast = family(node, planner);
-    }
-    step.reads = step.fast || step.cache >= 0 ? planner.reads : node.inputs();
-    if (step.fast) {
-      step.main = planner.main;
-      step.bytes = planner.share(node.output().type().count() * byte_size(node.output().dtype()));
-    }
-    for (const Value x : step.reads) needed[x.id()] = true;
-  }
-  std::ranges::reverse(steps_);
-  for (const auto& [key, packed] : planner.packed) weight_bytes_ += packed->weights.bytes;
-  weight_bytes_ += planner.other_bytes;
-  plan_lifetimes();
-}
-
-void Schedule::plan_lifetimes() {
-  for (int slot = 0; slot < graph_.value_limit(); ++slot) roots_.push_back(slot);
-  std::vector<int> last(graph_.value_limit(), -1);
-  const int end = static_cast<int>(steps_.size());
-  for (int k = 0; k < end; ++k) {
-    const Node& node = *steps_[k].node;
-    if (is_alias(node)) roots_[node.output().id()] = roots_[node.input().id()];
-    for (const Values* values : {&std::as_const(steps_[k].reads), &node.outputs()})
-      for (const Value x : *values) last[roots_[x.id()]] = k;
-  }
-  for (size_t k = 0; k < output_count_; ++k) last[roots_[graph_.outputs()[k].id()]] = end;
-  for (const auto& [slot, data] : constants_) last[slot] = end;
-  for (Step& step : steps_)
-    if (step.fast) step.last_use = last[step.node->output().id()];
-  for (int slot = 0; slot < graph_.value_limit(); ++slot)
-    if (last[slot] >= 0 && last[slot] < end) steps_[last[slot]].dead.push_back(slot);
+  plan_ = plan_steps(graph_, {.kernels = kernels, .in_parallel = in_parallel}, output_count_, carried);
 }
 
 void Schedule::plan_arena(Memory& memory) const {
   std::vector<Lifetime> lifetimes;
-  for (int k = 0; k < std::ssize(steps_); ++k)
+  for (int k = 0; k < std::ssize(plan_.steps); ++k)
     lifetimes.push_back(
-        {.size = align_up(memory.capacities[k], 64), .first = k, .last = std::max(k, steps_[k].last_use)});
+        {.size = align_up(memory.capacities[k], 64), .first = k, .last = std::max(k, plan_.steps[k].last_use)});
   MemoryPlan plan = plan_memory(lifetimes);
   memory.arena = plan.size < 1 << 20 ? allocate(plan.size) : zeroed_pages(plan.size);
   memory.size = plan.size;
@@ -161,13 +83,13 @@ void Schedule::plan_arena(Memory& memory) const {
 // It does not own memory that is in the arena.
 Tensor Schedule::tensor(Value x, const Memory& memory, const Session& session) const {
   const Ints sizes = evaluate(x.shape(), session.sizes);
-  const Tensor& held = memory.held[roots_[x.id()]];
+  const Tensor& held = memory.held[plan_.roots[x.id()]];
   if (held.data()) return held.reshaped(sizes);
   return {x.dtype(), sizes,
           Bytes(nullptr, {memory.data[x.id()], static_cast<size_t>(product(sizes) * byte_size(x.dtype()))})};
 }
 
-void Schedule::run_reference_step(const Step& step, Memory& memory, Session& session) const {
+void Schedule::run_reference_step(const PlannedStep& step, Memory& memory, Session& session) const {
   const auto owned = [&](const Tensor& x) {
     const bool in_arena = x.data() >= memory.arena.get() && x.data() < memory.arena.get() + memory.size;
     return in_arena || memory.caches.holds(x.data()) ? x.clone() : x;
@@ -186,10 +108,10 @@ void Schedule::run_reference_step(const Step& step, Memory& memory, Session& ses
 }
 
 Tensors Schedule::run(const Tensors& inputs, Memory& memory, const Context& context) const {
-  memory.caches.open(caches_, context.session);
+  memory.caches.open(plan_.caches, context.session);
   try {
     Tensors outputs = run_steps(inputs, memory, context);
-    memory.caches.commit(caches_, context.session);
+    memory.caches.commit(plan_.caches, context.session);
     return outputs;
   } catch (...) {
     memory.caches.undo();
@@ -204,8 +126,9 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
   if (memory.data.empty()) {
     memory.data.resize(graph_.value_limit() + 1);
     memory.held.resize(graph_.value_limit());
-    for (const auto& [slot, data] : constants_) hold(slot, data);
-    for (const Step& step : steps_) memory.capacities.push_back(step.bytes.is_static() ? step.bytes.value() : 0);
+    for (const auto& [slot, data] : plan_.constants) hold(slot, data);
+    for (const PlannedStep& step : plan_.steps)
+      memory.capacities.push_back(step.bytes.is_static() ? step.bytes.value() : 0);
   }
   // A result that outgrows its place gets memory of its own for this call, and a larger place for the next.
   if (memory.offsets.empty()) plan_arena(memory);
@@ -219,8 +142,8 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
   if (context.observe) observe(graph_.inputs());
   const Call call{.data = memory.data.data(), .sizes = session.sizes, .workers = context.workers, .kernels = kernels_};
   const Stopwatch watch;
-  for (size_t k = 0; k < steps_.size(); ++k) {
-    const Step& step = steps_[k];
+  for (size_t k = 0; k < plan_.steps.size(); ++k) {
+    const PlannedStep& step = plan_.steps[k];
     const Node& node = *step.node;
     allow_interrupt();
     for (const Guard& guard : step.guards) guard.check(session.sizes);
@@ -246,14 +169,14 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
       memory.data[step.slot] = memory.data[step.alias_of];
     } else if (step.cache >= 0) {
       try {
-        memory.data[step.slot] = memory.caches.put(caches_, step.cache, call);
+        memory.data[step.slot] = memory.caches.put(plan_.caches, step.cache, call);
       } catch (const Error& error) {
         throw error.within(to_string(node.origin()));
       }
     } else {
       run_reference_step(step, memory, session);
     }
-    if (context.profile && !is_alias(node))
+    if (context.profile && step.alias_of < 0)
       context.profile->push_back({.origin = step.main->origin(),
                                   .op = std::string(step.main->op().info().name),
                                   .fast = step.fast || step.cache >= 0,
@@ -267,7 +190,7 @@ Tensors Schedule::run_steps(const Tensors& inputs, Memory& memory, const Context
   Tensors outputs;
   for (const Value y : std::span(graph_.outputs()).first(output_count_)) {
     const Tensor result = tensor(y, memory, session);
-    outputs.push_back(memory.held[roots_[y.id()]].data() ? result : result.clone());
+    outputs.push_back(memory.held[plan_.roots[y.id()]].data() ? result : result.clone());
   }
   for (const auto& [k, bytes] : outgrown) {
     memory.capacities[k] = bytes;

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <tuple>
+#include <unordered_set>
 
 #include "engine/workers.h"
 #include "ir/graph.h"
@@ -29,6 +30,10 @@ struct Call {
 using FastStep = std::function<void(const Call&)>;
 
 struct PackedWeights;
+// For graphs whose constants are equal if their hashes are: by that, the algorithm, and the counts of groups, rows
+// and elements.
+using SharedWeights =
+    std::map<std::tuple<uint64_t, kernels::Algorithm, int64_t, int64_t, int64_t>, std::weak_ptr<const PackedWeights>>;
 
 struct Planner {
   // The slot of a value that the step needs.
@@ -42,8 +47,10 @@ struct Planner {
 
   const kernels::Set& kernels;
   bool in_parallel;
-  std::vector<bool> needed;  // By a value's id: whether it is an output, or a later step reads it.
-  uint64_t other_bytes = 0;  // Of the weights that steps hold in forms of their own.
+  bool is_trial = false;  // Its steps will not be run, so no large weight is read.
+  SharedWeights* shared = nullptr;
+  std::unordered_set<int> needed;  // The ids of the outputs, and of the values that later steps read.
+  uint64_t other_bytes = 0;        // Of the weights that steps hold in forms of their own.
   Values reads;
   const Node* main = nullptr;  // The node that the step's time is put down to, if not the one that it was made for.
   // By the weight's id, the algorithm and the number of groups.
@@ -57,6 +64,8 @@ FastStep fast_elementwise(const Node& node, Planner& planner);
 FastStep fast_layer(const Node& node, Planner& planner);
 FastStep fast_matmul(const Node& node, Planner& planner);
 FastStep fast_rows(const Node& node, Planner& planner);
+FastStep fast_positions(const Node& node, Planner& planner);
+FastStep fast_resize(const Node& node, Planner& planner);
 FastStep fast_reduction(const Node& node, Planner& planner);
 FastStep fast_movement(const Node& node, Planner& planner);
 

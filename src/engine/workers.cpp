@@ -9,14 +9,11 @@
 
 namespace ptec::inline engine {
 
-std::byte* Scratch::bytes(size_t size) {
-  if (size > size_) {
-    memory_.reset();
-    size_ = 0;
-    memory_ = allocate(size);
-    size_ = size;
-  }
-  return memory_.get();
+void Scratch::grow(size_t capacity) {
+  memory_.reset();
+  capacity_ = 0;
+  memory_ = allocate(capacity);
+  capacity_ = capacity;
 }
 
 Workers::Workers(int threads) {
@@ -32,6 +29,14 @@ size_t Workers::scratch_bytes() const {
   for (const Workspace& workspace : workspaces_)
     total += workspace.operand.size() + workspace.weights.size() + workspace.result.size();
   return total;
+}
+
+void Workers::level_workspaces() {
+  for (Scratch Workspace::* part : {&Workspace::operand, &Workspace::weights, &Workspace::result}) {
+    Scratch& first = workspaces_[0].*part;
+    for (const Workspace& other : workspaces_) first.grow_to(other.*part);
+    for (Workspace& other : workspaces_) (other.*part).grow_to(first);
+  }
 }
 
 void Workers::dispatch(int64_t count, double cost, const void* task, void (*call)(const void*, int64_t, Workspace&)) {

@@ -14,17 +14,25 @@ using kernels::divide_round_up;
 // Memory for the steps of a task. It grows to the most that is asked of it, and so stops allocating.
 class Scratch {
  public:
-  // Valid until the next call.
+  // Valid until the next call. `most` is what the same step may come to ask as a KV cache fills: pages that are never
+  // touched cost nothing, and no later call then has to allocate.
   template <class T = float>
-  T* take(int64_t count) {
-    return reinterpret_cast<T*>(bytes(count * sizeof(T)));
+  T* take(int64_t count, int64_t most = 0) {
+    const size_t size = count * sizeof(T), wanted = most > count ? most * sizeof(T) : size;
+    if (wanted > capacity_) grow(wanted);
+    if (size > size_) size_ = size;
+    return reinterpret_cast<T*>(memory_.get());
   }
+  void grow_to(const Scratch& other) {
+    if (other.capacity_ > capacity_) grow(other.capacity_);
+  }
+  // The most that has been used.
   size_t size() const { return size_; }
 
  private:
-  std::byte* bytes(size_t size);
+  void grow(size_t capacity);
   std::shared_ptr<std::byte> memory_;
-  size_t size_ = 0;
+  size_t size_ = 0, capacity_ = 0;
 };
 
 // One thread's scratch buffers.
@@ -40,6 +48,8 @@ class Workers {
   ~Workers();
   int64_t threads() const { return std::ssize(workspaces_); }
   size_t scratch_bytes() const;
+  // Gives each thread the scratch memory that any has needed, as next time it may get other tasks.
+  void level_workspaces();
 
   // Calls task(k, workspace) with each of 0 to count - 1, in any order and on any thread. Tasks may not start tasks.
   // `cost` is roughly the multiply-adds in all of them: little work is not worth waking a thread.

@@ -23,6 +23,8 @@ namespace {
 constexpr const char* set_name = "avx2";
 inline Vector splat(float x) { return _mm256_set1_ps(x); }
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
+inline Vector larger(Vector x, Vector limit) { return _mm256_max_ps(x, limit); }
+inline Vector smaller(Vector x, Vector limit) { return _mm256_min_ps(x, limit); }
 inline Vector square_root(Vector x) { return _mm256_sqrt_ps(x); }
 inline Vector load_halves(const void* from) { return _mm256_cvtph_ps(read<__m128i>(from)); }
 inline Vector load_bfloats(const void* from) {
@@ -40,13 +42,14 @@ inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
   asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
 }
-inline Shorts byte_pairs(Octets a, Octets b) { return Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(b))); }
-inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) {
+using QuadSums = Shorts;
+inline Shorts quad_products(Octets a, Octets b) { return Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(b))); }
+inline Shorts add_quad_products(Shorts sums, Octets a, Octets b) {
   Shorts products;
   asm volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
 }
-inline Integers join_pairs(Shorts x) { return Integers(_mm256_madd_epi16(__m256i(x), _mm256_set1_epi16(1))); }
+inline Integers quad_totals(Shorts x) { return Integers(_mm256_madd_epi16(__m256i(x), _mm256_set1_epi16(1))); }
 
 #include "kernels/set.inc"
 

@@ -23,6 +23,10 @@ constexpr const char* set_name = "avx512";
 inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
   return Vector(Integers(sums) + Integers(_mm512_madd_epi16(__m512i(a), __m512i(b))));
 }
+using QuadSums = Shorts;
+inline Shorts quad_products(Octets a, Octets b) { return Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b))); }
+inline Shorts add_quad_products(Shorts sums, Octets a, Octets b) { return sums + quad_products(a, b); }
+inline Integers quad_totals(Shorts x) { return Integers(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi16(1))); }
 
 #include "kernels/set.inc"
 

@@ -5,6 +5,8 @@
 // The forms with a mask of zeros are for g++ 12, which warns about the inside of the plain ones.
 inline Vector splat(float x) { return _mm512_set1_ps(x); }
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
+inline Vector larger(Vector x, Vector limit) { return _mm512_maskz_max_ps(0xffff, x, limit); }
+inline Vector smaller(Vector x, Vector limit) { return _mm512_maskz_min_ps(0xffff, x, limit); }
 inline Vector square_root(Vector x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
 inline Vector load_halves(const void* from) { return _mm512_maskz_cvtph_ps(0xffff, read<__m256i>(from)); }
 inline Vector load_bfloats(const void* from) {
@@ -26,6 +28,3 @@ inline Integers load_part(const int8_t* from, int64_t count) {
 inline void store_part(int8_t* to, Integers x, int64_t count) {
   _mm_mask_storeu_epi8(to, first_lanes(count), _mm512_maskz_cvtepi32_epi8(0xffff, __m512i(x)));
 }
-inline Shorts byte_pairs(Octets a, Octets b) { return Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b))); }
-inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) { return sums + byte_pairs(a, b); }
-inline Integers join_pairs(Shorts x) { return Integers(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi16(1))); }

@@ -26,10 +26,19 @@ inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
 inline Vector add_fours(Vector sums, Vector a, Vector b) {
   return Vector(_mm512_dpbusd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
 }
+using QuadSums = Integers;
+inline Integers add_quad_products(Integers sums, Octets a, Octets b) {
+  return Integers(_mm512_dpbusd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
+}
+inline Integers quad_products(Octets a, Octets b) { return add_quad_products(Integers{}, a, b); }
+inline Integers quad_totals(Integers sums) { return sums; }
 
 // clang-format off
 #include "kernels/memory.inc"
+#include "kernels/tile.inc"
 #include "kernels/gemm.inc"
+#include "kernels/int4_panel.inc"
+#include "kernels/int4.inc"
 // clang-format on
 
 }  // namespace
@@ -49,7 +58,8 @@ const ptec::kernels::Set* ptec::kernels::avx512_vnni() {
       Set wider = *avx512();
       wider.name = "avx512-vnni";
       wider.gemm_i16 = gemm<Operands::i16>;
-      wider.gemm_u8 = gemm<Operands::u8>;
+      wider.gemm_bytes = gemm<Operands::u8>;
+      wider.int4_gemm = int4_gemm;
       return wider;
     }();
     return &set;

@@ -20,25 +20,39 @@ inline Vector polynomial(Vector x, float first, Rest... rest) {
   return y;
 }
 
-// exp(x + low), for x in [-104, 89] and a small `low`, as 2^n * exp(r) with |r| <= log(2) / 2.
-inline Vector exp_of_sum(Vector x, Vector low) {
-  // Adding this rounds to an integer, and leaves n + 254 in the low bits.
-  const Vector rounder = splat(0x1.8p23F + 254);
-  const Vector rounded = multiply_add(x + low, splat(1.44269504F), rounder), n = rounded - rounder;
+// exp(x) as 2^n * exp(r), with |r| <= log(2) / 2.
+struct SplitExponential {
+  Bits exponent;  // Its low bits are n plus a bias.
+  Vector rest;
+};
+// `low`, if there is one, is a small part of the argument that `x` has no digits for.
+template <int bias, class... Low>
+inline SplitExponential split_exponential(Vector x, Low... low) {
+  // Adding this rounds to an integer, which it leaves in the low bits.
+  const Vector rounder = splat(0x1.8p23F + bias);
+  const Vector rounded = multiply_add((x + ... + low), splat(1.44269504F), rounder), n = rounded - rounder;
   // log(2) comes in two parts, the first so short that its product is exact.
-  const Vector r = multiply_add(n, splat(2.12194440e-4F), multiply_add(n, splat(-0.693359375F), x) + low);
-  const Vector y =
-      multiply_add(r * r, polynomial(r, 0.00138142775F, 0.00836878962F, 0.0416683974F, 0.1666652F, 0.499999934F), r) +
-      1;
-  // 2^n itself may be out of range, but its halves are not.
-  const Bits both = bits_of(rounded) & 0x1ffU, half = both >> 1;
-  return y * from_bits(half << 23) * from_bits((both - half) << 23);
+  const Vector r = multiply_add(n, splat(2.12194440e-4F), (multiply_add(n, splat(-0.693359375F), x) + ... + low));
+  return {bits_of(rounded),
+          polynomial(r, 0.00138142775F, 0.00836878962F, 0.0416683974F, 0.1666652F, 0.499999934F, 1.0F, 1.0F)};
 }
-inline Vector exp(Vector x) { return exp_of_sum(clamped(x, -104, 89), Vector{}); }
+// For an argument whose result is a normal number.
+template <class... Low>
+inline Vector normal_exp(Vector x, Low... low) {
+  const auto [exponent, rest] = split_exponential<127>(x, low...);
+  return rest * from_bits(exponent << 23);
+}
+inline Vector exp(Vector x) {
+  // 2^n itself may be out of range, but its halves are not.
+  const auto [exponent, rest] = split_exponential<254>(clamped(x, -104, 89));
+  const Bits both = exponent & 0x1ffU, half = both >> 1;
+  return rest * from_bits(half << 23) * from_bits((both - half) << 23);
+}
 
+// Both sides of the fraction are scaled by 2^-32, which keeps exp(-x) in range for as long as the result is not 0.
 inline Vector sigmoid(Vector x) {
-  const Vector e = exp(-abs(x));
-  return (x < 0 ? e : splat(1)) / (e + 1);
+  const auto [exponent, rest] = split_exponential<127 - 32>(clamped(-x, -20, 110));
+  return 0x1p-32F / multiply_add(rest, from_bits(exponent << 23), splat(0x1p-32F));
 }
 
 inline Vector tanh(Vector x) {
@@ -53,10 +67,10 @@ inline Vector tanh(Vector x) {
 // Both forms fade to 0 near 1e-32, long after PyTorch's do: on Intel's CPUs, subnormal results would make the product
 // that follows ten times slower.
 inline Vector gelu(Vector x) {
-  const Vector limit = splat(12), a = limit < abs(x) ? limit : abs(x), t = 1 / (a + 3);
+  const Vector limit = splat(12), a = at_most(abs(x), limit), t = 1 / (a + 3);
   // exp() would magnify the rounding of a^2, but the square of a's first 12 bits is exact.
   const Vector high = from_bits(bits_of(a) & 0xfffff000U);
-  const Vector bell = exp_of_sum(high * high * -0.5F, (high - a) * (high + a) * 0.5F);
+  const Vector bell = normal_exp(high * high * -0.5F, (high - a) * (high + a) * 0.5F);
   const Vector tail = t *
                       polynomial(a * t, -0.0675265196F, 0.155048933F, -0.00118391996F, -0.116303186F, -0.255394033F,
                                  0.205464044F, 1.06925344F, -2.09049043F, 1.50000008F) *
@@ -110,6 +124,18 @@ template <Vector (*fn)(Vector, Vector)>
   fill_vectors(count, y, [&](int64_t k, int64_t n) {
     return fn(a_step ? load(a + k, n) : first_a, b_step ? load(b + k, n) : first_b);
   });
+}
+
+[[gnu::flatten]] inline void interpolate(const float* x, const Neighbours* neighbours, int64_t count, int64_t channels,
+                                         float* y) {
+  for (const Neighbours* end = neighbours + count; neighbours != end; ++neighbours, y += channels) {
+    const float *a = x + neighbours->first * channels, *b = x + neighbours->second * channels;
+    const float weight = neighbours->weight, rest = 1 - weight;
+    if (channels < lanes)
+      for (int64_t c = 0; c < channels; ++c) y[c] = a[c] * rest + b[c] * weight;
+    else
+      fill_vectors(channels, y, [&](int64_t c, int64_t n) { return load(a + c, n) * rest + load(b + c, n) * weight; });
+  }
 }
 
 [[gnu::flatten]] inline void clamp(const float* x, int64_t count, float min, float max, float* y) {

@@ -1,6 +1,6 @@
-// The GEMM micro-kernels. A usual tile's 12 sums, a row of its panel and an element of `a` fit in 16 registers.
+// The GEMM micro-kernels, but for Arm's. A usual tile's 12 sums, a row of its panel and an element of `a` fit in 16
+// registers.
 
-constexpr int64_t tile_height = 6, panel_width = 2 * lanes;
 // With AVX-512's 32 registers, twice the rows share each read of a panel, which the L2 cache is slow to supply.
 constexpr int64_t tall_height = lanes == 16 ? 2 * tile_height : tile_height;
 
@@ -8,21 +8,10 @@ constexpr int64_t tall_height = lanes == 16 ? 2 * tile_height : tile_height;
 enum class Operands : uint8_t { f32, i16, u8 };
 constexpr int64_t panel_row_bytes(Operands kind) { return panel_width * (kind == Operands::i16 ? 2 : 4); }
 
-[[gnu::noinline]] inline void store_partial_tile(const Vector* sums, int height, int vectors, const Gemm& g,
-                                                 int64_t row, int64_t column) {
-  for (int64_t i = row; i < row + height; ++i)
-    for (int64_t j = column; j < column + vectors * lanes; j += lanes)
-      if (g.requantization.y)
-        store_result(*sums++, g.epilogue, j, g.requantization, i * g.c_stride + j, g.n - j);
-      else
-        store_result(*sums++, g.epilogue, j, g.c, i * g.c_stride + j, g.n - j);
-}
-
 // `height` rows from `row`, and the panel that starts at `column`. At each step it prefetches `ahead` more bytes of the
 // next panel: weights come from main memory, too slowly unless they are prefetched.
 template <Operands kind, int height, int vectors>
 [[gnu::flatten]] void tile(const Gemm& g, int64_t row, int64_t column, const char* b, const char* next, int64_t ahead) {
-  // The bits of integers, if those are summed: g++ keeps only this type in registers.
   Vector sums[height][vectors] = {};
   const int64_t stride = g.a_stride * 4;
   // The lines of the result arrive while the sums are worked out.
@@ -39,14 +28,11 @@ template <Operands kind, int height, int vectors>
   }
   const char *upper = static_cast<const char*>(g.a) + row * stride, *lower = upper + (height > 3 ? 3 * stride : 0);
   constexpr int64_t row_bytes = panel_row_bytes(kind);
-  const auto each = [&](auto change) __attribute__((always_inline)) {
-#pragma GCC unroll 24
-    for (int k = 0; k < height * vectors; ++k) change(sums[k / vectors][k % vectors], k / vectors, k % vectors * lanes);
-  };
   if constexpr (kind == Operands::u8) {
-    each([&](Vector& y, int i, int64_t j) {
-      y = from_bits(read<Bits>(b + 4 * j) * static_cast<uint32_t>(-g.row_zeros[row + i]));
-    });
+#pragma GCC unroll 24
+    for (int k = 0; k < height * vectors; ++k)
+      sums[k / vectors][k % vectors] = from_bits(read<Bits>(b + k % vectors * sizeof(Vector)) *
+                                                 static_cast<uint32_t>(-g.row_zeros[row + k / vectors]));
     b += row_bytes;
   }
 #pragma GCC unroll 2
@@ -72,32 +58,7 @@ template <Operands kind, int height, int vectors>
           sums[i][v] = multiply_add(x, weights[v], sums[i][v]);
     }
   }
-  if constexpr (kind != Operands::f32) {
-    each([](Vector& y, int, int64_t) { y = as_floats(reinterpret_cast<Integers>(y)); });
-    if (g.row_scales) each([&](Vector& y, int i, int64_t) { y *= g.row_scales[row + i]; });
-  }
-  const Epilogue f = g.epilogue;
-  float* const c = g.c;
-  const int64_t c_stride = g.c_stride, at = row * c_stride + column;
-  if (g.n - column < vectors * lanes) {
-    Vector results[height * vectors];
-    each([&](Vector& y, int i, int64_t j) { results[i * vectors + j / lanes] = y; });
-    return store_partial_tile(results, height, vectors, g, row, column);
-  }
-  if (f.scales) each([&](Vector& y, int, int64_t j) { y *= load(f.scales + column + j); });
-  if (f.bias) each([&](Vector& y, int, int64_t j) { y += load(f.bias + column + j); });
-  if (kind != Operands::f32 && g.requantization.y) {
-    const Requantization r = g.requantization;
-    if (r.inner_scale != 0) each([&](Vector& y, int, int64_t) { y = quantize_lanes(y, r.inner) * r.inner_scale; });
-    if (r.addend)
-      each([&](Vector& y, int i, int64_t j) {
-        y += load_quantized(r.addend + at + i * c_stride + j, r.addend_zero_point) * r.addend_scale;
-      });
-    return each(
-        [&](Vector& y, int i, int64_t j) { store_quantized(r.y + at + i * c_stride + j, y, r.output, r.zero_point); });
-  }
-  if (f.addend) each([&](Vector& y, int i, int64_t j) { y += load(f.addend + at + i * c_stride + j); });
-  each([&](Vector& y, int i, int64_t j) { store(c + at + i * c_stride + j, clamped(y, f.min, f.max)); });
+  store_tile<kind != Operands::f32, height>(sums, g, row, column);
 }
 
 template <Operands kind, int vectors>

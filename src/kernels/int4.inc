@@ -1,33 +1,10 @@
-// Products with 4-bit weights. A 16-bit sum takes half of a group's products, at most 16 * 255 * 8, so it is exact.
+// Products with 4-bit weights. A lane of QuadSums adds up products of four unsigned bytes by four signed ones. Without
+// VNNI it is two 16-bit sums, each of which takes half of a group's products, at most 16 * 255 * 8, so it is exact.
 // Every tile then does the same with floats, so no result depends on which one it fell to.
 
 constexpr int64_t int4_tile_height = 5;
 
-// One group of a panel.
-template <Format format>
-struct Group {
-  static constexpr int64_t scale_bytes = format == Format::f32 ? 4 : 2,
-                           bytes = panel_width * (scale_bytes + int4_group / 2);
-  Vector scales(int v) const { return load_floats<format>(first + v * lanes * scale_bytes); }
-  // Four weights of each column, plus 8.
-  Octets quads(int step, int v) const {
-    return Octets(read<Bits>(first + panel_width * (scale_bytes + step / 2 * 4) + v * lanes * 4) >> step % 2 * 4) & 15;
-  }
-  const char* first;
-};
-
 inline Octets splat_four_bytes(const char* from) { return Octets(splat(read<float>(from))); }
-
-// Stores the totals of one row and panel.
-[[gnu::always_inline]] inline void store_int4_row(const Gemm& g, int64_t row, int64_t column, const char* panel,
-                                                  const Vector* totals) {
-  const auto [scale, offset] = read<RowScale>(static_cast<const char*>(g.a) + row * g.a_stride + g.k);
-#pragma GCC unroll 2
-  for (int v = 0; v < 2; ++v)
-    if (const int64_t j = column + v * lanes; j < g.n)
-      store_result(multiply_add(splat(offset), read<Vector>(panel + v * sizeof(Vector)), totals[v]) * scale, g.epilogue,
-                   j, g.c, row * g.c_stride + j, g.n - j);
-}
 
 // One row by panel `index` and others that are `apart` from each other: one core fetches several streams from main
 // memory much faster than one. A group's sums start from its entry in `starts`, which takes away the weights' 8.
@@ -42,13 +19,13 @@ template <Format format, int streams>
       const Group<format> group{b + s * gap};
 #pragma GCC unroll 10
       for (int64_t line = 0; line < group.bytes; line += 64) __builtin_prefetch(group.first + 1024 + line, 0, 0);
-      Shorts sums[2] = {Shorts(splat_four_bytes(starts)), Shorts(splat_four_bytes(starts))};
+      QuadSums sums[2] = {QuadSums(splat_four_bytes(starts)), QuadSums(splat_four_bytes(starts))};
 #pragma GCC unroll 16
       for (int k = 0; k < 16; ++k)
-        sums[k % 2] = add_byte_pairs(sums[k % 2], splat_four_bytes(a + k / 2 * 4), group.quads(k / 2, k % 2));
+        sums[k % 2] = add_quad_products(sums[k % 2], splat_four_bytes(a + k / 2 * 4), group.quads(k / 2, k % 2));
 #pragma GCC unroll 2
       for (int v = 0; v < 2; ++v)
-        totals[s][v] = multiply_add(as_floats(join_pairs(sums[v])), group.scales(v), totals[s][v]);
+        totals[s][v] = multiply_add(as_floats(quad_totals(sums[v])), group.scales(v), totals[s][v]);
     }
   for (int s = 0; s < streams; ++s)
     store_int4_row(g, row, (index + s * apart) * panel_width, panel + s * gap, totals[s]);
@@ -60,10 +37,10 @@ void int4_rows(const Gemm& g, char* scratch) {
   const int64_t groups = g.k / int4_group, panels = (g.n + panel_width - 1) / panel_width, apart = panels / streams;
   for (int64_t at = 0; at < g.m * groups; ++at) {
     const char* activations = static_cast<const char*>(g.a) + at / groups * g.a_stride + at % groups * int4_group;
-    Shorts sums{};
+    QuadSums sums{};
 #pragma GCC unroll 8
     for (int step = 0; step < 8; ++step)
-      sums = add_byte_pairs(sums, splat_four_bytes(activations + 4 * step), Octets{} - 8);
+      sums = add_quad_products(sums, splat_four_bytes(activations + 4 * step), Octets{} - 8);
     write(scratch + 4 * at, Integers(sums)[0]);
   }
   for (int64_t index = 0; index < apart; ++index)
@@ -100,7 +77,7 @@ template <int height>
        upper += int4_group, lower += int4_group, b += sizeof(Vector[18]), next += 64) {
     __builtin_prefetch(next, 0, 2);
     asm("" : "+m"(totals));  // The registers are for the integers.
-    Shorts sums[height][2];
+    QuadSums sums[height][2];
 #pragma GCC unroll 8
     for (int step = 0; step < 8; ++step) {
       const char* quads = b + (step + 1) * sizeof(Vector[2]);
@@ -110,13 +87,13 @@ template <int height>
         const Octets x = splat_four_bytes((i < 3 ? upper : lower) + i % 3 * stride + 4 * step);
 #pragma GCC unroll 2
         for (int v = 0; v < 2; ++v)
-          sums[i][v] = step == 0 ? byte_pairs(x, weights[v]) : add_byte_pairs(sums[i][v], x, weights[v]);
+          sums[i][v] = step == 0 ? quad_products(x, weights[v]) : add_quad_products(sums[i][v], x, weights[v]);
       }
     }
 #pragma GCC unroll 12
     for (int k = 0; k < 2 * height; ++k) {
       Vector& total = totals[k / 2][k % 2];
-      total = multiply_add(as_floats(join_pairs(sums[k / 2][k % 2])), read<Vector>(b + k % 2 * sizeof(Vector)), total);
+      total = multiply_add(as_floats(quad_totals(sums[k / 2][k % 2])), read<Vector>(b + k % 2 * sizeof(Vector)), total);
     }
   }
   const Gemm copy = g;  // So that no store seems to change it.

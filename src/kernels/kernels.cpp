@@ -16,9 +16,10 @@ bool multiplies_int4(const Set& set, int64_t m) {
   std::vector<float> panel(6 * n, 1), c(m * n);
   for (int64_t j = 0; j < n; ++j) panel[j] = weight(j) * k;
   for (int64_t quad = 0; quad < 4 * n; ++quad)
-    std::memset(&panel[2 * n + quad], static_cast<int>(quad % n % 16 * 17), 4);
-  std::vector<uint8_t> levels(m * stride, 255), scratch(2 * k * n);
-  const RowScale row_scale{2, -55};
+    std::memset(&panel[2 * n + quad], static_cast<int>(quad % n % 16 * 17) ^ (set.signed_bytes ? 0x88 : 0), 4);
+  const int highest = set.signed_bytes ? 127 : 255;
+  std::vector<uint8_t> levels(m * stride, highest), scratch(2 * k * n);
+  const RowScale row_scale{2, static_cast<float>(200 - highest)};
   for (int64_t i = 0; i < m; ++i) std::memcpy(&levels[i * stride + k], &row_scale, sizeof row_scale);
   set.int4_gemm({.m = m,
                  .n = n,
@@ -35,30 +36,31 @@ bool multiplies_int4(const Set& set, int64_t m) {
   return true;
 }
 
-// Products that would saturate in pairs: four bytes of 255, less a zero of 5, by weights that are all -128.
-bool multiplies_u8(const Set& set) {
+// Products that would saturate in pairs: eight of the highest byte, less a zero of 5, by weights that are all -128.
+bool multiplies_bytes(const Set& set) {
   const int64_t n = set.panel_width;
-  const int32_t levels = -1, zero = 5;
-  std::vector<int32_t> panel(2 * n, 4 * -128);
-  std::memset(&panel[n], -128, 4 * n);
+  const int32_t highest = set.signed_bytes ? 127 : 255, zero = 5;
+  const std::vector<uint8_t> levels(8, highest);
+  std::vector<int32_t> panel(3 * n, 8 * -128);
+  std::memset(&panel[n], -128, 8 * n);
   std::vector<float> c(n);
-  set.gemm_u8({.m = 1,
-               .n = n,
-               .k = 1,
-               .a = &levels,
-               .a_stride = 1,
-               .panels = panel.data(),
-               .panel_bytes = 8 * n,
-               .c = c.data(),
-               .c_stride = n,
-               .row_zeros = &zero});
-  return std::ranges::count(c, 4 * 250 * -128) == n;
+  set.gemm_bytes({.m = 1,
+                  .n = n,
+                  .k = 2,
+                  .a = levels.data(),
+                  .a_stride = 2,
+                  .panels = panel.data(),
+                  .panel_bytes = 12 * n,
+                  .c = c.data(),
+                  .c_stride = n,
+                  .row_zeros = &zero});
+  return std::ranges::count(c, 8 * (highest - zero) * -128) == n;
 }
 
 }  // namespace
 
 std::vector<const Set*> available() {
-  std::vector<const Set*> sets{avx512_vnni(), avx512(), avx2(), &portable()};
+  std::vector<const Set*> sets{avx512_vnni(), avx512(), avx2(), neon_i8mm(), neon_dotprod(), &portable()};
   std::erase(sets, nullptr);
   return sets;
 }
@@ -105,7 +107,7 @@ bool passes_self_test(const Set& set) {
     if (c[at] != sum || integer_c[at] != sum || !(std::abs(activated[at] - std::tanh(sum * shrink)) < 1e-5F))
       return false;
   }
-  return multiplies_int4(set, 1) && multiplies_int4(set, 3) && (!set.gemm_u8 || multiplies_u8(set));
+  return multiplies_int4(set, 1) && multiplies_int4(set, 3) && (!set.gemm_bytes || multiplies_bytes(set));
 }
 
 const Set& chosen() {

@@ -40,8 +40,8 @@ struct Requantization {
 // c [m, n] = a [m, k] by b [k, n]. No result depends on m or n, so a product can be cut into blocks in any way.
 // In gemm(), `a` is f32 and a panel is f32 [k, panel_width]. In gemm_i16(), k and a_stride count pairs: `a` is i16
 // within ±255, a panel is i8 [k, panel_width, 2], and the sums are exact for k up to 2^15.
-// In gemm_u8(), they count fours, up to 2^14: `a` is u8, and a panel is the sum of each column's weights, as i32,
-// and then i8 [k, panel_width, 4].
+// In gemm_bytes(), they count fours, up to 2^14, and k is whole runs of Set::byte_run. `a` is bytes, and a panel is the
+// sum of each column's weights, as i32, and then i8 [runs, panel_width, byte_run].
 struct Gemm {
   int64_t m, n, k;
   const void* a;
@@ -52,7 +52,7 @@ struct Gemm {
   int64_t c_stride;
   Epilogue epilogue = {};
   const float* row_scales = nullptr;   // For integers and bytes: one more factor for each row.
-  const int32_t* row_zeros = nullptr;  // For gemm_u8(): the byte that stands for 0 in each row.
+  const int32_t* row_zeros = nullptr;  // For gemm_bytes(): the byte that stands for 0 in each row.
   Requantization requantization = {};  // For integers and bytes, instead of `c`.
 };
 
@@ -63,9 +63,19 @@ struct Depthwise {
   int64_t width, outputs, channels;                // Of an input row, and of the result's.
   const float* filter;                             // [height, taps, channels]
   float zero_point;                                // For i8 rows.
+  const void* padding;                             // A pixel that stands for zeros.
   float* y;
-  Epilogue epilogue = {};              // The addend may not be `y`.
-  Requantization requantization = {};  // For i8 rows, instead of `y`.
+  Epilogue epilogue = {};                  // The addend may not be `y`.
+  Requantization requantization = {};      // For i8 rows, instead of `y`.
+  const int8_t* filter_columns = nullptr;  // For i8 rows: from Set::depthwise_columns(), unless that gave none.
+  // For grouped(), whose filter is [height, group_inputs, taps, all outputs]. The second is whole vectors.
+  int64_t group_inputs = 1, group_outputs = 1;
+};
+
+// A pixel that lies between two others: first * (1 - weight) + second * weight. They are counted in pixels.
+struct Neighbours {
+  int64_t first, second;
+  float weight;
 };
 
 // How a weight is held in a panel. An i4 byte has row 2p in its low half and row 2p + 1 in its high one, each plus 8.
@@ -75,6 +85,7 @@ enum class Format : uint8_t { f32, f16, bf16, i8, i4 };
 // A row of `a` is k quantized values, u8, and then a RowScale. A panel starts with the sum of each column's real
 // weights, as f32. Then, for each group, come the columns' scales and bytes [4, panel_width, 4]. Byte [p, j, q] has
 // column j's weight 8p + q in its low half and 8p + 4 + q in its high one, each plus 8.
+// With Set::signed_bytes, the values are i8, and the weights are in two's complement.
 constexpr int64_t int4_group = 32;
 struct RowScale {
   float scale, offset;  // q stands for (q + offset) * scale.
@@ -181,6 +192,8 @@ struct Set {
   DynamicQuantization choose_quantization(const float* x, int64_t count) const;
   // Whether an int8 product's sums are exact at this depth.
   bool fits_int8(int64_t inputs) const;
+  // Whether statically quantized values are operands as they are.
+  bool takes_int8_as_stored() const { return signed_bytes; }
   // These two write operands for an int8 product, from statically quantized values and from floats.
   void convert_int8(const int8_t* x, int64_t count, int16_t zero_point, std::byte* y) const;
   OperandScale quantize_int8(const float* x, int64_t count, std::byte* y) const;
@@ -196,7 +209,11 @@ struct Set {
   void unpack_int4(const Weights& w, int64_t output, float* y) const;
 
   bool fits_depthwise(int64_t channels) const { return channels >= lanes; }
+  // Whether grouped() is quicker than a product for each group.
+  bool prefers_grouped(int64_t group_inputs, int64_t group_outputs) const;
   bool fits_int8_depthwise(int64_t taps) const;
+  // A filter [height, taps, channels] of integers, as dot products take it. Empty if none of the set's would.
+  std::vector<int8_t> depthwise_columns(const float* filter, int64_t height, int64_t taps, int64_t channels) const;
   bool prefers_winograd(int64_t channels, int64_t outputs, int64_t tile_count) const;
   // Multiplies winograd_in()'s rows [point, tile, channel] by one band of the outputs, giving [point, tile, band].
   void winograd_multiply(const Weights& w, const Blocking& blocks, const float* inputs, int64_t tile_count,
@@ -214,13 +231,16 @@ struct Set {
   const char* name;
   int64_t lanes, panel_width;
   TileSizes tile_sizes;
+  // For gemm_bytes() and int4_gemm(): whether `a` is i8, as Arm's products want it, or u8, as x86's do.
+  bool signed_bytes = false;
+  int64_t byte_run = 4;  // How many of a column's weights lie together in a panel of gemm_bytes().
 
   // b [k, n], or [n, k] if `transposed`, to [n / panel_width, k, panel_width], filled out with zeros.
   void (*pack)(const float* b, int64_t stride, bool transposed, int64_t k, int64_t n, float* panels);
   void (*gemm)(const Gemm&);
   void (*gemm_i16)(const Gemm&);
-  // Twice as quick as that. Null if the CPU cannot sum products of bytes without saturating.
-  void (*gemm_u8)(const Gemm&) = nullptr;
+  // At least twice as quick as that. Null if the CPU cannot sum products of bytes without saturating.
+  void (*gemm_bytes)(const Gemm&) = nullptr;
   // gemm() for one row and panels of f32, f16 or bf16. It gives what a call for each `depth` of k would, if each added
   // to the one before and only the last clamped.
   void (*row_gemm)(const Gemm&, Format format, int64_t depth);
@@ -237,6 +257,8 @@ struct Set {
   void (*from_halves)(const uint16_t* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride);
   void (*to_halves)(const float* x, int64_t count, uint16_t* y);
   void (*transpose)(const float* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride);
+  // `count` runs of `bytes` each. It is far quicker than memcpy() for short ones.
+  void (*copy_runs)(const std::byte* x, int64_t x_stride, int64_t count, int64_t bytes, std::byte* y, int64_t y_stride);
 
   // Winograd's F(4x4, 3x3). The first takes 6 x 6 pixels to 36 rows, `stride` apart. The second takes such rows to 4 x
   // 4 pixels, at `y` plus each of `offsets` that is not negative.
@@ -245,7 +267,10 @@ struct Set {
                        const Epilogue&);
   void (*depthwise)(const Depthwise&);
   void (*depthwise_i8)(const Depthwise&);
+  void (*grouped)(const Depthwise&);  // For 3 x 3 windows with a stride of 1, or of 2 and no dilation.
   PoolKernel max_pool, average_pool;
+  // Makes `count` pixels from those at `x`.
+  void (*interpolate)(const float* x, const Neighbours* neighbours, int64_t count, int64_t channels, float* y);
 
   BinaryKernel add, sub, mul, div, minimum, maximum;
   UnaryKernel abs, neg, sqrt, rsqrt, exp, sigmoid, tanh, gelu, gelu_tanh, silu, hardswish, hardsigmoid;
@@ -283,6 +308,8 @@ const Set& portable();
 const Set* avx2();
 const Set* avx512();
 const Set* avx512_vnni();
+const Set* neon_dotprod();
+const Set* neon_i8mm();
 
 // Those that this CPU has, the quickest first.
 std::vector<const Set*> available();

@@ -46,6 +46,9 @@ int64_t pass_depth(const Weights& w) {
   return round_up(divide_round_up(w.k, divide_round_up(w.k, limit)), unit);
 }
 
+// What turns eight 4-bit weights, each plus 8, into the form that the set's panels have, and back.
+uint32_t nibble_flips(const Set& set) { return set.signed_bytes ? 0x88888888 : 0; }
+
 // Where the parts of one output's weights are, for Algorithm::int4.
 struct Int4Column {
   Int4Column(const Set& set, const Weights& w, int64_t output)
@@ -81,7 +84,7 @@ bool pack_int4_output(const Set& set, const Weights& w, const WeightScales& scal
     uint32_t quads[8];
     std::memcpy(quads, biased, sizeof quads);
     for (int64_t p = 0; p < 4; ++p) {
-      const uint32_t both = quads[2 * p] | quads[2 * p + 1] << 4;
+      const uint32_t both = (quads[2 * p] | quads[2 * p + 1] << 4) ^ nibble_flips(set);
       std::memcpy(column.quad(g, p), &both, 4);
     }
   }
@@ -117,11 +120,11 @@ void interleave(const std::byte* rows, int64_t count, int64_t row_bytes, int64_t
 
 void pack_int8_panel(const Set& set, const std::byte* rows, int64_t count, int64_t k, std::byte* panel) {
   const int64_t width = set.panel_width;
-  if (!set.gemm_u8) return interleave<2>(rows, count, k, width, panel);
+  if (!set.gemm_bytes) return interleave<2>(rows, count, k, width, panel);
   const auto* weights = reinterpret_cast<const int8_t*>(rows);
   for (int64_t j = 0; j < count; ++j)
     reinterpret_cast<int32_t*>(panel)[j] = std::accumulate(weights + j * k, weights + (j + 1) * k, 0);
-  interleave<4>(rows, count, k, width, panel + width * sizeof(int32_t));
+  (set.byte_run == 4 ? interleave<4> : interleave<8>)(rows, count, k, width, panel + width * sizeof(int32_t));
 }
 
 // Row `i` of Winograd's G, times the three taps a, b and c.
@@ -258,8 +261,8 @@ Blocking winograd_blocking(const Set& set, const Weights& w, int64_t tiles, int6
           .product_stride = rows * winograd_band + 16};
 }
 
-// Adds 128. `y` may be `x`.
-void make_unsigned(const int8_t* x, int64_t count, int8_t* y) {
+// Between i8 and u8, which differ by 128. `y` may be `x`.
+void flip_sign_bits(const int8_t* x, int64_t count, int8_t* y) {
   for (int64_t k = 0; k < count; ++k) y[k] = static_cast<int8_t>(x[k] ^ -128);
 }
 
@@ -279,9 +282,9 @@ Weights Set::lay_out(const WeightShape& shape, const WeightScales& scales) const
       break;
     case Algorithm::int8:
       w.format = Format::i8;
-      w.operand_bytes = gemm_u8 ? 1 : 2;
-      w.k = round_up(w.k, 4 / w.operand_bytes);
-      w.panel_bytes = (w.k + (gemm_u8 ? 4 : 0)) * panel_width;
+      w.operand_bytes = gemm_bytes ? 1 : 2;
+      w.k = round_up(w.k, byte_run / w.operand_bytes);
+      w.panel_bytes = (w.k + (gemm_bytes ? 4 : 0)) * panel_width;
       break;
     case Algorithm::int4: {
       const auto is_bf16 = [](float x) { return std::bit_cast<uint32_t>(x) << 16 == 0; };
@@ -325,7 +328,7 @@ void Set::multiply(const Weights& w, Gemm g, int64_t matrix, int64_t column, std
   // The int8 kernels count words of four bytes.
   g.k = g.k * w.operand_bytes / 4;
   g.a_stride = g.a_stride * w.operand_bytes / 4;
-  (gemm_u8 ? gemm_u8 : gemm_i16)(g);
+  (gemm_bytes ? gemm_bytes : gemm_i16)(g);
 }
 
 DynamicQuantization Set::choose_quantization(const float* x, int64_t count) const {
@@ -338,13 +341,14 @@ DynamicQuantization Set::choose_quantization(const float* x, int64_t count) cons
 bool Set::fits_int8(int64_t inputs) const { return inputs <= 1 << 16; }
 
 void Set::convert_int8(const int8_t* x, int64_t count, int16_t zero_point, std::byte* y) const {
-  if (gemm_u8) return make_unsigned(x, count, reinterpret_cast<int8_t*>(y));
+  if (signed_bytes) return static_cast<void>(std::copy_n(x, count, reinterpret_cast<int8_t*>(y)));
+  if (gemm_bytes) return flip_sign_bits(x, count, reinterpret_cast<int8_t*>(y));
   widen(x, count, zero_point, reinterpret_cast<int16_t*>(y));
 }
 
 OperandScale Set::quantize_int8(const float* x, int64_t count, std::byte* y) const {
   const auto [quantization, scale] = choose_quantization(x, count);
-  if (!gemm_u8) {
+  if (!gemm_bytes) {
     quantize_i16(x, count, quantization, reinterpret_cast<int16_t*>(y));
     return {.scale = scale, .zero = 0};
   }
@@ -352,11 +356,15 @@ OperandScale Set::quantize_int8(const float* x, int64_t count, std::byte* y) con
   const int32_t zero = quantization.min <= 0 ? static_cast<int32_t>(-quantization.min) : 128;
   auto* bytes = reinterpret_cast<int8_t*>(y);
   quantize(x, count, quantization, static_cast<float>(zero - 128), bytes);
-  make_unsigned(bytes, count, bytes);
+  if (signed_bytes) return {.scale = scale, .zero = zero - 128};
+  flip_sign_bits(bytes, count, bytes);
   return {.scale = scale, .zero = zero};
 }
 
-int32_t Set::int8_zero(int16_t zero_point) const { return gemm_u8 ? zero_point + 128 : 0; }
+int32_t Set::int8_zero(int16_t zero_point) const {
+  if (!gemm_bytes) return 0;
+  return signed_bytes ? zero_point : zero_point + 128;
+}
 
 bool Set::fits_int4(int64_t group) const { return group % int4_group == 0; }
 
@@ -365,8 +373,11 @@ int64_t Set::int4_row_bytes(int64_t k) const { return k + int4_group; }
 
 void Set::quantize_int4_row(const float* x, int64_t k, std::byte* y) const {
   const auto [quantization, scale] = choose_quantization(x, k);
-  quantize_u8(x, k, quantization, reinterpret_cast<uint8_t*>(y));
-  const RowScale row_scale{.scale = scale, .offset = quantization.min};
+  const RowScale row_scale{.scale = scale, .offset = signed_bytes ? quantization.min + 128 : quantization.min};
+  if (signed_bytes)
+    quantize(x, k, quantization, -row_scale.offset, reinterpret_cast<int8_t*>(y));
+  else
+    quantize_u8(x, k, quantization, reinterpret_cast<uint8_t*>(y));
   std::memcpy(y + k, &row_scale, sizeof row_scale);
 }
 
@@ -376,15 +387,32 @@ void Set::unpack_int4(const Weights& w, int64_t output, float* y) const {
     float scale = 0;
     std::memcpy(reinterpret_cast<char*>(&scale) + 4 - column.scale_bytes, column.scale(g), column.scale_bytes);
     for (int p = 0; p < 4; ++p) {
-      const auto* quad = reinterpret_cast<const uint8_t*>(column.quad(g, p));
-      for (const int shift : {0, 4})
-        for (int q = 0; q < 4; ++q) *y++ = static_cast<float>((quad[q] >> shift & 15) - 8) * scale;
+      uint32_t both = 0;
+      std::memcpy(&both, column.quad(g, p), 4);
+      both ^= nibble_flips(*this);
+      for (const int shift : {0, 8, 16, 24, 4, 12, 20, 28})
+        *y++ = static_cast<float>(static_cast<int>(both >> shift & 15) - 8) * scale;
     }
   }
 }
 
 // The integers are multiplied as floats, which is exact while their sums stay under 2^24.
 bool Set::fits_int8_depthwise(int64_t taps) const { return taps * 255 * 128 <= 1 << 24; }
+
+// A narrow group does too little with each patch to repay copying it. But with four lanes, grouped() spends more still
+// on loading one input into all of them.
+bool Set::prefers_grouped(int64_t group_inputs, int64_t group_outputs) const {
+  return lanes >= 8 && group_outputs % lanes == 0 && std::max(group_inputs, group_outputs) <= 32;
+}
+
+// As [taps, channels, 4], with a zero under each column of three.
+std::vector<int8_t> Set::depthwise_columns(const float* filter, int64_t height, int64_t taps, int64_t channels) const {
+  if (!signed_bytes || height != 3 || taps != 3) return {};
+  std::vector<int8_t> columns(taps * channels * 4);
+  for (int64_t row = 0; row < height; ++row)
+    for (int64_t at = 0; at < taps * channels; ++at) columns[at * 4 + row] = static_cast<int8_t>(*filter++);
+  return columns;
+}
 
 // With fewer channels the transforms cost more than they save, and with fewer tiles so does reading the weights.
 bool Set::prefers_winograd(int64_t channels, int64_t outputs, int64_t tile_count) const {

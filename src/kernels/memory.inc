@@ -40,16 +40,31 @@
   count >= lanes ? write(to, x) : store_part(to, x, count);
 }
 
-[[gnu::always_inline]] inline Vector clamped(Vector x, float min, float max) {
-  const Vector low = splat(min), high = splat(max);
-  x = low > x ? low : x;
-  return high < x ? high : x;
+template <Format format>
+inline Vector load_floats(const void* from) {
+  if constexpr (format == Format::f16) return load_halves(from);
+  if constexpr (format == Format::bf16) return load_bfloats(from);
+  return read<Vector>(from);
 }
 
+// A set's larger(x, limit) and smaller(x, limit) give `limit` if `x` is NaN.
+#ifndef __aarch64__  // It has an instruction for each.
+// These keep it.
+[[gnu::always_inline]] inline Vector at_least(Vector x, Vector limit) { return larger(limit, x); }
+[[gnu::always_inline]] inline Vector at_most(Vector x, Vector limit) { return smaller(limit, x); }
+// Half to even, for numbers under 2^22.
+[[gnu::always_inline]] inline Vector nearest(Vector x) { return x + 0x1.8p23F - 0x1.8p23F; }
+#endif
+
+[[gnu::always_inline]] inline Vector clamped(Vector x, float min, float max) {
+  return at_most(at_least(x, splat(min)), splat(max));
+}
+
+[[gnu::always_inline]] inline Vector unrounded_levels(Vector x, Quantization r) {
+  return smaller(larger(x * r.inverse_scale, splat(r.min)), splat(r.max));
+}
 [[gnu::always_inline]] inline Vector quantize_lanes(Vector x, Quantization r) {
-  const Vector scaled = x * r.inverse_scale, low = splat(r.min), high = splat(r.max),
-               raised = scaled > low ? scaled : low;
-  return (raised < high ? raised : high) + 0x1.8p23F - 0x1.8p23F;
+  return nearest(unrounded_levels(x, r));
 }
 // Less the zero point.
 [[gnu::always_inline]] inline Vector load_quantized(const int8_t* from, float zero_point, int64_t count = lanes) {
@@ -59,6 +74,27 @@
                                                    int64_t count = lanes) {
   const Integers bytes = __builtin_convertvector(quantize_lanes(x, r) + zero_point, Integers);
   count >= lanes ? store_bytes(to, bytes) : store_part(to, bytes, count);
+}
+
+// The same for whole vectors that lie side by side.
+template <int vectors>
+[[gnu::always_inline]] inline void store_quantized(int8_t* to, const Vector (&x)[vectors], Quantization r,
+                                                   float zero_point) {
+#ifdef __aarch64__
+  // The levels are in range already, so their low bytes will do.
+  const auto shorts = [&](int v) __attribute__((always_inline)) {
+    return vuzp1q_s16(int16x8_t(vcvtnq_s32_f32(unrounded_levels(x[v], r))),
+                      int16x8_t(vcvtnq_s32_f32(unrounded_levels(x[v + 1], r))));
+  };
+  const auto zero = static_cast<int8_t>(static_cast<int32_t>(zero_point));
+  if constexpr (vectors == 4)
+    vst1q_s8(to, vaddq_s8(vuzp1q_s8(int8x16_t(shorts(0)), int8x16_t(shorts(2))), vdupq_n_s8(zero)));
+  else
+    vst1_s8(to, vadd_s8(vmovn_s16(shorts(0)), vdup_n_s8(zero)));
+#else
+#pragma GCC unroll 4
+  for (int v = 0; v < vectors; ++v) store_quantized(to + v * lanes, x[v], r, zero_point);
+#endif
 }
 
 // Applies the epilogue to, and stores, the sums of columns from `column` on, whose place in the result is `at`.

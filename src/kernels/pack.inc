@@ -1,4 +1,4 @@
-// Brings matrices into panels.
+// Copies, and brings matrices into panels.
 
 inline void transpose(const float* x, int64_t x_stride, int64_t rows, int64_t columns, float* y, int64_t y_stride) {
   const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
@@ -21,6 +21,31 @@ inline void transpose(const float* x, int64_t x_stride, int64_t rows, int64_t co
     for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) y[j * y_stride + i] = x[i * x_stride + j];
 }
 
+// Runs of `piece` bytes or more. The last piece of each overlaps the one before.
+template <int64_t piece>
+void copy_pieces(const std::byte* x, int64_t x_stride, int64_t count, int64_t bytes, std::byte* y, int64_t y_stride) {
+  const int64_t last = bytes - piece;
+  for (; count > 0; --count, x += x_stride, y += y_stride) {
+    std::memcpy(y, x, piece);
+    if constexpr (piece == 32)
+      for (int64_t at = piece; at < last; at += piece) {
+        asm("" : "+r"(at));  // Or the compiler would call memcpy() after all.
+        std::memcpy(y + at, x + at, piece);
+      }
+    std::memcpy(y + last, x + last, piece);
+  }
+}
+
+inline void copy_runs(const std::byte* x, int64_t x_stride, int64_t count, int64_t bytes, std::byte* y,
+                      int64_t y_stride) {
+  constexpr decltype(&copy_pieces<1>) by_size[] = {copy_pieces<1>, copy_pieces<2>,  copy_pieces<4>,
+                                                   copy_pieces<8>, copy_pieces<16>, copy_pieces<32>};
+  if (bytes >= 256)
+    for (int64_t k = 0; k < count; ++k) std::memcpy(y + k * y_stride, x + k * x_stride, bytes);
+  else if (bytes > 0)
+    by_size[std::min(63 - __builtin_clzll(bytes), 5)](x, x_stride, count, bytes, y, y_stride);
+}
+
 inline void pack(const float* b, int64_t stride, bool transposed, int64_t k, int64_t n, float* panels) {
   for (int64_t j = 0; j < n; j += panel_width, panels += k * panel_width) {
     const int64_t width = std::min(panel_width, n - j);
@@ -28,15 +53,9 @@ inline void pack(const float* b, int64_t stride, bool transposed, int64_t k, int
     if (transposed)
       transpose(b + j * stride, stride, width, k, panels, panel_width);
     else
-      for (int64_t p = 0; p < k; ++p) std::copy_n(b + p * stride + j, width, panels + p * panel_width);
+      copy_runs(reinterpret_cast<const std::byte*>(b + j), stride * 4, k, width * 4,
+                reinterpret_cast<std::byte*>(panels), panel_width * 4);
   }
-}
-
-template <Format format>
-inline Vector load_floats(const void* from) {
-  if constexpr (format == Format::f16) return load_halves(from);
-  if constexpr (format == Format::bf16) return load_bfloats(from);
-  return read<Vector>(from);
 }
 
 inline void from_halves(const uint16_t* x, int64_t x_stride, int64_t rows, int64_t columns, float* y,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels/kernels.h"
 
@@ -10,34 +11,19 @@
 namespace ptec::kernels {
 namespace {
 
+#ifdef __aarch64__
+#include "kernels/neon.inc"
+
+constexpr const char* set_name = "neon";
+#else
 #define PTEC_VECTOR_BYTES 16
 #include "kernels/vector.inc"
 
-inline Vector splat(float x) { return Vector{x, x, x, x}; }
-inline Vector load_bfloats(const void* from) {
-  return from_bits(__builtin_convertvector(read<LanesOf<uint16_t> >(from), Bits) << 16);
-}
-inline Integers load_bytes(const int8_t* from) { return Integers{from[0], from[1], from[2], from[3]}; }
-inline Shorts load_pairs(const int8_t* from) { return __builtin_convertvector(read<PairsOfBytes>(from), Shorts); }
-inline void store_bytes(int8_t* to, Integers x) { write(to, __builtin_convertvector(x, LanesOf<int8_t>)); }
-// The sums of neighbouring products of unsigned `a` and signed `b`.
-inline Shorts byte_pairs(Octets a, Octets b) {
-  return (Shorts(a) & 255) * (Shorts(b) << 8 >> 8) + (Shorts(a) >> 8 & 255) * (Shorts(b) >> 8);
-}
-inline Shorts add_byte_pairs(Shorts sums, Octets a, Octets b) { return sums + byte_pairs(a, b); }
-inline Integers join_pairs(Shorts x) { return (Integers(x) >> 16) + (Integers(x) << 16 >> 16); }
-
-#ifdef __aarch64__
-constexpr const char* set_name = "neon";
-inline Vector multiply_add(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
-inline Vector square_root(Vector x) { return vsqrtq_f32(x); }
-inline Vector load_halves(const void* from) { return vcvt_f32_f16(vreinterpret_f16_u16(read<uint16x4_t>(from))); }
-inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
-  return Vector(Integers(sums) + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
-}
-#else
 constexpr const char* set_name = "portable";
+inline Vector splat(float x) { return Vector{x, x, x, x}; }
 inline Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }
+inline Vector larger(Vector x, Vector limit) { return x > limit ? x : limit; }
+inline Vector smaller(Vector x, Vector limit) { return x < limit ? x : limit; }
 inline Vector square_root(Vector x) {
   return Vector{std::sqrt(x[0]), std::sqrt(x[1]), std::sqrt(x[2]), std::sqrt(x[3])};
 }
@@ -47,12 +33,25 @@ inline Vector load_halves(const void* from) {
   const Bits finite = bits_of(from_bits(magnitude) * 0x1p112F);
   return from_bits((magnitude >= 0x0f800000U ? magnitude | 0x7f800000U : finite) | (half & 0x8000U) << 16);
 }
+inline Vector load_bfloats(const void* from) {
+  return from_bits(__builtin_convertvector(read<LanesOf<uint16_t> >(from), Bits) << 16);
+}
+inline Integers load_bytes(const int8_t* from) { return Integers{from[0], from[1], from[2], from[3]}; }
+inline Shorts load_pairs(const int8_t* from) { return __builtin_convertvector(read<PairsOfBytes>(from), Shorts); }
+inline void store_bytes(int8_t* to, Integers x) { write(to, __builtin_convertvector(x, LanesOf<int8_t>)); }
 inline Vector add_pairs(Vector sums, Shorts a, Shorts b) {
   // No product is beyond 16 bits.
   const auto products = reinterpret_cast<Integers>(a * b);
   return Vector(Integers(sums) + (products >> 16) + (products << 16 >> 16));
 }
 #endif
+
+using QuadSums = Shorts;
+inline Shorts quad_products(Octets a, Octets b) {
+  return (Shorts(a) & 255) * (Shorts(b) << 8 >> 8) + (Shorts(a) >> 8 & 255) * (Shorts(b) >> 8);
+}
+inline Shorts add_quad_products(Shorts sums, Octets a, Octets b) { return sums + quad_products(a, b); }
+inline Integers quad_totals(Shorts x) { return (Integers(x) >> 16) + (Integers(x) << 16 >> 16); }
 
 #include "kernels/set.inc"
 

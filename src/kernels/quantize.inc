@@ -5,7 +5,12 @@
 }
 
 [[gnu::flatten]] inline void quantize(const float* x, int64_t count, Quantization r, float zero_point, int8_t* y) {
-  each_vector(count, [&](int64_t k, int64_t n) { store_quantized(y + k, load(x + k, n), r, zero_point, n); });
+  int64_t k = 0;
+  for (; k + 4 * lanes <= count; k += 4 * lanes) {
+    const Vector four[] = {load(x + k), load(x + k + lanes), load(x + k + 2 * lanes), load(x + k + 3 * lanes)};
+    store_quantized(y + k, four, r, zero_point);
+  }
+  for (; k < count; k += lanes) store_quantized(y + k, load(x + k, count - k), r, zero_point, count - k);
 }
 
 [[gnu::flatten]] inline void quantize_u8(const float* x, int64_t count, Quantization r, uint8_t* y) {
@@ -40,14 +45,19 @@ inline void widen(const int8_t* x, int64_t count, int16_t zero_point, int16_t* y
 }
 
 [[gnu::flatten]] inline void extremes(const float* x, int64_t count, float& low, float& high) {
-  Vector lows = splat(low), highs = splat(high);
-  each_vector(count, [&](int64_t k, int64_t n) {
-    const Vector next = load(x + k, n, NAN);
-    lows = next < lows ? next : lows;
-    highs = next > highs ? next : highs;
-  });
+  Vector lows[] = {splat(low), splat(low)}, highs[] = {splat(high), splat(high)};
+  const auto take = [&](int chain, Vector next) {
+    lows[chain] = smaller(next, lows[chain]);
+    highs[chain] = larger(next, highs[chain]);
+  };
+  const float* const end = x + count;
+  for (; end - x >= 4 * lanes; x += 4 * lanes)
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) take(v % 2, load(x + v * lanes));
+  for (int64_t k = 0; k < end - x; k += lanes) take(0, load(x + k, end - x - k, NAN));
+  const Vector least = smaller(lows[0], lows[1]), most = larger(highs[0], highs[1]);
   for (int k = 0; k < lanes; ++k) {
-    low = std::min(low, static_cast<float>(lows[k]));
-    high = std::max(high, static_cast<float>(highs[k]));
+    low = std::min(low, static_cast<float>(least[k]));
+    high = std::max(high, static_cast<float>(most[k]));
   }
 }

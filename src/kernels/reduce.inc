@@ -2,20 +2,45 @@
 
 using Doubles = double __attribute__((vector_size(2 * sizeof(Vector))));
 
-[[gnu::flatten]] inline void max_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
-  each_vector(channels, [&](int64_t c, int64_t n) {
-    Vector top = splat(-INFINITY);
-    Integers nans{};
-    for (int64_t t = 0; t < taps; ++t) {
-      const Vector x = load(pixels[t] + c, n);
-      top = x > top ? x : top;
-      nans |= x != x;  // NOLINT(misc-redundant-expression)
-    }
-    store(y + c, from_bits(bits_of(top) | reinterpret_cast<Bits>(nans)), n);
-  });
+// Folds each channel's taps into `start`, and stores what `finish` makes of that. Four vectors at a time share the
+// loads of the pointers.
+template <class State, class Fold, class Finish>
+[[gnu::always_inline]] inline void fold_pixels(const float* const* pixels, int64_t taps, int64_t channels, float* y,
+                                               State start, Fold fold, Finish finish) {
+  int64_t c = 0;
+  for (; c + 4 * lanes <= channels; c += 4 * lanes) {
+    State states[] = {start, start, start, start};
+    for (int64_t t = 0; t < taps; ++t)
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v) states[v] = fold(states[v], load(pixels[t] + c + v * lanes));
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) store(y + c + v * lanes, finish(states[v]));
+  }
+  for (; c < channels; c += lanes) {
+    State state = start;
+    for (int64_t t = 0; t < taps; ++t) state = fold(state, load(pixels[t] + c, channels - c));
+    store(y + c, finish(state), channels - c);
+  }
 }
 
-inline void average_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
+[[gnu::flatten]] inline void max_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
+  struct Top {
+    Vector value;
+    Integers nans;
+  };
+  fold_pixels(
+      pixels, taps, channels, y, Top{.value = splat(-INFINITY), .nans = {}},
+      [&](Top top, Vector x) {
+        return Top{larger(x, top.value), top.nans | (x != x)};
+      },  // NOLINT(misc-redundant-expression)
+      [&](Top top) { return from_bits(bits_of(top.value) | reinterpret_cast<Bits>(top.nans)); });
+}
+
+[[gnu::flatten]] inline void average_pool(const float* const* pixels, int64_t taps, int64_t channels, float* y) {
+  constexpr int64_t most_in_floats = 64;
+  if (taps <= most_in_floats)
+    return fold_pixels(pixels, taps, channels, y, Vector{}, add,
+                       [&](Vector total) { return total / static_cast<float>(taps); });
   for (int64_t c = 0; c < channels; c += lanes) {
     Doubles total{};
     for (int64_t t = 0; t < taps; ++t) total += __builtin_convertvector(load(pixels[t] + c, channels - c), Doubles);
@@ -95,8 +120,6 @@ inline void sum_rows(const float* x, int64_t stride, int64_t rows, int64_t colum
   if (bias) zip<add>(y, 1, bias, 1, count, y);
 }
 
-inline Vector larger(Vector a, Vector b) { return a > b ? a : b; }
-
 // It need not be right if there is a NaN, which then comes out of the exponential and spoils the sum.
 inline float largest(const float* x, int64_t count) {
   Vector tops = load(x, count, -INFINITY), others = count > lanes ? load(x + count - lanes) : tops;
@@ -111,13 +134,7 @@ inline float largest(const float* x, int64_t count) {
 }
 
 // exp(x) for x <= 0, with no subnormal results to slow down the product that follows.
-inline Vector exp_nonpositive(Vector x) {
-  const Vector rounder = splat(0x1.8p23F + 127), rounded = multiply_add(x, splat(1.44269504F), rounder),
-               n = rounded - rounder;
-  const Vector r = multiply_add(n, splat(2.12194440e-4F), multiply_add(n, splat(-0.693359375F), x));
-  const Vector y = polynomial(r, 0.00138142775F, 0.00836878962F, 0.0416683974F, 0.1666652F, 0.499999934F, 1.0F, 1.0F);
-  return x < -80 ? Vector{} : y * from_bits(bits_of(rounded) << 23);
-}
+inline Vector exp_nonpositive(Vector x) { return x < -80 ? Vector{} : normal_exp(x); }
 
 [[gnu::flatten]] inline float exponentials(const float* x, int64_t count, float scale, float* y) {
   const float top = std::max(largest(x, count), -0x1.fffffep127F);

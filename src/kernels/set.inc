@@ -2,12 +2,19 @@
 
 // clang-format off
 #include "kernels/memory.inc"
+#include "kernels/tile.inc"
+#ifdef __aarch64__
+#include "kernels/neon_gemm.inc"
+#else
 #include "kernels/gemm.inc"
+#endif
 #include "kernels/pack.inc"
 #include "kernels/elementwise.inc"
 #include "kernels/quantize.inc"
 #include "kernels/reduce.inc"
-#include "kernels/conv.inc"
+#include "kernels/direct_conv.inc"
+#include "kernels/winograd.inc"
+#include "kernels/int4_panel.inc"
 #include "kernels/int4.inc"
 #include "kernels/decoding.inc"
 // clang-format on
@@ -42,12 +49,15 @@ constexpr Set set{
     .from_halves = from_halves,
     .to_halves = to_halves,
     .transpose = transpose,
+    .copy_runs = copy_runs,
     .winograd_in = winograd_in,
     .winograd_out = winograd_out,
     .depthwise = depthwise<float>,
     .depthwise_i8 = depthwise<int8_t>,
+    .grouped = grouped,
     .max_pool = max_pool,
     .average_pool = average_pool,
+    .interpolate = interpolate,
     .add = zip<add>,
     .sub = zip<sub>,
     .mul = zip<mul>,

@@ -1,5 +1,6 @@
 #include "base/threads.h"
 #include "engine/engine_testing.h"
+#include "engine/step_plan.h"
 #include "ops/attention.h"
 #include "ops/control.h"
 #include "ops/conv.h"
@@ -8,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 #include "ops/shape.h"
 
 namespace ptec::engine_testing {
@@ -45,6 +47,57 @@ TEST_P(FastPaths, Convolutions) {
   check("f32[2,9,4] f32[4,3,1]", "conv", line + ", groups=4" + last);
 }
 
+TEST_P(FastPaths, ConvolutionsInNarrowGroups) {
+  for (const char* window :
+       {"stride=[1,1], dilation=[1,1]", "stride=[2,2], dilation=[1,1]", "stride=[1,1], dilation=[2,3]"})
+    for (const char* types : {"f32[2,5,17,24] f32[48,3,3,8] f32[48]", "f32[1,5,9,15] f32[24,3,3,5]"})
+      check(types, "conv", fmt::format("{}, before=[1,2], after=[1,1], groups=3, channels_last=true", window));
+}
+
+TEST_P(FastPaths, TransposedConvolutionsSkipTheirZeros) {
+  for (const char* window :
+       {"stride=[2,2], before=[1,1], after=[1,1], extra=[1,0]", "stride=[3,1], before=[0,2], after=[3,0], extra=[0,0]",
+        "stride=[5,4], before=[0,0], after=[0,0], extra=[4,3]"})
+    check("f32[2,3,5,4] f32[6,3,4,3] f32[6]", "conv", fmt::format("{}, dilation=[1,1], transposed=true", window));
+  const Body graph = parse_graph(R"(graph(%x: f32[1,8,8,4]):
+      %w = constant(value=f32[4,2,2,4] #1)
+      %y = conv(%x, %w, stride=[2,2], dilation=[1,1], before=[0,0], after=[0,0], extra=[0,0], transposed=true, channels_last=true)
+      return %y)");
+  Session session;
+  std::vector<StepTime> profile;
+  Executor(*graph).run(random_inputs(*graph), session, &profile);
+  EXPECT_EQ(profile[0].operations, 2 * 16 * 16 * 4 * 4);
+}
+
+TEST_P(FastPaths, BilinearResizesAreOneStep) {
+  for (const char* sizes : {"[13,20]", "[3,2]", "[5,9]", "[8,7]", "[1,1]"})
+    for (const char* corners : {"true", "false"})
+      for (const char* type : {"f32[2,5,7,19]", "f32[1,5,7,3]"})
+        check(type, "resize",
+              fmt::format("mode=linear, sizes={}, align_corners={}, channels_last=true", sizes, corners));
+  const auto enlarged = [](Value x) { return add_op(Resize{Resize::linear, {9, 11}, false, true}, {x}); };
+  with_graph({DType::f32, {1, 4, 5, 16}}, enlarged, 1,
+             [](const Graph& graph, const Tensors& inputs) { compare(graph, inputs); });
+}
+
+TEST_P(FastPaths, PositionsAndFlags) {
+  const auto check_fast = [](const std::string& types, const std::string& op, const std::string& attributes = "") {
+    EXPECT_TRUE(runs_fast(*one_op(types, op, attributes)->nodes()[0])) << op << ' ' << attributes;
+    check(types, op, attributes);
+  };
+  for (const std::string fn : {"add", "sub", "mul", "minimum", "maximum", "eq", "ne", "lt", "le"})
+    for (const char* types : {"i64[3,1] i64[1,19]", "i64[3,19] i64[]", "i64[] i64[]"})
+      check_fast(types, "binary", "fn=" + fn);
+  check_fast("f32[3,19] f32[19]", "binary", "fn=lt");
+  for (const char* fn : {"fn=bitwise_and", "fn=bitwise_or"}) check_fast("bool[3,19] bool[3,1]", "binary", fn);
+  check_fast("bool[3,19]", "unary", "fn=bitwise_not");
+  for (const char* fn : {"fn=sin", "fn=cos"}) check_fast("f32[3,19]", "unary", fn);
+  for (const char* types : {"bool[3,1] f32[3,19] f32[]", "bool[3,19] i64[19] i64[3,1]"}) check_fast(types, "where");
+  for (const char* type : {"bool[19]", "u8[19]", "i64[3,1]"}) check_fast(type, "cast", "to=f32");
+  for (const char* type : {"bool[19]", "i32[19]"}) check_fast(type, "cast", "to=i64");
+  check_fast("f16[2,5,3] i64[2] f16[2,2,3]", "put", "axis=1");
+}
+
 TEST_P(FastPaths, Pools) {
   for (const std::string kind : {"average=true, ", ""}) {
     check("f32[2,11,9,8]", "pool", kind + "size=[3,3], " + skewed);
@@ -73,7 +126,9 @@ TEST_P(FastPaths, Broadcasts) {
     compare(*one_op("f32[5,1] f32[1,5]", "binary", "fn=" + fn),
             {floats({5, 1}, {NAN, INFINITY, -INFINITY, 0, 1}), floats({1, 5}, {NAN, INFINITY, -INFINITY, 0, 1})});
   }
-  check("f32[3,151,151] f32[3,1,1]", "binary", "fn=sub");
+  // The last two have many short rows, which go together.
+  for (const char* types : {"f32[3,151,151] f32[3,1,1]", "f32[3,1501,19] f32[3,1,19]", "f32[19] f32[2,37,19]"})
+    check(types, "binary", "fn=sub");
 }
 
 TEST_P(FastPaths, FunctionsAreAccurateEverywhere) {

@@ -38,15 +38,16 @@ class Decoding : public Kernels {
         for (int64_t j = first; j < first + width; ++j) append_float(panels, scales[j * groups + g], format);
         for (int64_t at = 0; at < 16 * width; ++at) {
           const int* low = &weights[(first + at / 4 % width) * k + g * int4_group + at / 4 / width * 8 + at % 4];
-          panels.push_back((low[0] + 8) | (low[4] + 8) << 4);
+          panels.push_back(((low[0] + 8) | (low[4] + 8) << 4) ^ (set.signed_bytes ? 0x88 : 0));
         }
       }
     }
     Doubles want;
     for (int64_t i = 0; i < m; ++i) {
       const RowScale own{i % 2 ? 0.5F : 2, static_cast<float>(-17 * i)};
-      a.insert(a.end(), &levels[i * k], &levels[i * k] + k);
-      append(a, own);
+      const int shift = set.signed_bytes ? 128 : 0;
+      for (int64_t p = 0; p < k; ++p) a.push_back(levels[i * k + p] - shift);
+      append(a, RowScale{own.scale, own.offset + static_cast<float>(shift)});
       for (int64_t j = 0; j < n; ++j) {
         want.push_back(bias[j]);
         for (int64_t p = 0; p < k; ++p) want.back() += (levels[i * k + p] + own.offset) * own.scale * real(j, p);

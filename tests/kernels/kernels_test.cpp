@@ -39,7 +39,7 @@ TEST_P(Kernels, TheSelfTestNoticesOneBrokenKernel) {
   broken[2].gemm_i16 = [](const Gemm&) {};
   broken[3].mul = set.add;
   broken[4].tanh = set.sigmoid;
-  broken[5].gemm_u8 = [](const Gemm&) {};
+  broken[5].gemm_bytes = [](const Gemm&) {};
   for (size_t k = 0; k < broken.size(); ++k) EXPECT_FALSE(passes_self_test(broken[k])) << k;
 }
 
@@ -273,7 +273,7 @@ TEST_P(Kernels, SumRows) {
 
 TEST_P(Kernels, Pools) {
   for (const int64_t channels : counts())
-    for (const int64_t taps : {1, 2, 9})
+    for (const int64_t taps : {1, 2, 9, 70})
       for (const float odd : {-1.0F, NAN, INFINITY, -INFINITY}) {
         std::vector<Guarded<float>> pixels;
         for (int64_t t = 0; t < taps; ++t) pixels.push_back(guard(reals(channels, -2, -1)));

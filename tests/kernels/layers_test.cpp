@@ -126,7 +126,7 @@ class Layers : public Kernels {
   void check_products() {
     for (const int64_t n : counts_and({0})) {
       for (const int64_t m : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 16, 31})
-        for (const int64_t k : {0, 1, 2, 7}) check_product<A, B>(m, n, k, 0);
+        for (const int64_t k : {0, 1, 2, 7, 8}) check_product<A, B>(m, n, k, 0);
       for (const int parts : epilogues)
         for (const int64_t k : {0, 3}) check_product<A, B>(7, n, k, parts), check_product<A, B>(2, n, k, parts);
     }
@@ -156,7 +156,11 @@ class Layers : public Kernels {
             sum += (input[i][place * channels + c] - d.zero_point) * filter[(i * d.taps + t) * channels + c];
       y.expect(at, c, sum);
     }
-    d.rows = rows, d.filter = filter, d.y = y.y, d.epilogue = y.epilogue;
+    const auto padding = guard(std::vector<T>(channels, static_cast<T>(d.zero_point)));
+    const std::vector<int8_t> packed = set.depthwise_columns(filter, d.height, d.taps, channels);
+    const auto columns = guard(packed);
+    d.rows = rows, d.filter = filter, d.padding = padding.data(), d.y = y.y, d.epilogue = y.epilogue;
+    if (!packed.empty()) d.filter_columns = columns;
     (sizeof(T) == 1 ? set.depthwise_i8 : set.depthwise)(d);
     ASSERT_TRUE(near(y.y.values(), y.want))
         << "taps " << d.taps << ", stride " << d.stride << ", dilation " << d.dilation << ", before " << d.before
@@ -168,8 +172,8 @@ class Layers : public Kernels {
   template <class T>
   void check_depthwises(float zero_point) {
     // Taps, stride and dilation: those with loops of their own, then some others.
-    const int64_t forms[][3] = {{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {5, 2, 1}, {7, 1, 1}, {7, 2, 1},
-                                {1, 1, 1}, {2, 1, 1}, {3, 3, 1}, {3, 1, 2}, {2, 11, 1}};
+    const int64_t forms[][3] = {{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {5, 2, 1}, {7, 1, 1}, {7, 2, 1}, {1, 1, 1},
+                                {2, 1, 1}, {3, 3, 1}, {3, 1, 2}, {5, 1, 3}, {3, 2, 2}, {2, 11, 1}};
     for (const auto& [taps, stride, dilation] : forms) {
       Depthwise d{.height = 3, .taps = taps, .stride = stride, .dilation = dilation, .zero_point = zero_point};
       for (const int64_t before : {int64_t{0}, taps / 2 * dilation, taps + 1})
@@ -177,9 +181,10 @@ class Layers : public Kernels {
           d.before = before, d.width = pixels, d.channels = lanes + pixels % 3 * (lanes - 1);
           check_depthwise<T>(d, 0);
         }
-      d.before = 1, d.width = 9, d.channels = lanes + 1;
+      d.before = 1, d.width = 9, d.channels = 2 * lanes + 1;
       for (const int parts : epilogues)
         if (!(parts & in_place)) check_depthwise<T>(d, parts);
+      check_depthwise<T>(d, scaled | biased);
     }
   }
 };
@@ -198,6 +203,32 @@ TEST_P(Layers, Transpose) {
         set.transpose(x, x_stride, rows, columns, y, y_stride);
         ASSERT_TRUE(near(y.values(), want)) << rows << " by " << columns;
       }
+}
+
+TEST_P(Layers, CopyRuns) {
+  for (const int64_t bytes : {0, 1, 2, 3, 4, 7, 8, 15, 16, 31, 32, 33, 64, 65, 100, 255, 256, 300}) {
+    const auto x = guard(integers<uint8_t>(extent(3, bytes, bytes + 5), 0, 200));
+    std::vector<uint8_t> want(extent(3, bytes, bytes + 2), 255);
+    const auto y = guard(want);
+    for (int64_t at = 0; at < 3 * bytes; ++at)
+      want[at / bytes * (bytes + 2) + at % bytes] = x[at / bytes * (bytes + 5) + at % bytes];
+    set.copy_runs(reinterpret_cast<const std::byte*>(x.data()), bytes + 5, 3, bytes,
+                  reinterpret_cast<std::byte*>(y.data()), bytes + 2);
+    ASSERT_EQ(y.values(), want) << bytes;
+  }
+}
+
+TEST_P(Layers, Interpolate) {
+  const Neighbours neighbours[] = {{0, 1, 0.25F}, {2, 2, 0}, {1, 2, 0.5F}};
+  for (const int64_t channels : counts_and({5 * lanes})) {
+    const auto x = guard(integers(3 * channels, -99, 99)), y = output(3 * channels);
+    Doubles want;
+    for (const auto& [first, second, weight] : neighbours)
+      for (int64_t c = 0; c < channels; ++c)
+        want.push_back(x[first * channels + c] * (1 - weight) + x[second * channels + c] * weight);
+    set.interpolate(x, neighbours, 3, channels, y);
+    ASSERT_TRUE(near(y.values(), want)) << channels;
+  }
 }
 
 TEST_P(Layers, Pack) {
@@ -272,26 +303,30 @@ TEST_P(Layers, GemmI16) {
     for (const int parts : {0, all_parts}) check_product<int16_t, int8_t>(13, n, 3, parts, true);
 }
 
-TEST_P(Layers, GemmU8) {
-  if (!set.gemm_u8) GTEST_SKIP() << "this set has none";
+TEST_P(Layers, GemmOfBytes) {
+  if (!set.gemm_bytes) GTEST_SKIP() << "this set has none";
   for (const int64_t n : counts())
     for (const int64_t m : {1, 2, 3, 4, 5, 6, 12, 13, 31}) {
-      const int64_t k = 4 * (1 + m % 3), step = (k + 4) * width;
-      const auto a = guard(integers<uint8_t>(m * k, 0, 255));
-      const auto zeros = guard(integers<int32_t>(m, 0, 255));
+      const int64_t run = set.byte_run, k = run * (1 + (m + n) % 9), step = (k + 4) * width;
+      const int lowest = set.signed_bytes ? -128 : 0;
+      const auto levels = integers<int>(m * k, lowest, lowest + 255);
+      const auto a = guard(std::vector<uint8_t>(levels.begin(), levels.end()));
+      const auto zeros = guard(integers<int32_t>(m, lowest, lowest + 255));
       const auto row_scales = guard(integers(m, 1, 3));
       const auto b = integers<int8_t>(k * n, -128, 127);
       std::vector<int32_t> words(panels(n) * step / 4);
-      for (int64_t j = 0; j < n; ++j)
-        for (int64_t p = 0, first = j / width * step / 4 + j % width; p < k; ++p) {
-          words[first] += b[p * n + j];
-          reinterpret_cast<int8_t*>(&words[first + (1 + p / 4) * width])[p % 4] = b[p * n + j];
+      for (int64_t j = 0; j < n; ++j) {
+        int32_t* panel = &words[j / width * step / 4];
+        for (int64_t p = 0; p < k; ++p) {
+          panel[j % width] += b[p * n + j];
+          reinterpret_cast<int8_t*>(panel + width)[(p / run * width + j % width) * run + p % run] = b[p * n + j];
         }
+      }
       Layer c = layer(m * n, n, m % 2 ? all_parts : m > 2 ? scaled | biased : 0, 20000);
       for (int64_t i = 0; i < m; ++i)
         for (int64_t j = 0; j < n; ++j) {
           double sum = 0;
-          for (int64_t p = 0; p < k; ++p) sum += (a[i * k + p] - zeros[i]) * b[p * n + j];
+          for (int64_t p = 0; p < k; ++p) sum += (levels[i * k + p] - zeros[i]) * b[p * n + j];
           c.expect(i * n + j, j, sum * row_scales[i]);
         }
       const auto weights = guard(words);
@@ -307,31 +342,32 @@ TEST_P(Layers, GemmU8) {
                    .epilogue = c.epilogue,
                    .row_scales = row_scales.data(),
                    .row_zeros = zeros.data()};
-      set.gemm_u8(g);
+      set.gemm_bytes(g);
       ASSERT_TRUE(near(c.y.values(), c.want)) << "m " << m << ", n " << n;
-      check_requantization(set.gemm_u8, g, c.y.values());
+      check_requantization(set.gemm_bytes, g, c.y.values());
     }
 }
 
-TEST_P(Layers, GemmU8IsExactAtItsGreatestDepth) {
-  if (!set.gemm_u8) GTEST_SKIP() << "this set has none";
+TEST_P(Layers, GemmOfBytesIsExactAtItsGreatestDepth) {
+  if (!set.gemm_bytes) GTEST_SKIP() << "this set has none";
   constexpr int64_t k = 1 << 16;
-  std::vector<uint8_t> levels(k, 255);
-  levels.resize(2 * k, 0);
+  const int32_t lowest = set.signed_bytes ? -128 : 0;
+  std::vector<uint8_t> levels(k, lowest + 255);
+  levels.resize(2 * k, lowest);
   std::vector<int32_t> panel(width, -128 * k);
   panel.resize((1 + k / 4) * width, static_cast<int32_t>(0x80808080));
-  const int32_t zeros[] = {0, 255};
+  const int32_t zeros[] = {lowest, lowest + 255};
   const auto c = output(2);
-  set.gemm_u8({.m = 2,
-               .n = 1,
-               .k = k / 4,
-               .a = guard(levels).data(),
-               .a_stride = k / 4,
-               .panels = guard(panel).data(),
-               .panel_bytes = (4 + k) * width,
-               .c = c,
-               .c_stride = 1,
-               .row_zeros = zeros});
+  set.gemm_bytes({.m = 2,
+                  .n = 1,
+                  .k = k / 4,
+                  .a = guard(levels).data(),
+                  .a_stride = k / 4,
+                  .panels = guard(panel).data(),
+                  .panel_bytes = (4 + k) * width,
+                  .c = c,
+                  .c_stride = 1,
+                  .row_zeros = zeros});
   EXPECT_TRUE(near(c.values(), Doubles{255.0 * -128 * k, 255.0 * 128 * k}));
 }
 
@@ -432,7 +468,7 @@ TEST_P(Layers, IntegerDepthwiseIsExactAtTheExtremes) {
                                  .stride = 1,
                                  .dilation = 1,
                                  .width = taps + 7,
-                                 .channels = lanes + 1,
+                                 .channels = 2 * lanes + 1,
                                  .zero_point = -1.0F - level},
                                 0, {level, level}, {weight, weight});
 }
