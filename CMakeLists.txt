@@ -4,7 +4,8 @@ project(ptec VERSION 0.1.0 LANGUAGES CXX)
 option(PTEC_TESTS "Define the unit tests" ON)
 option(PTEC_PYTHON "Define the Python module, which needs nanobind" OFF)
 option(PTEC_FUZZER "Define the fuzzer, which needs clang" OFF)
-option(PTEC_KERNELS_ONLY "Define only the kernels and their tests, which need no library built for the target" OFF)
+option(PTEC_DELEGATE_ONLY "Define only what needs no other library built for the target: the delegate and the kernels" OFF)
+set(PTEC_EXECUTORCH "" CACHE PATH "The ExecuTorch that libptec_executorch is for, with its include/ and lib/")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -60,32 +61,21 @@ add_library(ptec_kernels STATIC ${kernels})
 target_link_libraries(ptec_kernels PUBLIC ptec_os)
 # Each file is for an instruction set of its own.
 set_target_properties(ptec_kernels PROPERTIES UNITY_BUILD OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
+  target_compile_options(ptec_kernels PRIVATE -fno-tree-pre -fschedule-insns -fsched-pressure)
+else()
+  # clang passes AVX-512's vectors on the stack, which AddressSanitizer's frames would leave aligned to only 32 bytes.
+  target_compile_options(ptec_kernels PRIVATE "SHELL:-mllvm -asan-realign-stack=64")
+endif()
 
-if(PTEC_KERNELS_ONLY)
-  set(GTEST_SOURCE /usr/src/googletest/googletest CACHE PATH "GoogleTest's sources")
-  file(GLOB tests CONFIGURE_DEPENDS tests/kernels/*.cpp)
-  add_executable(kernel_tests ${tests} ${GTEST_SOURCE}/src/gtest-all.cc ${GTEST_SOURCE}/src/gtest_main.cc)
-  target_include_directories(kernel_tests PRIVATE tests)
-  target_include_directories(kernel_tests SYSTEM PRIVATE ${GTEST_SOURCE} ${GTEST_SOURCE}/include)
-  set_target_properties(kernel_tests PROPERTIES UNITY_BUILD OFF)
-  target_compile_options(kernel_tests PRIVATE -O0)
-  target_link_libraries(kernel_tests PRIVATE ptec_kernels Threads::Threads)
+if(PTEC_DELEGATE_ONLY)
+  include(cmake/delegate_only.cmake)
   return()
 endif()
 
 include(cmake/dependencies.cmake)
-
-# src/formats/pte/schemas/NAME.fbs becomes <schemas/NAME_generated.h>.
-set(generated ${PROJECT_BINARY_DIR}/generated)
-file(GLOB schemas CONFIGURE_DEPENDS src/formats/pte/schemas/*.fbs)
-list(TRANSFORM schemas REPLACE ".*/(.*)\\.fbs$" "${generated}/schemas/\\1_generated.h" OUTPUT_VARIABLE schema_headers)
-add_custom_command(
-  OUTPUT ${schema_headers}
-  COMMAND ${FLATBUFFERS_FLATC} --cpp --scoped-enums --no-warnings -o ${generated}/schemas ${schemas}
-  DEPENDS ${schemas}
-  COMMENT "Generating the FlatBuffers headers"
-  VERBATIM)
-add_custom_target(schemas DEPENDS ${schema_headers})
+include(cmake/schemas.cmake)
 
 # The report's page becomes a string literal, with each @NAME_js@ or @NAME_css@ replaced by that file.
 file(GLOB page_files CONFIGURE_DEPENDS src/report/page/*)
@@ -107,7 +97,7 @@ endforeach()
 
 # Object files rather than an archive: ops and importers register themselves, and nothing else refers to them.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(base/os/[a-z]+|cli(/commands)?|kernels|launcher|python)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(base/os/[a-z]+|cli(/commands)?|delegate/executorch|kernels|launcher|python)/[^/]*$")
 add_library(ptec_core OBJECT ${sources})
 group_by_folder(ptec_core)
 target_include_directories(ptec_core PUBLIC src)
@@ -120,14 +110,6 @@ target_link_libraries(ptec_core PUBLIC ptec_kernels ptec_os fmt::fmt PRIVATE sim
 target_precompile_headers(ptec_core PRIVATE <fmt/core.h> <algorithm> <charconv> <chrono> <cmath> <deque> <filesystem>
                           <functional> <list> <map> <memory> <memory_resource> <mutex> <numbers> <numeric> <optional>
                           <set> <span> <string> <unordered_map> <variant> <vector>)
-
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # The first keeps a tile's sums in registers, and the others interleave the polynomials of neighbouring vectors.
-  target_compile_options(ptec_kernels PRIVATE -fno-tree-pre -fschedule-insns -fsched-pressure)
-else()
-  # clang passes AVX-512's vectors on the stack, which AddressSanitizer's frames would leave aligned to only 32 bytes.
-  target_compile_options(ptec_kernels PRIVATE "SHELL:-mllvm -asan-realign-stack=64")
-endif()
 
 file(GLOB_RECURSE shell CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(ptec ${shell})
@@ -150,6 +132,10 @@ else()
   include(cmake/library.cmake)
 endif()
 
+if(PTEC_EXECUTORCH)
+  include(cmake/delegate.cmake)
+endif()
+
 add_library(count_instructions MODULE EXCLUDE_FROM_ALL bench/count_instructions.cpp)
 
 find_package(benchmark QUIET)
@@ -160,7 +146,7 @@ endif()
 
 if(PTEC_TESTS)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*.cpp)
-  list(FILTER tests EXCLUDE REGEX "/(fuzz/driver|stock/runner).cpp$")
+  list(FILTER tests EXCLUDE REGEX "/(fuzz/driver|stock/[a-z_]+).cpp$")
   foreach(folder IN ITEMS linux posix)
     if(NOT folder IN_LIST os_folders)
       list(FILTER tests EXCLUDE REGEX "/tests/base/${folder}/")
@@ -178,16 +164,20 @@ if(PTEC_TESTS)
   target_link_libraries(unit_tests PRIVATE ptec_core simdjson::simdjson nlohmann_json::nlohmann_json GTest::gmock)
 endif()
 
-# scripts/install-runtime.sh builds it for each release. This is only for the linters.
+# What is built against a release of ExecuTorch elsewhere. This is only for the linters.
 if(PTEC_TESTS AND EXISTS "${Python_SITELIB}/executorch/include")
-  add_library(stock_runner OBJECT EXCLUDE_FROM_ALL tests/stock/runner.cpp)
+  add_library(stock_runner OBJECT EXCLUDE_FROM_ALL tests/stock/app.cpp tests/stock/runner.cpp
+              src/delegate/executorch/backend.cpp)
+  set_target_properties(stock_runner PROPERTIES UNITY_BUILD OFF)
+  target_include_directories(stock_runner PRIVATE src)
   target_compile_definitions(stock_runner PRIVATE C10_USING_CUSTOM_GENERATED_MACROS)
   target_include_directories(stock_runner SYSTEM PRIVATE ${Python_SITELIB}/executorch/include
                              ${Python_SITELIB}/executorch/include/executorch/runtime/core/portable_type/c10)
 endif()
 
 if(PTEC_FUZZER)
-  add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/driver.cpp tests/fuzz/files.cpp tests/fuzz/graphs.cpp)
+  add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/driver.cpp tests/fuzz/files.cpp tests/fuzz/graphs.cpp
+                 tests/fuzz/partitions.cpp)
   set_target_properties(fuzzer PROPERTIES UNITY_BUILD OFF)
   target_include_directories(fuzzer PRIVATE tests)
   target_link_libraries(fuzzer PRIVATE ptec_core simdjson::simdjson -fsanitize=fuzzer)

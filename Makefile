@@ -19,7 +19,11 @@ CASES ?= 5000
 RELEASES := 1.0.1 1.1.0 1.2.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0
 CORES := a53 a55 a76 a710 sme
 RUNTIMES ?= $(RELEASES:=:x86) $(addprefix 1.5.1:,$(CORES)) $(addprefix 1.6.0:,$(CORES))
+# What `make delegate` builds against: a release's wheel, or any folder with the runtime's include/ and lib/.
+RELEASE ?= 1.6.0
+EXECUTORCH ?= $(CACHE)/runtimes/$(RELEASE)-$(ARCH)/executorch
 
+ARCH := $(shell uname -m)
 BUILD := build/$(PRESET)
 BIN := $(VENV)/bin
 PACKAGING := $(CACHE)/packaging
@@ -33,13 +37,14 @@ WITH_PYTHON := -DPTEC_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 DIGITS := examples/digits
 
 export PTEC := $(CURDIR)/$(BUILD)/ptec
+export PTEC_EXECUTORCH_LIBRARY := $(CURDIR)/$(BUILD)/libptec_executorch.so
 export PTEC_CACHE := $(CACHE)
 # Without cached bytecode, every import of PyTorch takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo python wheel test test-install test-runtimes test-aarch64 test-hosts test-sanitized test-threads \
         test-damage base-for-hosts lint docs fuzz fuzz-parsers sweep-npu format bench bench-kernels bench-scale clean \
-        configure venv
+        configure venv delegate delegate-aarch64
 .NOTPARALLEL:
 
 build: configure
@@ -53,6 +58,26 @@ demo: build
 python: configure venv
 	cmake --preset $(PRESET) --log-level=WARNING $(WITH_PYTHON)
 	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_python
+
+# libptec_executorch.so, which apps link to run programs from --backend ptec.
+define install_executorch
+@test -d $(EXECUTORCH) || python3 -m pip --version >/dev/null 2>&1 || scripts/install-packages.sh python3-pip
+@test -d $(EXECUTORCH) || scripts/install-runtime.sh $(CACHE)/runtimes/$(RELEASE)-$(ARCH) $(RELEASE) $(ARCH)
+endef
+
+delegate: configure
+	$(install_executorch)
+	cmake --preset $(PRESET) --log-level=WARNING -DPTEC_EXECUTORCH=$(abspath $(EXECUTORCH))
+	cmake --build $(BUILD) --parallel $(JOBS) --target ptec_executorch
+
+delegate-aarch64: ARCH := aarch64
+delegate-aarch64:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) g++-aarch64-linux-gnu googletest
+	$(install_executorch)
+	cmake --preset release -B build/delegate-aarch64 --log-level=WARNING -DPTEC_DELEGATE_ONLY=ON \
+	  -DPTEC_EXECUTORCH=$(abspath $(EXECUTORCH)) -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	cmake --build build/delegate-aarch64 --parallel $(JOBS)
 
 wheel test-install: export CMAKE_ARGS := -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
 wheel test-install: export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -101,7 +126,7 @@ base-for-hosts: configure
 # ptec finds Qualcomm's libraries in the environment's onnxruntime-qnn wheel, unless it is told of an SDK.
 test test-sanitized test-threads: export VIRTUAL_ENV := $(VENV)
 test: export PYTHONPATH := $(CURDIR)/$(BUILD)/python
-test: build python
+test: build python delegate delegate-aarch64
 	@scripts/install-packages.sh chromium
 	@cd tests && $(BIN)/python -m stock
 	cmake --build $(BUILD) --parallel $(JOBS) --target launcher ptec_library unit_tests
@@ -110,19 +135,16 @@ test: build python
 
 # The tests that run programs, on every release and Arm core that the docs name.
 test-runtimes: export PTEC_RUNTIMES := $(RUNTIMES)
-test-runtimes: build venv
+test-runtimes: build venv delegate delegate-aarch64
 	@cd tests && $(BIN)/python -m stock
 	$(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 4 tests/import tests/passes tests/quant tests/backends/xnnpack \
 	  tests/backends/test_xnnpack.py tests/test_random_graphs.py $(PYTEST)
 
-# The NEON kernels, on an emulator.
-test-aarch64:
-	@scripts/install-packages.sh cmake ninja-build g++-aarch64-linux-gnu googletest qemu-user
-	@test -f build/neon/build.ninja || cmake --preset release -B build/neon --log-level=WARNING \
-	  -DPTEC_KERNELS_ONLY=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-	  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
-	cmake --build build/neon --parallel $(JOBS)
-	qemu-aarch64 -L /usr/aarch64-linux-gnu build/neon/kernel_tests --gtest_brief=1
+# Arm's kernels, on an emulated core that has all their instructions.
+test-aarch64: delegate-aarch64
+	@scripts/install-packages.sh qemu-user
+	cmake --build build/delegate-aarch64 --parallel $(JOBS) --target kernel_tests
+	qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu max build/delegate-aarch64/kernel_tests --gtest_brief=1
 
 # $(call with_clang,PRESET,TARGET)
 define with_clang
@@ -158,13 +180,13 @@ docs: build
 	sed -i '/^## /,$$d' docs/ops.md
 	$(BUILD)/ptec ops >> docs/ops.md
 
-fuzz: build venv
+fuzz: build venv delegate
 	cd tests && $(BIN)/python -m random_graphs --minutes $(MINUTES)
 
 sweep-npu: build venv
 	cd tests && $(BIN)/python -m npu_sweep --count $(CASES)
 
-fuzz-parsers: build venv
+fuzz-parsers: build venv delegate
 	$(call with_clang,fuzz,fuzzer)
 	$(BIN)/python tests/fuzz/fuzz.py build/fuzz $(PARSERS) --minutes $(MINUTES) --jobs $(JOBS)
 
@@ -174,7 +196,7 @@ format: venv
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: build venv
+bench: build venv delegate delegate-aarch64
 	@scripts/install-packages.sh time
 	@scripts/install-venv.sh $(VENV) bench/requirements.txt
 	cmake --build $(BUILD) --target count_instructions

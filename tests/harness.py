@@ -18,10 +18,10 @@ import torch
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from torch.utils._pytree import tree_leaves
 
-from stock import NEWEST, ROOT, RUNTIMES, TIMEOUT_S, Stock, ending
+from stock import NEWEST, ROOT, RUNTIMES, TIMEOUT_S, Stock, ending, needs_delegate
 
 PTEC = os.environ.get("PTEC", ROOT / "build/release/ptec")
-ROUTES = ("xnnpack", "portable", "engine")
+ROUTES = ("xnnpack", "portable", "ptec", "engine")
 # The least signal-to-noise ratio against PyTorch, in dB. Other dtypes must be equal.
 FLOOR_DB = {torch.float64: 80, torch.float32: 80, torch.float16: 30, torch.bfloat16: 30}
 
@@ -165,6 +165,8 @@ def promised(summary, runtimes):
 
 def runtimes_for(pte, calls, runtimes=RUNTIMES):
     """Those that the program is meant to run on."""
+    if needs_delegate(pte):
+        return [runtime for runtime in runtimes if runtime.delegate_library] or [Stock(NEWEST)]
     if b"QnnBackend" not in Path(pte).read_bytes():
         return [runtime for runtime in runtimes if runtime.can_pass(calls)]
     # Qualcomm's emulator is for x86, and slow.

@@ -55,9 +55,11 @@ def resident_bytes() -> tuple[int, int]:
 
 
 class Server:
-    def __init__(self, channel: Channel, program: str, weights: str, method: str, qnn_libraries: str) -> None:
+    def __init__(
+        self, channel: Channel, program: str, weights: str, method: str, qnn_libraries: str, backend_library: str
+    ) -> None:
         self.channel, self.program, self.weights = channel, program, weights
-        self.method, self.qnn_libraries = method, qnn_libraries
+        self.method, self.qnn_libraries, self.backend_library = method, qnn_libraries, backend_library
         self.call: Callable[[list[Any], bool], list[Any]]
 
     def start(self, threads: int, llm_kernels: bool) -> None:
@@ -75,6 +77,8 @@ class Server:
             # The runtime asks for these by name, and takes those that are loaded already.
             for library in ("libQnnHtp.so", "libQnnSystem.so"):
                 ctypes.CDLL(f"{self.qnn_libraries}/{library}")
+        if self.backend_library:
+            ctypes.CDLL(os.path.abspath(self.backend_library))
         # PyTorch only copies here, and idle threads of its own would spin beside the runtime's.
         self.torch.set_num_threads(1)
         self.runtime._unsafe_reset_threadpool(threads)

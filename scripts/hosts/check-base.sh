@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# check-base.sh GENERATED: compiles src/base for each other host, and lints the files that this one does not build.
+# check-base.sh GENERATED: compiles src/base for each other host, and lints the code that this one does not build.
 # GENERATED is a build's folder of generated headers.
 set -euo pipefail
 generated=$(realpath "$1") hosts=${PTEC_CACHE:?}/hosts
@@ -18,6 +18,7 @@ unite src/base/*.cpp >"$scratch/base.cpp"
 unite src/base/os/{posix,linux}/*.cpp >"$scratch/aarch64.cpp"
 unite src/base/os/{posix,macos}/*.cpp >"$scratch/macos.cpp"
 unite src/base/os/windows/*.cpp >"$scratch/windows.cpp"
+for set in portable neon_dotprod neon_i8mm; do unite "src/kernels/$set.cpp" >"$scratch/$set.cpp"; done
 
 # compile HOST COMPILER...
 compile() {
@@ -35,3 +36,4 @@ tidy windows --target=x86_64-w64-mingw32 -isystem "$mingw" -isystem "$mingw/x86_
 zig=$(echo "$hosts"/zig/lib/python3*/site-packages/ziglang/lib)
 tidy macos --target=arm64-apple-macos14 -nostdlibinc -isystem "$zig/libcxx/include" \
   -idirafter "$zig/libc/include/any-macos-any" -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE
+for set in portable neon_dotprod neon_i8mm; do tidy $set --target=aarch64-linux-gnu; done

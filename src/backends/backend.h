@@ -34,6 +34,7 @@ class ProgramBuilder {
 struct EmittedPartition {
   pte::Delegate delegate;
   std::vector<Constant> constants;  // Passed to every call, after the body's own inputs.
+  Shape sizes;                      // Passed after those, as integers.
 };
 
 struct Backend {

@@ -45,6 +45,8 @@ class DelegateCodec {
   virtual std::string describe(const pte::Delegate&) const { return {}; }
   // Why the program should be compiled again, with a sentence for each reason.
   virtual std::vector<std::string> hazards(const pte::Program&) const { return {}; }
+  // The path of a library that the stock runtime has to load for its payloads, if any. Refuses one that is missing.
+  virtual std::string runtime_library() const { return {}; }
   // Whether its payloads run on a vendor's emulator, in a precision of their own; and that emulator's folder.
   virtual bool is_emulated() const { return false; }
   // Refuses a payload that the emulator cannot run.

@@ -177,6 +177,7 @@ class GraphEmitter {
     std::vector<int> inputs = indices(node.inputs());
     EmittedPartition emitted = backend->emit(*op.body, builder_);
     for (const Constant& constant : emitted.constants) inputs.push_back(out_.constant(constant));
+    for (const Size& size : emitted.sizes) inputs.push_back(out_.size(size));
     out_.call_delegate(std::move(emitted.delegate), inputs, outputs);
   }
 

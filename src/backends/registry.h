@@ -14,6 +14,7 @@ struct BackendEntry {
   bool takes_npu_options = false;
   std::string_view delegate_id;  // As programs have it.
   const DelegateCodec* codec = nullptr;
+  std::string_view library;  // Of ours, that an app has to link for it, if any.
 };
 
 // A backend's folder defines one of these, and nothing else need name it.

@@ -26,6 +26,13 @@ struct Capabilities {
   bool narrow_numbers = false;
   // A decoder's KV cache is then passed in and out, and is not state.
   bool host_keeps_kv_cache = false;
+  // Its attention reads only the keys that a mask shows, so a KV cache need not be cut to its filled part.
+  bool skips_hidden_keys = false;
+  // So a lookup need not be split into those of the integers and the scales.
+  bool looks_up_quantized_rows = false;
+
+  // With fixed sizes, there is no telling how much of a KV cache is filled.
+  bool trims_attention() const { return !fixed_sizes_only && !skips_hidden_keys; }
 };
 
 // Runs a lowered method, with its partitions on the vendor's own implementation.

@@ -189,7 +189,8 @@ class MethodChecker {
 
   Access access_of(const pte::DelegateCall& call) const {
     check(call.delegate >= 0 && call.delegate < std::ssize(method_.delegates), "there is no such delegate");
-    for (const int input : call.inputs) tensor(input);
+    for (const int input : call.inputs)
+      if (!is<int64_t>(value(input))) tensor(input);
     for (const int output : call.outputs) tensor(output);
     if (rules_.check_delegate) rules_.check_delegate(program_, method_, call);
     Access access{.reads = call.inputs};

@@ -64,14 +64,19 @@ void add_passes(Pipeline& pipeline, const CompileOptions& options, const std::ve
                                    .run = spread_placement,
                                    .before = {{"fuse-quantized", "a backend refuses what is placed on the CPU"}}});
   }
-  // With fixed sizes, there is no telling how much of a KV cache is filled.
-  const auto trim = [fixed = chosen.fixed_sizes_only](Graph& graph) { return !fixed && trim_attention(graph); };
+  const auto trim = [wanted = chosen.trims_attention()](Graph& graph) { return wanted && trim_attention(graph); };
   pipeline.add(Stage::lower, {.name = "trim-attention", .run = trim, .leaves_unsimplified = true});
   pipeline.add(Stage::lower, {.name = "skip-idle-experts", .run = skip_idle_experts, .takes_unsimplified = true});
-  pipeline.add(Stage::lower, {.name = "split-lookups",
-                              .run = split_quantized_lookups,
-                              .leaves_unsimplified = &first != &kernels,
-                              .takes_unsimplified = true});
+  Pass split_lookups{.name = "split-lookups",
+                     .run = split_quantized_lookups,
+                     .leaves_unsimplified = &first != &kernels,
+                     .takes_unsimplified = true};
+  if (chosen.looks_up_quantized_rows) {
+    split_lookups.before = {{"legalize", "the next backend is offered the pieces of those that are left"}};
+    pipeline.add(Stage::delegate, split_lookups, 1);
+  } else {
+    pipeline.add(Stage::lower, split_lookups);
+  }
   for (int step = 0; step + 1 < std::ssize(chain); ++step) add_delegation(pipeline, step, *chain[step], kernels);
   pipeline.add(Stage::finish, {.name = "legalize-portable", .run = [&kernels](Graph& graph) {
                                  const bool changed = legalize_fully(graph, kernels);

@@ -20,6 +20,14 @@ bool passes_halves(const pte::Method& method) {
   return std::ranges::any_of(method.inputs, is_f16) || std::ranges::any_of(method.outputs, is_f16);
 }
 
+// Its other delegates are those that this one falls back on.
+const BackendEntry& chosen_backend(const pte::Method& method) {
+  const BackendEntry* chosen = &kernel_backend();
+  for (const pte::Delegate& delegate : method.delegates)
+    if (const BackendEntry* entry = backend_of(delegate); entry->name != chosen->fallback) chosen = entry;
+  return *chosen;
+}
+
 }  // namespace
 
 pte::Program compile_again(const std::string& model, const StoredProgram& stored, const LoadOptions& given) {
@@ -27,9 +35,8 @@ pte::Program compile_again(const std::string& model, const StoredProgram& stored
   LoadOptions load = given;
   load.drop_checks = like.notes->unchecked;
   if (like.notes->scheme == "fp16") load.dtype = passes_halves(like) ? "f16" : "f16-inside";
-  const BackendEntry& backend = like.delegates.empty() ? kernel_backend() : *backend_of(like.delegates[0]);
   CompileOptions options{
-      .backend = std::string(backend.name), .load = load, .channels_last_io = like.notes->channels_last};
+      .backend = std::string(chosen_backend(like).name), .load = load, .channels_last_io = like.notes->channels_last};
   for (const pte::Notes::Port& input : like.notes->inputs)
     if (input.rgb) {
       options.rgb_io = true;
@@ -45,7 +52,7 @@ pte::Program compile_again(const std::string& model, const StoredProgram& stored
   prepare(method, targets);
   const Ints stops = stop_tokens_of(stored.program());
   options.constants = {{"get_eos_ids", {stops.begin(), stops.end()}}};
-  if (like.name == "forward") fit_to_text_runner(method, model, options, targets.pipeline());
+  if (like.name == "forward") fit_to_text_runner(method, model, options, targets);
   if (has_f16_state(like)) halve_kv_caches(*method.graph);
   lower(method, like.name, options, targets, builder);
   return std::move(builder.program);

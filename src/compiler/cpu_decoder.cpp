@@ -54,7 +54,8 @@ void choose_kv_cache_type(Method& method, const CompileOptions& options, const P
 }
 
 TextRunnerFit fit_to_text_runner(Method& method, const std::string& path, const CompileOptions& options,
-                                 const Pipeline& pipeline) {
+                                 const Targets& targets) {
+  const Pipeline& pipeline = targets.pipeline();
   const std::optional<Decoder> decoder = decoder_of(method);
   if (!decoder || is_seq2seq(method) || (decoder->fixed_chunk && decoder->chunk != 1)) return {};
   Graph& graph = *method.graph;
@@ -66,7 +67,7 @@ TextRunnerFit fit_to_text_runner(Method& method, const std::string& path, const 
     const std::optional<int64_t> stop = first_stop_token(method, options, decoder->vocabulary);
     report.fails_at_end = !stop || !stop_at_context_end(graph, decoder->context, *stop);
   }
-  if (trim_attention(graph)) pipeline.run(Stage::simplify, graph);
+  if (targets.capabilities().trims_attention() && trim_attention(graph)) pipeline.run(Stage::simplify, graph);
   // A host makes up too few tokens with earlier ones, which a ring may have lost.
   if (method.state_plan.shared.empty() && graph.inputs()[0].size(1).lower() <= 1)
     if (const Ints windows = keep_only_windows(graph); !windows.empty()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/options.h"
+#include "compiler/targets.h"
 #include "ir/method.h"
 #include "passes/pipeline.h"
 #include "report/report.h"
@@ -19,7 +20,7 @@ struct TextRunnerFit {
 // For a program's method `forward`, from the model at `path`: has it stop at the end of its context, and keep no more
 // than its sliding windows.
 TextRunnerFit fit_to_text_runner(Method& method, const std::string& path, const CompileOptions& options,
-                                 const Pipeline& pipeline);
+                                 const Targets& targets);
 
 // Nothing unless it is a language model.
 std::optional<MethodReport::KvCache> describe_kv_cache(const Method& method, int windowed_layers);

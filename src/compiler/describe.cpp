@@ -199,6 +199,17 @@ void list_fallbacks(const Graph& graph, const Backend& backend, MethodReport& re
   }
 }
 
+void name_backends(const std::vector<const Backend*>& chain, const pte::Program& program, Report& report) {
+  for (const Backend* backend : chain) {
+    report.backends.emplace_back(backend->name);
+    const DelegateCodec* codec = find_backend(backend->name).codec;
+    if (report.workspace_backend.empty() && codec && !codec->is_emulated()) report.workspace_backend = backend->name;
+  }
+  for (const pte::Method& method : program.methods)
+    for (const pte::Delegate& delegate : method.delegates)
+      if (const std::string_view library = backend_of(delegate)->library; !library.empty()) report.library = library;
+}
+
 void count_ops(const Graph& graph, const std::vector<const Backend*>& chain, MethodReport& report) {
   for (const Node* node : graph.nodes()) {
     report.kernel_ops += is_work(*node);

@@ -9,6 +9,7 @@
 #include "backends/verify_program.h"
 #include "base/process.h"
 #include "compiler/cpu_decoder.h"
+#include "compiler/describe.h"
 #include "compiler/lower.h"
 #include "compiler/npu_decoder.h"
 #include "compiler/quantize.h"
@@ -198,7 +199,7 @@ struct Attempt {
   std::optional<MethodReport::KvCache> finish_decoder(Method& method, const Source& source) {
     if (targets.capabilities().fixed_sizes_only) return std::nullopt;
     TextRunnerFit fit;
-    if (source.method == "forward") fit = fit_to_text_runner(method, source.path, options, targets.pipeline());
+    if (source.method == "forward") fit = fit_to_text_runner(method, source.path, options, targets);
     if (fit.report) report.text_runner = fit.report;
     add_defaults(fit.constants);
     choose_kv_cache_type(method, options, targets.pipeline());
@@ -273,7 +274,7 @@ pte::Program build_program(const std::vector<Source>& sources, const CompileOpti
     verify(builder.program,
            {[](const pte::KernelCall& call) { return kernel_signature(call.full_name()); }, check_delegate_call});
     report = std::move(attempt.report);
-    for (const Backend* backend : targets.chain()) report.backends.emplace_back(backend->name);
+    name_backends(targets.chain(), builder.program, report);
     report.oldest_runtime = to_string(builder.oldest_runtime);
     report.kernels = pte::kernels_of(builder.program);
     for (const Origin& layer : builder.layers) report.debug_handles.push_back(layer_of(layer));

@@ -12,6 +12,7 @@ struct DelegateArguments {
   std::function<Value(size_t)> read;
   std::function<Type(size_t)> declared;  // At its largest.
   std::function<Origin(uint32_t debug_handle)> layer;
+  std::function<Size(size_t)> size;  // For an argument that is an integer.
 };
 
 }  // namespace ptec

@@ -62,6 +62,7 @@ class PageData {
             {"weights", printable(report.weights)},
             {"backend", report.backend},
             {"backends", report.backends},
+            {"workspaceBackend", report.workspace_backend},
             {"runtime", report.oldest_runtime},
             {"fileBytes", report.file_bytes},
             {"weightsBytes", report.weights_bytes},

@@ -212,6 +212,7 @@ std::string Report::json() const {
        {"output", output},
        {"backend", backend},
        {"oldest_runtime", oldest_runtime},
+       {"library", library.empty() ? JsonValue() : JsonValue(library)},
        {"file_bytes", file_bytes},
        {"weights_bytes", weights_bytes},
        {"seconds", seconds},

@@ -146,7 +146,7 @@ struct MethodReport {
     int call = 0;                  // Which of the method's delegate calls it is in, from 1. 0 for a kernel.
     uint64_t weight_bytes = 0;     // What it is the first in the program to need. An estimate on the NPU.
     uint64_t planned_bytes = 0;    // How much of the arena is in use while it runs.
-    uint64_t workspace_bytes = 0;  // An estimate of the same inside XNNPACK.
+    uint64_t workspace_bytes = 0;  // An estimate of the same inside a delegate on the CPU.
     double cost = 0;               // By the backend's model, in the report's cost_unit. 0 if it has none.
   };
   struct Fallback {
@@ -178,7 +178,7 @@ struct MethodReport {
   };
   std::string name;
   int delegated_ops = 0, delegate_calls = 0, kernel_ops = 0;
-  int fallback_ops = 0, fallback_calls = 0;  // What the NPU left to XNNPACK.
+  int fallback_ops = 0, fallback_calls = 0;  // What the chosen backend left to XNNPACK.
   std::vector<Port> ports;                   // The inputs and then the outputs, in the order of a call.
   std::string cost_unit;                     // "instructions" of a Cortex-A76, or "ns" of an x86 core.
   bool ports_changed = false;                // Whether any is passed in another form than the export has it.
@@ -212,6 +212,8 @@ struct TextRunnerReport {
 struct Report {
   std::string output, weights, backend;
   std::vector<std::string> backends;  // That one, and then each that takes what those before it leave.
+  std::string workspace_backend;      // The first of them that has a workspace of its own on the CPU, if any.
+  std::string library;                // Of ptec's, that the app has to link, if any.
   std::string oldest_runtime;         // The first ExecuTorch release that is known to run the program.
   std::vector<MethodReport> methods;
   std::vector<std::string> kernels;          // Those that the runtime must have.

@@ -114,7 +114,7 @@ std::string Report::summary() const {
             port_lines(method) + npu_lines(method);
     text += fmt::format("  memory    {} planned", human_bytes(method.arena_bytes));
     text += method.workspace_bytes ? fmt::format(", and about {} inside {}, besides weights\n",
-                                                 human_bytes(method.workspace_bytes), backends.end()[-2])
+                                                 human_bytes(method.workspace_bytes), workspace_backend)
                                    : ", besides weights\n";
     if (method.kv_cache) text += kv_cache_line(*method.kv_cache);
     if (method.check) text += check_line(*method.check);
@@ -130,6 +130,7 @@ std::string Report::summary() const {
         "zero-filled arena 2\n",
         shared_state.size() == 1 ? "the buffer " + printable(shared_state[0])
                                  : counted(std::ssize(shared_state), "buffer"));
+  if (!library.empty()) text += fmt::format("the app must link {}, which `make delegate` builds\n", library);
   if (!npu.faults.empty())
     text += "moved to fp16 if it was quantized, and otherwise to the CPU:\n" + fallback_lines(npu.faults);
   if (!npu.soc.empty())

@@ -93,8 +93,9 @@ StockRuntime::StockRuntime(const StoredProgram& program, int threads)
   const LoadOptions& options = program.options();
   const std::string python = options.python.empty() ? find_python() : options.python;
   const std::string libraries = program.emulator_libraries();
-  python_ = start_python(PythonServer::stock_runtime, python,
-                         {program.path(), program.weights_path(), program.method().name, libraries});
+  python_ = start_python(
+      PythonServer::stock_runtime, python,
+      {program.path(), program.weights_path(), program.method().name, libraries, program.runtime_library()});
   try {
     const Reply reply =
         ask(request("start", {{"threads", threads_}, {"llm_kernels", needs_llm_kernels(program.program())}}), {},

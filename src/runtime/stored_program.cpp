@@ -137,6 +137,12 @@ std::string StoredProgram::emulator_libraries() const {
                                            : codec_of(*found)->emulator_libraries(*found, emulator_options(options_));
 }
 
+std::string StoredProgram::runtime_library() const {
+  for (const pte::Delegate& delegate : method_->delegates)
+    if (std::string path = codec_of(delegate) ? codec_of(delegate)->runtime_library() : ""; !path.empty()) return path;
+  return {};
+}
+
 void StoredProgram::require_weights() const { require_keys(*program_, *method_); }
 
 std::vector<const pte::Tensor*> StoredProgram::inputs() const {

@@ -27,6 +27,8 @@ class StoredProgram {
   // Whether a part of it runs on a vendor's emulator here, and the folder of that. Refuses if there is none.
   bool uses_emulator() const;
   std::string emulator_libraries() const;
+  // The library of a backend that the stock runtime lacks, if the method needs one.
+  std::string runtime_library() const;
   // Refuses a program that names a weight which is in neither file.
   void require_weights() const;
   // Those of its inputs that are tensors.

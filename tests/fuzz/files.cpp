@@ -107,6 +107,7 @@ constexpr Target all_targets[] = {
     {"export", Target::tokens, import_export},
     {"program", Target::slots, import_pte},
     {"payload", Target::slots, import_payload},
+    {"partition", Target::slots, run_partition},
     {"statistics", Target::slots, quantize_with, recorded_statistics},
     {"text", Target::tokens, parse_text},
 };

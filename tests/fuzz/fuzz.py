@@ -31,6 +31,7 @@ PARSERS = {
     ],
     "program": ["formats/pte/read.cpp", "import/pte/[kmpr]*.cpp"],
     "payload": ["formats/pte/xnn_read.cpp", "backends/xnnpack/read_back.cpp"],
+    "partition": ["delegate/*.cpp", "engine/fixed_schedule.cpp"],
     "statistics": ["quant/statistics*.cpp"],
     "text": ["ir/parse*.cpp"],
 }

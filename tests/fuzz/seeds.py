@@ -11,6 +11,7 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -107,6 +108,9 @@ def from_program(data: bytes) -> Iterator[tuple[str, bytes]]:
     for found in re.finditer(b"....XH00", data, re.DOTALL):
         _, _, offset, size = struct.unpack_from("<IIIQ", data, found.start() + 10)
         yield "payload", data[found.start() : found.start() + offset + size]
+    # A payload for the engine does not give its size, and ends before the next one does.
+    starts = [found.start() for found in re.finditer(b"....PTEG", data, re.DOTALL)]
+    yield from (("partition", data[start:end]) for start, end in pairwise([*starts, len(data)]))
 
 
 def from_file(path: Path, ptec: str) -> Iterator[tuple[str, bytes]]:

@@ -22,6 +22,7 @@ std::span<const Target> targets();
 void import_export(const Bytes& json);
 void import_pte(const Bytes& file);
 void import_payload(const Bytes& payload);
+void run_partition(const Bytes& payload);
 void parse_text(const Bytes& text);
 void work_out_size(const Bytes& text);
 void quantize_with(const Bytes& statistics);

@@ -18,6 +18,7 @@ from stock import wire
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("PTEC_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ptec"))
+DELEGATE = Path(os.environ.get("PTEC_EXECUTORCH_LIBRARY", ROOT / "build/release/libptec_executorch.so"))
 QNN_LIBS = Path(importlib.util.find_spec("onnxruntime_qnn").origin).parent
 # Only there to end a hang.
 TIMEOUT_S = 300
@@ -62,6 +63,13 @@ class Stock:
     def folder(self):
         return CACHE / "runtimes" / f"{self.release}-{self.kind}"
 
+    @property
+    def delegate_library(self):
+        """ptec's backend, which `make test` builds for the newest release only."""
+        if self.release != NEWEST:
+            return None
+        return DELEGATE if self.cpu == "x86" else ROOT / "build/delegate-aarch64" / DELEGATE.name
+
     def can_pass(self, calls):
         """These are limits of the Python binding, not of the runtime."""
         inputs = [x for call in calls for x in call]
@@ -88,7 +96,8 @@ class Stock:
             given, results, log = (Path(scratch, name) for name in ("calls", "results", "log"))
             given.write_bytes(b"".join(wire.pack_call(*call) for call in calls))
             log.touch()
-            status = self._launch(log, [source, *map(str, (given, results, *programs))])
+            with_delegate = any(needs_delegate(str(program).split(",")[0]) for program in programs)
+            status = self._launch(log, [source, *map(str, (given, results, *programs))], with_delegate)
             said = log.read_text(errors="replace")
             if status:
                 raise AssertionError(f"the stock runtime {self} {ending(status)}:\n{said}")
@@ -97,14 +106,26 @@ class Stock:
                 for error, outputs in wire.unpack_results(results.read_bytes())
             ]
 
-    def _launch(self, log, arguments):
+    def _launch(self, log, arguments, with_delegate):
         if self.kind == "python":
             server = _wheel_server(self.folder)
             print(json.dumps([str(log), *arguments]), file=server.stdin, flush=True)
             return int(server.stdout.readline())
         command = [self.folder / "runner", *arguments]
-        if self.cpu != "x86":
-            command = [_qemu(self.cpu), "-L", "/usr/aarch64-linux-gnu", "-cpu", CORES[self.cpu], *command]
+        preload = f"LD_PRELOAD={self.delegate_library if with_delegate else ''}"
+        if self.cpu == "x86":
+            command = ["env", preload, *command]
+        else:
+            command = [
+                _qemu(self.cpu),
+                "-L",
+                "/usr/aarch64-linux-gnu",
+                "-cpu",
+                CORES[self.cpu],
+                "-E",
+                preload,
+                *command,
+            ]
         with log.open("w") as out:
             return subprocess.run(command, stdout=out, stderr=out, env=_environment(), timeout=TIMEOUT_S).returncode
 
@@ -117,6 +138,10 @@ def parse(names):
 RUNTIMES = parse(os.environ.get("PTEC_RUNTIMES") or f"{OLDEST}:x86 {NEWEST}:x86")
 # Emulation is slow, so by default only the tests of what differs on Arm run there.
 WITH_ARM = RUNTIMES + parse("" if os.environ.get("PTEC_RUNTIMES") else f"{OLDEST}:a53 {OLDEST}:a76 {NEWEST}:a76")
+
+
+def needs_delegate(pte):
+    return b"PtecBackend" in Path(pte).read_bytes()
 
 
 def ending(status):

@@ -133,6 +133,7 @@ const Command compile_entry{
       "Quantize it, check the result, and see what was done"},
      {"Llama-3.2-1B --quantize 8da4w --context 2048", "Compile a language model from its checkpoint's folder"},
      {"timm/resnet18.a1_in1k --quantize int8 --calibrate photos", "Have PyTorch export a hub model, and compile that"},
+     {"model.pt2 --backend ptec", "Write a program for ptec's own engine, for an app that links it"},
      {"model.pt2 --backend qnn --soc SM8750 -o npu.pte", "Write a program for Qualcomm's NPU"},
      {"encode=a.pt2 decode=b.pt2 -o both.pte", "Put two exports in one program, with equal weights stored once"}}};
 

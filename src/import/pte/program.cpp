@@ -175,7 +175,8 @@ class MethodImporter {
                                       .inputs = count_inputs(call),
                                       .read = read,
                                       .declared = laid,
-                                      .layer = layer};
+                                      .layer = layer,
+                                      .size = [&](size_t k) { return memory_.size(args[k]); }};
     const Values results = import_delegate_(source_.delegates[call.delegate], arguments);
     size_t k = args.size();
     require(results.size() <= k, "its payload has other arguments than its call");

@@ -2,7 +2,7 @@
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const BACKENDS = report.backends;
-const DELEGATE = BACKENDS.at(-2); // The last that has partitions, and so a workspace of its own.
+const DELEGATE = report.workspaceBackend;
 
 // A row holds the ids of its layer's strings, those of its other `texts`, and then its `numbers`.
 function unpack(rows, texts = [], numbers = []) {

@@ -1,0 +1,17 @@
+# What is built for an app's target, where none of the compiler's libraries need be.
+find_path(XXHASH_INCLUDE xxhash.h NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+find_program(FLATBUFFERS_FLATC flatc HINTS ${FLATBUFFERS_INCLUDE}/../bin REQUIRED)
+include(cmake/schemas.cmake)
+include(cmake/delegate.cmake)
+
+set(GTEST_SOURCE /usr/src/googletest/googletest CACHE PATH "GoogleTest's sources")
+if(PTEC_TESTS AND EXISTS ${GTEST_SOURCE})
+  file(GLOB tests CONFIGURE_DEPENDS tests/kernels/*.cpp)
+  add_executable(kernel_tests EXCLUDE_FROM_ALL ${tests} ${GTEST_SOURCE}/src/gtest-all.cc ${GTEST_SOURCE}/src/gtest_main.cc)
+  target_include_directories(kernel_tests PRIVATE tests)
+  target_include_directories(kernel_tests SYSTEM PRIVATE ${GTEST_SOURCE} ${GTEST_SOURCE}/include)
+  set_target_properties(kernel_tests PROPERTIES UNITY_BUILD OFF)
+  target_compile_options(kernel_tests PRIVATE -O0)
+  target_link_libraries(kernel_tests PRIVATE ptec_kernels)
+endif()
