@@ -75,9 +75,13 @@ def test_a_schemes_figures_are_those_of_its_program_on_the_stock_runtime(tiny, t
     assert result["top1_agreement"] == pytest.approx((exact.argmax(1) == quantized.argmax(1)).numpy().mean(), abs=0.06)
 
 
-def test_calibrating_on_texts_lowers_the_divergence(tiny):
-    flags = tiny.path, tiny.text, "--quantize", "8da4w"
-    assert measure(*flags, "--calibrate", tiny.other)["kl_divergence"] < 0.75 * measure(*flags)["kl_divergence"]
+def test_calibrating_on_texts_lowers_the_divergence(tiny, tmp_path):
+    """On the fixture's short texts, the last bit of one kernel's results moves the ratio by a fifth."""
+    random, text, other = np.random.default_rng(1), tmp_path / "text.npy", tmp_path / "other.npy"
+    np.save(text, random.integers(4, size=50 * WINDOW))
+    np.save(other, random.integers(4, size=(100, WINDOW)))
+    flags = tiny.path, text, "--quantize", "8da4w"
+    assert measure(*flags, "--calibrate", other)["kl_divergence"] < 0.75 * measure(*flags)["kl_divergence"]
 
 
 def test_a_tied_head_learns_from_every_position_though_it_computes_one(tiny, tmp_path):
