@@ -102,20 +102,20 @@ void add_windows(const Set& set) {
     float_rows[i] = data.a + i * width * channels, byte_rows[i] = data.bytes + i * width * channels;
   for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}, {7, 2}}) {
     const std::string form = std::to_string(taps) + "x" + std::to_string(taps) + "_stride" + std::to_string(stride);
-    const Depthwise floats{.rows = float_rows,
-                           .height = taps,
-                           .taps = taps,
-                           .stride = stride,
-                           .dilation = 1,
-                           .before = taps / 2,
-                           .width = width,
-                           .outputs = width / stride,
-                           .channels = channels,
-                           .filter = data.b,
-                           .zero_point = 0,
-                           .padding = data.zeros,
-                           .y = data.y};
-    Depthwise integers = floats;
+    const DirectConv floats{.rows = float_rows,
+                            .height = taps,
+                            .taps = taps,
+                            .stride = stride,
+                            .dilation = 1,
+                            .before = taps / 2,
+                            .width = width,
+                            .outputs = width / stride,
+                            .channels = channels,
+                            .filter = data.b,
+                            .zero_point = 0,
+                            .padding = data.zeros,
+                            .y = data.y};
+    DirectConv integers = floats;
     integers.rows = byte_rows;
     if (!set.depthwise_columns(data.b, taps, taps, channels).empty()) integers.filter_columns = data.bytes;
     const int64_t operations = floats.outputs * channels * taps * taps * 2;

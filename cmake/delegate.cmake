@@ -9,7 +9,7 @@ endif()
 file(GLOB engine_sources CONFIGURE_DEPENDS src/delegate/*.cpp src/delegate/executorch/*.cpp src/engine/*.cpp src/ir/*.cpp
      src/ops/*.cpp)
 # Payloads are in the engine's forms already, so it has no passes, and nothing that runs a graph of other ops.
-list(FILTER engine_sources EXCLUDE REGEX "/(engine/(engine|executor|lower|schedule)|ir/(guards|parse|pass))\\.cpp$")
+list(FILTER engine_sources EXCLUDE REGEX "/(engine/(engine|executor|lower|schedule|transposed_conv)|ir/(guards|parse|pass))\\.cpp$")
 foreach(name IN ITEMS bytes dtype error limits pages process text thread_pool threads)
   list(APPEND engine_sources ${PROJECT_SOURCE_DIR}/src/base/${name}.cpp)
 endforeach()

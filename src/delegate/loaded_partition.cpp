@@ -4,7 +4,7 @@
 
 namespace ptec::delegate {
 
-LoadedPartition::LoadedPartition(const Payload& payload, const void* program, const FindData& find)
+LoadedPartition::LoadedPartition(const Payload& payload, DataIdentity program, const FindData& find)
     : weights_(ProgramWeights::of(program)), symbols_(payload.symbols()) {
   const std::scoped_lock lock(weights_->loading);
   const Body graph = payload.graph([&](const std::string& key) -> LoadData {
@@ -33,9 +33,9 @@ std::byte* LoadedPartition::checked_data(const Arguments& arguments, size_t k, c
   const std::span<const int32_t> wanted = sizes_of(type);
   const bool is_empty = std::ranges::count(wanted, 0) > 0;
   // Some of the runtime's kernels get the other sizes of an empty result wrong.
-  if (!is_empty && (!std::ranges::equal(given.sizes, wanted) || given.element_bytes != byte_size(type.dtype)))
-    throw Error("argument {} has the sizes [{}] and elements of {} bytes, but should be {}[{}]", k,
-                join(Ints(given.sizes.begin(), given.sizes.end())), given.element_bytes, type.dtype,
+  if (given.dtype != type.dtype || (!is_empty && !std::ranges::equal(given.sizes, wanted)))
+    throw Error("argument {} is {}[{}], but should be {}[{}]", k, given.dtype,
+                join(Ints(given.sizes.begin(), given.sizes.end())), type.dtype,
                 join(Ints(wanted.begin(), wanted.end())));
   require(is_empty || given.data, "argument {} has no memory", k);
   return given.data;

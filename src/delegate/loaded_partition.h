@@ -12,7 +12,7 @@ class Arguments {
  public:
   struct Tensor {
     std::span<const int32_t> sizes;
-    int64_t element_bytes;
+    DType dtype;
     std::byte* data;
   };
 
@@ -27,8 +27,12 @@ class Arguments {
 // A payload with its weights packed, which serves one caller at a time.
 class LoadedPartition {
  public:
-  // `program` is as for ProgramWeights::of(). It has finished with `find` when it returns.
-  LoadedPartition(const Payload& payload, const void* program, const FindData& find);
+  // It has finished with `find` when it returns.
+  LoadedPartition(const Payload& payload, DataIdentity program, const FindData& find);
+  LoadedPartition(const LoadedPartition&) = delete;
+  LoadedPartition& operator=(const LoadedPartition&) = delete;
+  // The work areas may have grown for this one alone.
+  ~LoadedPartition() { areas_->release_idle(); }
 
   // Refuses arguments that do not fit the payload, before it writes to any.
   void run(Arguments& arguments, int threads);

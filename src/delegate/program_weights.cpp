@@ -2,9 +2,9 @@
 
 namespace ptec::delegate {
 
-std::shared_ptr<ProgramWeights> ProgramWeights::of(const void* program) {
+std::shared_ptr<ProgramWeights> ProgramWeights::of(DataIdentity program) {
   static std::mutex mutex;
-  static std::map<const void*, std::weak_ptr<ProgramWeights>> programs;
+  static std::map<DataIdentity, std::weak_ptr<ProgramWeights>> programs;
   const std::scoped_lock lock(mutex);
   std::erase_if(programs, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<ProgramWeights> weights = programs[program].lock();

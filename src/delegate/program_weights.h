@@ -7,12 +7,14 @@
 
 namespace ptec::delegate {
 
+// Tells one set of named data from any other, for as long as partitions that read it are loaded.
+using DataIdentity = std::pair<const void*, const void*>;
+
 // The weights that the partitions of one program share, in all its methods. Each goes when the last that uses it does.
-// Programs share nothing, so none has to trust the keys of another.
+// Only partitions that read the same named data share any, so no program has to trust the keys of another.
 class ProgramWeights {
  public:
-  // `program` is any address that is the program's alone for as long as its partitions are loaded.
-  static std::shared_ptr<ProgramWeights> of(const void* program);
+  static std::shared_ptr<ProgramWeights> of(DataIdentity program);
 
   // What `load` gives, unless a partition holds that key's data already.
   Bytes stored(const std::string& key, const LoadData& load);

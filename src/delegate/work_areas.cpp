@@ -15,6 +15,11 @@ std::shared_ptr<WorkAreas> WorkAreas::shared() {
   return areas;
 }
 
+void WorkAreas::release_idle() {
+  const std::scoped_lock lock(mutex_);
+  areas_.remove_if([](const Area& area) { return !area.lent; });
+}
+
 WorkAreas::Loan::Loan(WorkAreas& areas, int threads) : areas_(areas) {
   const std::scoped_lock lock(areas.mutex_);
   const auto idle =

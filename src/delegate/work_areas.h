@@ -23,6 +23,9 @@ class WorkAreas {
   // They last while anything holds them.
   static std::shared_ptr<WorkAreas> shared();
 
+  // Gives back the memory and threads that no call is using.
+  void release_idle();
+
   class Loan {
    public:
     Loan(WorkAreas& areas, int threads);

@@ -18,23 +18,23 @@ struct DirectConvolution {
         const int64_t y = s.vertical.source(row % s.vertical.out, t);
         rows[t] = y < 0 ? nullptr : call.at<std::byte>(slot) + (row / s.vertical.out * s.vertical.in + y) * row_bytes;
       }
-      kernels::Depthwise d{.rows = rows,
-                           .height = s.vertical.taps,
-                           .taps = s.horizontal.taps,
-                           .stride = s.horizontal.stride,
-                           .dilation = s.horizontal.dilation,
-                           .before = s.horizontal.before,
-                           .width = s.horizontal.in,
-                           .outputs = s.horizontal.out,
-                           .channels = c.channels,
-                           .filter = filter.data(),
-                           .zero_point = zero_point,
-                           .padding = padding.data(),
-                           .y = epilogue.in_place() ? epilogue.place(call, row * line) : workspace.result.take(line),
-                           .epilogue = epilogue.in_kernel(call, row * line),
-                           .filter_columns = columns.empty() ? nullptr : columns.data(),
-                           .group_inputs = c.channels / c.groups,
-                           .group_outputs = c.outputs / c.groups};
+      kernels::DirectConv d{.rows = rows,
+                            .height = s.vertical.taps,
+                            .taps = s.horizontal.taps,
+                            .stride = s.horizontal.stride,
+                            .dilation = s.horizontal.dilation,
+                            .before = s.horizontal.before,
+                            .width = s.horizontal.in,
+                            .outputs = s.horizontal.out,
+                            .channels = c.channels,
+                            .filter = filter.data(),
+                            .zero_point = zero_point,
+                            .padding = padding.data(),
+                            .y = epilogue.in_place() ? epilogue.place(call, row * line) : workspace.result.take(line),
+                            .epilogue = epilogue.in_kernel(call, row * line),
+                            .filter_columns = columns.empty() ? nullptr : columns.data(),
+                            .group_inputs = c.channels / c.groups,
+                            .group_outputs = c.outputs / c.groups};
       d.epilogue.bias = c.bias_from(0);
       if (!scales.empty()) {
         d.epilogue.scales = scales.data();
@@ -47,10 +47,10 @@ struct DirectConvolution {
 
   Convolution c;
   Epilogue epilogue;
-  void (*kernel)(const kernels::Depthwise&);
+  void (*kernel)(const kernels::DirectConv&);
   int slot;
   std::vector<float> filter;
-  std::vector<int8_t> padding = std::vector<int8_t>(c.channels * sizeof(float));  // The bytes of one pixel.
+  std::vector<std::byte> padding = std::vector<std::byte>(c.channels * sizeof(float));  // One pixel.
   // For i8 pixels.
   std::vector<float> scales;
   std::vector<int8_t> columns;
@@ -78,7 +78,7 @@ FastStep convolve_depthwise(const Convolution& c, const Epilogue& epilogue, Plan
                          .filter = direct_filter(quantized ? *quantized_source(weight) : weight, planner)};
   if (!quantized) return step;
   const Encoding& e = *quantized.type().encoding;
-  step.padding.assign(c.channels, static_cast<int8_t>(e.zero_points[0]));
+  step.padding.assign(c.channels, static_cast<std::byte>(e.zero_points[0]));
   step.scales = *row_scales(weight);
   for (float& scale : step.scales) scale *= e.scales[0];
   step.columns = set.depthwise_columns(step.filter.data(), taps[0], taps[1], c.channels);

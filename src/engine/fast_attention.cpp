@@ -114,10 +114,11 @@ class AttentionCall {
                   parts = divide_round_up(sharing, kernels::max_kv_block_rows),
                   query_stride = op_.queries.stride(call_), out_stride = op_.out.stride(call_);
     // Each is [split, row, ...].
-    const int64_t per_split = rows * (width_ + 2);
-    float *sums = call_.workers.shared.take(splits * per_split, divide_round_up(keys_, split_keys) * per_split),
+    const int64_t per_split = rows * (width_ + 2), visible = all_.end - all_.first;
+    float *sums = call_.workers.shared.take(checked_mul(splits, per_split),
+                                            checked_mul(divide_round_up(keys_, split_keys), per_split)),
           *totals = sums + splits * rows * width_, *maxima = totals + splits * rows;
-    const double cost = 8.0 * static_cast<double>(rows * (all_.end - all_.first) * (depth + width_));
+    const double cost = 8.0 * static_cast<double>(rows * visible) * static_cast<double>(depth + width_);
     call_.workers.parallel_for(rows / sharing * parts * splits, cost, [&](int64_t task, Workspace& workspace) {
       const int64_t split = task % splits, done = task / splits % parts * kernels::max_kv_block_rows,
                     first = task / splits / parts * sharing + done, start = all_.first + split * split_keys;

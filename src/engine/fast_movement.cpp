@@ -145,8 +145,7 @@ FastStep gather_step(const Node& node, const Take& op, Planner& planner) {
     const int64_t size = call(lanes[1]), inner = call(lanes[2]), count = call(lanes[3]);
     call.workers.parallel_ranges(call(lanes[0]) * count, inner, [&](int64_t k, int64_t end, Workspace&) {
       for (int64_t outer = k / count, place = k % count; k < end; ++k) {
-        const int64_t position = call.at<int64_t>(at)[place];
-        require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
+        const int64_t position = checked_position(call.at<int64_t>(at)[place], size);
         if (narrow)
           narrow(call, position, call.at(out) + k * inner);
         else
@@ -171,18 +170,15 @@ FastStep put_step(const Node& node, const Put& op, Planner& planner) {
           slices = BroadcastRuns(node.input(2), node.input(2).shape(), op.axis + 1, planner),
           out = node.output().id()](const Call& call) {
     const int64_t size = call(extent), bytes = call(slice_bytes), lanes = call(outer);
-    const auto checked = [&](int64_t position) {
-      require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
-      return position;
-    };
     const std::span positions(call.at<int64_t>(at), call(count));
-    for (const int64_t position : positions) checked(position);
+    // Before anything is written, and again where they are used, as the result might lie over them.
+    for (const int64_t position : positions) checked_position(position, size);
     auto* y = call.at<std::byte>(out);
     if (y != call.at<std::byte>(in)) std::memcpy(y, call.at<std::byte>(in), lanes * size * bytes);
     const BroadcastRuns::Sized runs = slices(call);
     for (int64_t lane = 0, run = 0; lane < lanes; ++lane)
       for (const int64_t position : positions)
-        std::memcpy(y + (lane * size + checked(position)) * bytes, runs.at<std::byte>(run++), bytes);
+        std::memcpy(y + (lane * size + checked_position(position, size)) * bytes, runs.at<std::byte>(run++), bytes);
   };
 }
 

@@ -10,9 +10,13 @@ namespace ptec::inline engine {
 FixedSchedule::FixedSchedule(Body graph, SharedWeights& shared)
     : kernels_(kernels::chosen()), graph_(std::move(graph)), data_(graph_->value_limit()) {
   const std::vector<Node*> nodes = graph_->nodes();
-  for (const Node* node : nodes)
+  for (const Value x : graph_->inputs()) check_sizes(x.type().largest());
+  for (const Node* node : nodes) {
     if (node->op().has(opaque | ordered) || !runs_fast(*node))
       throw Error("{}: the engine has no kernel for this {}", node->origin(), node->op().info().name);
+    // Even a view that takes no memory, as steps multiply its sizes.
+    check_sizes(node->output().type().largest());
+  }
   plan_ = plan_steps(*graph_, {.kernels = kernels_, .in_parallel = false, .shared = &shared}, graph_->outputs().size());
   for (const auto& [slot, constant] : plan_.constants) data_[slot] = constant.data();
   for (const Value y : graph_->outputs()) outputs_.push_back({y.id(), y.type().count() * byte_size(y.dtype())});
@@ -46,7 +50,6 @@ void FixedSchedule::plan_places() {
     const auto output = output_of_root.find(step.slot);
     const Place& place = places_.emplace_back(Place{.output = output == output_of_root.end() ? -1 : output->second});
     const Type& type = step.node->output().type();
-    check_sizes(type.largest());
     const uint64_t bytes = step.fast && place.output < 0 ? align_up(type.largest_bytes(), 64) : 0;
     total = checked_add(total, static_cast<int64_t>(bytes));
     lifetimes.push_back({.size = bytes, .first = k, .last = std::max(k, step.last_use)});

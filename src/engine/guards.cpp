@@ -57,6 +57,7 @@ void add_guards(const Node& node, std::vector<Guard>& guards) {
   } else if (node.as<Attention>()) {
     broadcasts(2);
     same(x.size(-1), node.input(1).size(-1));
+    if (x.size(-2) != 1) same(x.size(-2), y.size(-2));
     for (const int back : {1, 2})
       if (node.inputs().size() == 4 && node.input(3).size(-back) != 1)
         same(node.input(3).size(-back), back == 1 ? node.input(1).size(-2) : y.size(-2));

@@ -59,8 +59,7 @@ void KvCacheMemory::open(const std::vector<KvCache>& caches, const Session& sess
 std::byte* KvCacheMemory::put(const std::vector<KvCache>& caches, size_t k, const Call& call) {
   const KvCache& cache = caches[k];
   const std::span positions(call.at<int64_t>(cache.positions_), call(cache.count_));
-  for (const int64_t at : positions)
-    require(at >= 0 && at < cache.size_, "the index {} is out of range for a size of {}", at, cache.size_);
+  for (const int64_t at : positions) checked_position(at, cache.size_);
   const BroadcastRuns::Sized slices = cache.slices_(call);
   std::byte* first = buffers_[k].memory.get();
   for (int64_t outer = 0, run = 0; outer < cache.outer_; ++outer)

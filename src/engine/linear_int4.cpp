@@ -19,7 +19,7 @@ bool feeds_only_int4(Value quantized, Planner& planner) {
   const auto is_int4_input = [&](const Use& use) {
     return use.input == 0 && is_int4_layer(*use.node, planner.kernels);
   };
-  if (fresh) known->second = std::ranges::all_of(quantized.uses(), is_int4_input);
+  if (fresh) known->second = !quantized.uses().empty() && std::ranges::all_of(quantized.uses(), is_int4_input);
   return known->second;
 }
 

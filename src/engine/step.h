@@ -64,7 +64,7 @@ FastStep fast_elementwise(const Node& node, Planner& planner);
 FastStep fast_layer(const Node& node, Planner& planner);
 FastStep fast_matmul(const Node& node, Planner& planner);
 FastStep fast_rows(const Node& node, Planner& planner);
-FastStep fast_positions(const Node& node, Planner& planner);
+FastStep fast_scalar_loops(const Node& node, Planner& planner);
 FastStep fast_resize(const Node& node, Planner& planner);
 FastStep fast_reduction(const Node& node, Planner& planner);
 FastStep fast_movement(const Node& node, Planner& planner);
@@ -72,6 +72,10 @@ FastStep fast_movement(const Node& node, Planner& planner);
 inline bool is_f32(Value x) { return x.dtype() == DType::f32; }
 // Whether nothing but one node reads it.
 inline bool has_one_use(Value x) { return x.uses().size() == 1; }
+inline int64_t checked_position(int64_t position, int64_t size) {
+  require(position >= 0 && position < size, "the index {} is out of range for a size of {}", position, size);
+  return position;
+}
 constexpr int64_t max_axes = 8;
 
 }  // namespace ptec::inline engine

@@ -24,7 +24,7 @@ bool puts_in_carried(const Node& node, size_t carried) {
 
 FastStep fast_step(const Node& node, Planner& planner) {
   if (node.outputs().size() != 1 || node.op().has(opaque)) return {};
-  for (const auto family : {fast_elementwise, fast_layer, fast_matmul, fast_rows, fast_positions, fast_resize,
+  for (const auto family : {fast_elementwise, fast_layer, fast_matmul, fast_rows, fast_scalar_loops, fast_resize,
                             fast_reduction, fast_movement}) {
     planner.reads.clear();
     planner.main = &node;

@@ -18,7 +18,7 @@ class Scratch {
   // touched cost nothing, and no later call then has to allocate.
   template <class T = float>
   T* take(int64_t count, int64_t most = 0) {
-    const size_t size = count * sizeof(T), wanted = most > count ? most * sizeof(T) : size;
+    const size_t size = checked_mul(count, sizeof(T)), wanted = most > count ? checked_mul(most, sizeof(T)) : size;
     if (wanted > capacity_) grow(wanted);
     if (size > size_) size_ = size;
     return reinterpret_cast<T*>(memory_.get());

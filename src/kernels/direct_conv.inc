@@ -12,7 +12,7 @@ template <class T>
 
 // The first `count` sums are of channels from `c` on, in pixels that lie `step` elements apart from `at` on.
 template <class T, int span>
-[[gnu::always_inline]] inline void store_span(Vector (&sums)[span], int64_t count, const Depthwise& d, int64_t c,
+[[gnu::always_inline]] inline void store_span(Vector (&sums)[span], int64_t count, const DirectConv& d, int64_t c,
                                               int64_t at, int64_t step) {
   const auto each = [&](auto change) __attribute__((always_inline)) {
 #pragma GCC unroll 7
@@ -45,7 +45,7 @@ struct SpanWindow {
   };
 
   // A row of the filter has `filter_row` weights.
-  SpanWindow(const Depthwise& d, int64_t first, int64_t filter_row) {
+  SpanWindow(const DirectConv& d, int64_t first, int64_t filter_row) {
     const int64_t left = first * stride - d.before;
     const bool inside = left >= 0 && left + (reach - 1) * d.dilation < d.width;
     for (int64_t i = 0; i < d.height; ++i) {
@@ -81,7 +81,7 @@ struct SpanWindow {
 
 // Calls one of these for each span, with its first result and how many are left.
 template <class Long, class Short>
-[[gnu::always_inline]] inline void each_span(const Depthwise& d, Long long_one, Short short_one) {
+[[gnu::always_inline]] inline void each_span(const DirectConv& d, Long long_one, Short short_one) {
   for (int64_t phase = 0; phase < std::min(d.dilation, d.outputs); ++phase)
     for (int64_t first = phase, left = divide_round_up(d.outputs - phase, d.dilation); left > 0;
          first += long_span * d.dilation, left -= long_span)
@@ -89,8 +89,8 @@ template <class Long, class Short>
 }
 
 template <class T, int taps, int stride, int span>
-[[gnu::flatten]] void depthwise_span(const Depthwise& given, int64_t first, int64_t count) {
-  const Depthwise d = given;
+[[gnu::flatten]] void depthwise_span(const DirectConv& given, int64_t first, int64_t count) {
+  const DirectConv d = given;
   const int64_t channels = d.channels;
   const SpanWindow<T, taps, stride, span> window(d, first, taps * channels);
   for (int64_t next = 0; next < channels; next += lanes) {
@@ -104,13 +104,13 @@ template <class T, int taps, int stride, int span>
 }
 
 template <class T, int taps, int stride>
-void depthwise_spans(const Depthwise& d) {
+void depthwise_spans(const DirectConv& d) {
   each_span(d, depthwise_span<T, taps, stride, long_span>, depthwise_span<T, taps, stride, short_span>);
 }
 
 // For any window, one result at a time.
 template <class T>
-void depthwise_pixels(const Depthwise& d) {
+void depthwise_pixels(const DirectConv& d) {
   const int64_t channels = d.channels;
   for (int64_t j = 0; j < d.outputs; ++j)
     for (int64_t next = 0; next < channels; next += lanes) {
@@ -126,7 +126,7 @@ void depthwise_pixels(const Depthwise& d) {
 }
 
 template <class T>
-void depthwise(const Depthwise& d) {
+void depthwise(const DirectConv& d) {
   if (d.height <= tallest_window && d.stride == 1) {
     if (d.taps == 3) return depthwise_spans<T, 3, 1>(d);
     if (d.taps == 5) return depthwise_spans<T, 5, 1>(d);
@@ -141,8 +141,8 @@ void depthwise(const Depthwise& d) {
 
 // A vector of one group's results takes each of the group's inputs in turn, in all its lanes.
 template <int stride, int span>
-[[gnu::flatten]] void grouped_span(const Depthwise& given, int64_t first, int64_t count) {
-  const Depthwise d = given;
+[[gnu::flatten]] void grouped_span(const DirectConv& given, int64_t first, int64_t count) {
+  const DirectConv d = given;
   const int64_t outputs = d.channels / d.group_inputs * d.group_outputs;
   const SpanWindow<float, 3, stride, span> window(d, first, d.group_inputs * 3 * outputs);
   for (int64_t c = 0, group = 0; group < d.channels; group += d.group_inputs)
@@ -157,7 +157,7 @@ template <int stride, int span>
     }
 }
 
-inline void grouped(const Depthwise& d) {
+inline void grouped(const DirectConv& d) {
   if (d.stride == 1) return each_span(d, grouped_span<1, long_span>, grouped_span<1, short_span>);
   each_span(d, grouped_span<2, long_span>, grouped_span<2, short_span>);
 }

@@ -56,8 +56,9 @@ struct Gemm {
   Requantization requantization = {};  // For integers and bytes, instead of `c`.
 };
 
-// One row of the result of a channels-last depthwise convolution, with at least `lanes` channels.
-struct Depthwise {
+// One row of the result of a channels-last convolution: a depthwise one with at least `lanes` channels, or one in
+// groups.
+struct DirectConv {
   const void* const* rows;                         // [height]: the input's rows under the window, null for padding.
   int64_t height, taps, stride, dilation, before;  // All but the first are along the row.
   int64_t width, outputs, channels;                // Of an input row, and of the result's.
@@ -265,9 +266,9 @@ struct Set {
   void (*winograd_in)(const float* const* pixels, int64_t channels, float* rows, int64_t stride);
   void (*winograd_out)(const float* rows, int64_t stride, int64_t channels, const int64_t* offsets, float* y,
                        const Epilogue&);
-  void (*depthwise)(const Depthwise&);
-  void (*depthwise_i8)(const Depthwise&);
-  void (*grouped)(const Depthwise&);  // For 3 x 3 windows with a stride of 1, or of 2 and no dilation.
+  void (*depthwise)(const DirectConv&);
+  void (*depthwise_i8)(const DirectConv&);
+  void (*grouped)(const DirectConv&);  // For 3 x 3 windows with a stride of 1, or of 2 and no dilation.
   PoolKernel max_pool, average_pool;
   // Makes `count` pixels from those at `x`.
   void (*interpolate)(const float* x, const Neighbours* neighbours, int64_t count, int64_t channels, float* y);

@@ -17,8 +17,8 @@ inline int8x16_t zip_bytes(int8x8_t a, int8x8_t b) {
 // `plain` says that the result is only scaled, biased and quantized. `rows` has none that is null, and `kept` has
 // the bytes of the filter's columns that are not over padding.
 template <int stride, bool plain>
-[[gnu::flatten]] void slide_columns(const Depthwise& given, const int8_t* const* rows, int8x16_t kept) {
-  const Depthwise d = given;
+[[gnu::flatten]] void slide_columns(const DirectConv& given, const int8_t* const* rows, int8x16_t kept) {
+  const DirectConv d = given;
   const int8x16_t zeros = vdupq_n_s8(static_cast<int8_t>(static_cast<int32_t>(d.zero_point)));
   const uint64_t row_bytes = d.width * d.channels;
   for (int64_t next = 0; next < d.channels; next += column_channels) {
@@ -83,7 +83,7 @@ template <int stride, bool plain>
   }
 }
 
-inline void depthwise_by_columns(const Depthwise& d) {
+inline void depthwise_by_columns(const DirectConv& d) {
   const auto* any_row = std::find_if(d.rows, d.rows + d.height, [](const void* row) { return row != nullptr; });
   if (!d.filter_columns || d.dilation != 1 || d.stride > 2 || d.channels < column_channels || d.outputs == 0 ||
       any_row == d.rows + d.height)

@@ -10,20 +10,25 @@ enum class Operands : uint8_t {
   matrix_bytes,  // SMMLA
 };
 
+// Adds the products of eight weights with short `lane` of each row of `x`.
+template <int lane, int height, int vectors>
+[[gnu::always_inline]] inline void add_widened(Vector (&sums)[height][vectors], int v, const Vector (&x)[height],
+                                               int16x8_t weights) {
+#pragma GCC unroll 6
+  for (int i = 0; i < height; ++i)
+    asm volatile("smlal %0.4s, %2.4h, %3.h[%4]\n\tsmlal2 %1.4s, %2.8h, %3.h[%4]"
+                 : "+w"(sums[i][v]), "+w"(sums[i][v + 1])
+                 : "w"(weights), "x"(x[i]), "i"(lane));
+}
+
 // Adds the product of one row of a panel with word `lane` of each row of `x`, to the sums from vector `v` on.
 template <Operands kind, int lane, int height, int vectors>
 [[gnu::always_inline]] inline void add_panel_row(Vector (&sums)[height][vectors], int v, const Vector (&x)[height],
                                                  const char* b) {
   if constexpr (kind == Operands::i16) {
     const int8x8x2_t pairs = vld2_s8(reinterpret_cast<const int8_t*>(b));
-    each_constant<2>([&](auto half) __attribute__((always_inline)) {
-      const int16x8_t weights = vmovl_s8(pairs.val[half]);
-#pragma GCC unroll 6
-      for (int i = 0; i < height; ++i)
-        asm volatile("smlal %0.4s, %2.4h, %3.h[%4]\n\tsmlal2 %1.4s, %2.8h, %3.h[%4]"
-                     : "+w"(sums[i][v]), "+w"(sums[i][v + 1])
-                     : "w"(weights), "x"(x[i]), "i"(2 * lane + decltype(half)::value));
-    });
+    add_widened<2 * lane>(sums, v, x, vmovl_s8(pairs.val[0]));
+    add_widened<2 * lane + 1>(sums, v, x, vmovl_s8(pairs.val[1]));
   } else {
     const Vector weights[] = {read<Vector>(b), read<Vector>(b + sizeof(Vector))};
 #pragma GCC unroll 12
@@ -82,13 +87,12 @@ inline Vector load_row_pair(const char* first, const char* second) {
 }
 
 // Adds the products of two rows and two columns, each of eight bytes, to a square of sums.
-template <Operands kind>
 [[gnu::always_inline]] inline void add_square(Vector& square, Vector rows, Vector columns) {
   asm volatile("smmla %0.4s, %1.16b, %2.16b" : "+w"(square) : "w"(rows), "w"(columns));
 }
 
 // The same for SMMLA. Until the end, sums[i][v] and sums[i + 1][v] are the left and right squares of those two rows.
-template <Operands kind, int height, int panels>
+template <int height, int panels>
 [[gnu::always_inline]] inline void square_tile(const Gemm& g, int64_t row, int64_t column, const char* b) {
   constexpr int pairs = (height + 1) / 2, squares = 4 * panels;
   const int64_t stride = g.a_stride * 4, apart = g.panel_bytes, end = g.k * 4;
@@ -118,8 +122,7 @@ template <Operands kind, int height, int panels>
       const Vector weights[] = {read<Vector>(columns), read<Vector>(columns + sizeof(Vector))};
 #pragma GCC unroll 6
       for (int at_square = 0; at_square < 2 * pairs; ++at_square)
-        add_square<kind>(square(at_square % pairs, k + at_square / pairs), x[at_square % pairs],
-                         weights[at_square / pairs]);
+        add_square(square(at_square % pairs, k + at_square / pairs), x[at_square % pairs], weights[at_square / pairs]);
     }
   }
 #pragma GCC unroll 12
@@ -137,7 +140,7 @@ template <Operands kind, int height, int panels>
 [[gnu::flatten]] void tiles(const Gemm& g, int64_t row, int64_t end, int64_t column, const char* b) {
   for (; row < end; row += height)
     if constexpr (kind == Operands::matrix_bytes)
-      square_tile<kind, height, panels>(g, row, column, b);
+      square_tile<height, panels>(g, row, column, b);
     else
       lane_tile<kind, height, panels>(g, row, column, b);
 }

@@ -75,7 +75,7 @@ template <Operands kind>
         const char* first = weights + (4 * half + quarter) * sizeof(Vector[2]);
         const Vector columns[] = {read<Vector>(first), read<Vector>(first + sizeof(Vector))};
         each_constant<4>([&](int k) __attribute__((always_inline)) {
-          add_square<kind>(sums[k / 2 * 2 + quarter % 2][k % 2], x[quarter / 2][k / 2], columns[k % 2]);
+          add_square(sums[k / 2 * 2 + quarter % 2][k % 2], x[quarter / 2][k / 2], columns[k % 2]);
         });
       });
     });

@@ -19,7 +19,7 @@ class HeldArguments : public Arguments {
     require(k >= first_size_ && k - first_size_ < sizes_.size(), "argument {} is not an integer", k);
     return sizes_[k - first_size_];
   }
-  Tensor tensor(size_t k) const override { return {shapes_[k], byte_size(tensors[k].dtype()), tensors[k].data()}; }
+  Tensor tensor(size_t k) const override { return {shapes_[k], tensors[k].dtype(), tensors[k].data()}; }
   void resize(size_t k, std::span<const int32_t> sizes) override {
     shapes_[k].assign(sizes.begin(), sizes.end());
     if (!std::ranges::equal(tensors[k].sizes(), sizes))

@@ -8,6 +8,8 @@
 #include "delegate/held_arguments.h"
 #include "engine/engine_testing.h"
 #include "fuzz/targets.h"
+#include "ops/attention.h"
+#include "ops/conv.h"
 #include "ops/index.h"
 #include "ops/matmul.h"
 
@@ -35,7 +37,7 @@ class Partitions : public testing::Test {
 
   LoadedPartition load(const Bytes& payload, const void* program) {
     return {
-        Payload(payload), program, [this](const std::string& key) -> LoadData {
+        Payload(payload), {program, nullptr}, [this](const std::string& key) -> LoadData {
           return [this, key] {
             ++loads;
             return mapped.try_emplace(key, builder.program.blobs[builder.program.named.at(key)].load()).first->second;
@@ -101,11 +103,11 @@ TEST_F(Partitions, RefuseArgumentsThatDoNotFit) {
     EXPECT_THAT([&] { run(partition, *graph, inputs, sizes); }, ThrowsMessage<Error>(HasSubstr(words)));
   };
   refusal(cache_inputs(7), {7}, "a size is 7, but the program takes 1 to 6");
-  refusal(cache_inputs(2), {3}, "argument 0 has the sizes [2, 8]");
+  refusal(cache_inputs(2), {3}, "argument 0 is f32[2, 8], but should be f32[3, 8]");
   refusal(cache_inputs(2), {}, "it is called with 7 arguments, but takes 8");
   Tensors halves = cache_inputs(2);
   halves[0] = halves[0].cast(DType::f16);
-  refusal(halves, {2}, "elements of 2 bytes");
+  refusal(halves, {2}, "argument 0 is f16[2, 8]");
 }
 
 TEST_F(Partitions, RefuseOpsThatHaveNoFastStep) {
@@ -140,7 +142,7 @@ TEST_F(Partitions, OfOneProgramPackAWeightOnce) {
                  "graph(%x: f32[1,64]):\n %w = constant(value=f32[128,64] #1)\n %y = linear(%x, %w)\n return %y"),
              second = parse_graph(
                  "graph(%x: f32[9,64]):\n %w = constant(value=f32[128,64] #1)\n %y = linear(%x, %w)\n return %y");
-  std::optional<LoadedPartition> one = load(*first);
+  std::unique_ptr<LoadedPartition> one(new LoadedPartition(load(*first)));
   LoadedPartition other = load(*second);
   EXPECT_EQ(loads, 1);
   one.reset();
@@ -171,13 +173,53 @@ TEST_F(Partitions, RunSideBySide) {
   other.join();
 }
 
+TEST_F(Partitions, RefuseViewsWhoseSizesWouldOverflow) {
+  const Body graph = parse_graph(R"(symbol n in [1, 46000]
+    graph(%q: f32[1,4], %k: f32[1,4], %x: f32[n]):
+      %many = expand(%k, shape=[n*n*n*n,4])
+      %y = attention(%q, %many, %many)
+      return %y)");
+  EXPECT_THAT([&] { load(*graph); }, ThrowsMessage<Error>(HasSubstr("too large")));
+}
+
+TEST_F(Partitions, RefuseAMaskForMoreQueriesThanThereAre) {
+  const Body graph = parse_graph(R"(symbol n in [2, 40]
+    graph(%q: f32[n,4], %k: f32[3,4], %mask: bool[40,3]):
+      %y = attention(%q, %k, %k, %mask)
+      return %y)");
+  LoadedPartition partition = load(*graph);
+  Tensors inputs = random_inputs(*graph);
+  inputs[0] = engine_testing::random_weight({2, 4}, 1).load();
+  EXPECT_THAT([&] { run(partition, *graph, inputs, {2}); }, ThrowsMessage<Error>(HasSubstr("2 and 40 do not match")));
+}
+
+TEST_F(Partitions, MayHaveNodesThatNothingReads) {
+  const Body graph = parse_graph(R"(graph(%x: f32[2,32]):
+      %unread = round_dynamic(%x)
+      %y = unary(%x, fn=neg)
+      return %y)");
+  LoadedPartition partition = load(*graph);
+  expect_as_reference(run(partition, *graph, random_inputs(*graph)), *graph, random_inputs(*graph));
+}
+
 TEST_F(Partitions, SurviveAChangeToAnyByte) {
-  const Bytes payload = write(*parse_graph(layers_with_a_cache));
+  const Body quantized = parse_graph(R"(graph(%x: i8[1,3,3,8]{-128..127 scale 0.5 zero 3}):
+      %y = dequantize(%x)
+      return %y)");
+  const Window window{.stride = {1, 1}, .dilation = {1, 1}, .before = {1, 1}, .after = {0, 0}, .channels_last = true};
+  const Value pixels =
+      add_op(Conv{window}, {quantized->outputs()[0], engine_testing::weight(*quantized, {32, 3, 3, 8}, 8)});
+  const Value rows = add_op(RoundDynamic{}, {pixels});
+  const Value keys = add_op(Linear{}, {rows, engine_testing::weight(*quantized, {4, 32}, 4, 32)});
+  quantized->set_outputs({add_op(Attention{}, {keys, keys, keys})});
   const fuzz::Target target{.parse = fuzz::run_partition};
-  for (size_t at = 0; at < payload.size(); ++at) {
-    std::string changed(payload.text());
-    changed[at] = static_cast<char>(changed[at] ^ (1 + mix_hash(at, 1) % 255));
-    ASSERT_NO_THROW(target(bytes_of(changed))) << at;
+  for (const Body& graph : {parse_graph(layers_with_a_cache), quantized}) {
+    const Bytes payload = write(*graph);
+    for (size_t at = 0; at < payload.size(); ++at) {
+      std::string changed(payload.text());
+      changed[at] = static_cast<char>(changed[at] ^ (at % 4 == 0 ? 1 : 1 + mix_hash(at, 1) % 255));
+      ASSERT_NO_THROW(target(bytes_of(changed))) << at;
+    }
   }
 }
 

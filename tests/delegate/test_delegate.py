@@ -64,6 +64,16 @@ def test_dynamically_quantized_layers_are_right_on_each_instruction_set(scheme, 
     check(model, x, more=more, dynamic_shapes=shapes, flags=flags, routes=["ptec"], runtimes=CORES, floor_db=floor_db)
 
 
+@pytest.mark.parametrize(("layer", "sizes"), [(nn.ConvTranspose2d, (6, 5)), (nn.ConvTranspose1d, (7,))])
+def test_a_quantized_transposed_convolution_keeps_its_integers(tmp_path, layer, sizes):
+    model, x = layer(64, 64, 4, stride=2, padding=1), torch.randn(1, 64, *sizes)
+    np.savez(tmp_path / "x.npz", x.numpy())
+    flags = ("--quantize", "int8-static", "--calibrate", tmp_path / "x.npz")
+    pte = compiled(export_to(tmp_path / "m.pt2", model, x), tmp_path / "m.pte", *flags)
+    assert pte.stat().st_size < 1.5 * model.weight.numel()
+    assert mismatch(X86.run(pte, [[x]])[0][0], model(x).detach(), floor_db=30) is None
+
+
 def test_what_the_engine_lacks_goes_to_xnnpack_and_the_kernels(tmp_path):
     model = Fn(lambda x, fc: fc(fc(x).abs().log().cumsum(1)), fc=nn.Linear(64, 64))
     check(model, torch.randn(8, 64), routes=["ptec"])
@@ -140,17 +150,35 @@ def test_the_stock_text_runner_gives_transformers_tokens(checkpoint, tmp_path):
     assert "".join(pieces) == tokenizer.decode(expected.tolist())
 
 
-def test_an_app_that_links_it_gets_its_thread_count_and_warm_calls_that_allocate_nothing(checkpoint, tmp_path):
-    pte = compiled(checkpoint[0], tmp_path / "m.pte", "--quantize", "8da4w", "--without", "self-calibration")
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    """Gives the numbers that it prints."""
+    path = tmp_path_factory.mktemp("app") / "app"
     include, libraries = X86.folder / "executorch/include", X86.folder / "executorch/lib"
     compiler = ["g++", "-std=c++20", "-w", "-DC10_USING_CUSTOM_GENERATED_MACROS", f"-I{include}"]
     compiler += [f"-I{include}/executorch/runtime/core/portable_type/c10", ROOT / "tests/stock/app.cpp"]
     linker = [f"-L{libraries}", f"-Wl,-rpath,{libraries},--no-as-needed", X86.delegate_library, "-lexecutorch"]
     linker += ["-lexecutorch_threadpool", "-lexecutorch_kernels_optimized", f"-Wl,-rpath,{X86.delegate_library.parent}"]
-    subprocess.run([*compiler, *linker, "-o", tmp_path / "app"], check=True)
+    subprocess.run([*compiler, *linker, "-o", path], check=True)
+    return lambda *words: [int(word) for word in subprocess.check_output([path, *map(str, words)]).split()]
+
+
+def test_an_app_gets_its_thread_count_and_warm_calls_that_allocate_nothing(app, checkpoint, tmp_path):
+    pte = compiled(checkpoint[0], tmp_path / "m.pte", "--quantize", "8da4w", "--without", "self-calibration")
     for threads, helpers in [(0, 0), (1, 0), (3, 2)]:
-        cold, warm, started = map(int, subprocess.check_output([tmp_path / "app", pte, str(threads)]).split())
+        cold, warm, started = app("decode", pte, threads)
         assert cold > 0 and warm == 0 and started == helpers
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_methods_share_packed_weights_and_tables_stay_in_the_file(app, tmp_path, apart):
+    model, kilobytes = nn.Sequential(nn.Embedding(8192, 1024), nn.Linear(1024, 5120)), 1024 * 5120 * 4 // 1024
+    for name, count in (("a", 1), ("b", 9)):
+        export_to(tmp_path / f"{name}.pt2", model, torch.zeros(count, dtype=torch.long))
+    weights = [tmp_path / "m.ptd"] if apart else []
+    flags = [f"b={tmp_path / 'b.pt2'}", *(["--weights", *weights] if apart else [])]
+    first, second = app("load", compiled(f"a={tmp_path / 'a.pt2'}", tmp_path / "m.pte", *flags), *weights)
+    assert kilobytes <= first < 1.5 * kilobytes and second < 0.2 * kilobytes
 
 
 def test_the_arm_library_is_small_and_needs_only_the_runtime(tmp_path):

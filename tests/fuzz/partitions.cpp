@@ -10,18 +10,17 @@ namespace {
 
 constexpr int64_t most_partition_elements = 1 << 12, most_partition_nodes = 200;
 
-bool is_quick(const Graph& graph) {
-  const auto small = [](Value x) {
-    Ints sizes = x.type().largest();
-    std::ranges::replace(sizes, 0, 1);
-    return product(sizes) <= most_partition_elements;
-  };
-  const auto quick = [&](const Node* node) {
-    const auto* pool = node->as<Pool>();
-    return small(node->output()) && (!pool || product(pool->size) <= most_partition_elements);
-  };
-  return std::ssize(graph.nodes()) <= most_partition_nodes && std::ranges::all_of(graph.inputs(), small) &&
-         std::ranges::all_of(graph.nodes(), quick);
+bool has_few_elements(Value x) {
+  Ints sizes = x.type().largest();
+  std::ranges::replace(sizes, 0, 1);
+  return product(sizes) <= most_partition_elements;
+}
+
+bool is_quick_to_load(const Node* node) { return !node->as<Constant>() || has_few_elements(node->output()); }
+
+bool is_quick_to_run(const Node* node) {
+  const auto* pool = node->as<Pool>();
+  return has_few_elements(node->output()) && (!pool || product(pool->size) <= most_partition_elements);
 }
 
 // Zeros are a position in any table, and bytes of 0x3c a small positive number in every float type.
@@ -53,8 +52,10 @@ void run_partition(const Bytes& bytes) {
   };
   const delegate::Payload payload(bytes);
   const Body graph = payload.graph(find);
-  if (!is_quick(*graph)) return;
-  delegate::LoadedPartition partition(payload, &payload, find);
+  const std::vector<Node*> nodes = graph->nodes();
+  if (std::ssize(nodes) > most_partition_nodes || !std::ranges::all_of(nodes, is_quick_to_load)) return;
+  delegate::LoadedPartition partition(payload, {}, find);
+  if (!std::ranges::all_of(graph->inputs(), has_few_elements) || !std::ranges::all_of(nodes, is_quick_to_run)) return;
   call_with(partition, payload, *graph, &delegate::Payload::Symbol::upper);
   call_with(partition, payload, *graph, &delegate::Payload::Symbol::lower);
 }

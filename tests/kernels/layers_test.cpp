@@ -134,7 +134,7 @@ class Layers : public Kernels {
 
   // `x` is the range of the input, and `weight` that of the filter.
   template <class T>
-  void check_depthwise(Depthwise d, int parts, std::pair<int, int> x = {-128, 127},
+  void check_depthwise(DirectConv d, int parts, std::pair<int, int> x = {-128, 127},
                        std::pair<int, int> weight = {-128, 127}) {
     const int64_t reach = d.width + 2 * d.before - (d.taps - 1) * d.dilation, channels = d.channels;
     if (reach < 1) return;
@@ -175,7 +175,7 @@ class Layers : public Kernels {
     const int64_t forms[][3] = {{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {5, 2, 1}, {7, 1, 1}, {7, 2, 1}, {1, 1, 1},
                                 {2, 1, 1}, {3, 3, 1}, {3, 1, 2}, {5, 1, 3}, {3, 2, 2}, {2, 11, 1}};
     for (const auto& [taps, stride, dilation] : forms) {
-      Depthwise d{.height = 3, .taps = taps, .stride = stride, .dilation = dilation, .zero_point = zero_point};
+      DirectConv d{.height = 3, .taps = taps, .stride = stride, .dilation = dilation, .zero_point = zero_point};
       for (const int64_t before : {int64_t{0}, taps / 2 * dilation, taps + 1})
         for (const int64_t pixels : {1, 6, 7, 8, 14, 17}) {
           d.before = before, d.width = pixels, d.channels = lanes + pixels % 3 * (lanes - 1);

@@ -1,15 +1,15 @@
-// An app that links ptec's backend and decodes with it, in a way that shows what the backend asks of the process.
+// An app that links ptec's backend, and shows what that asks of the process.
 //
-//   app DECODER.pte THREADS
-//
-// It prints how many allocations its first calls made, how many the later ones did, and how many threads they started.
-// 0 threads turns the pool off.
+//   app decode DECODER.pte THREADS    the allocations of its first calls and of later ones, and the threads that they
+//                                     started. 0 threads turns the pool off.
+//   app load PROGRAM.pte [WEIGHTS.ptd]    the kB of memory that loading the methods `a` and then `b` adds
 #include <executorch/extension/module/module.h>
 #include <executorch/extension/tensor/tensor.h>
 #include <executorch/extension/threadpool/threadpool_guard.h>
 
 #include <atomic>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 
 // The wheel has no header for these.
@@ -46,7 +46,7 @@ int64_t allocations_in(executorch::runtime::Method& method, int tokens, int64_t 
   return allocations - before;
 }
 
-void run(const std::string& path, int threads) {
+void decode(const std::string& path, int threads) {
   et::threadpool::NoThreadPoolGuard::set_enabled(threads == 0);
   if (threads > 0) et::threadpool::get_threadpool()->_unsafe_reset_threadpool(threads);
   et::Module module(path, et::Module::LoadMode::Mmap);
@@ -62,6 +62,23 @@ void run(const std::string& path, int threads) {
   std::cout << cold << ' ' << warm << ' ' << running_threads() - idle_threads << '\n';
 }
 
+int64_t anonymous_kilobytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "RssAnon:";) continue;
+  int64_t kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes;
+}
+
+void load(const std::string& path, const std::vector<std::string>& weights) {
+  et::Module module(path, weights, et::Module::LoadMode::Mmap);
+  for (const char* name : {"a", "b"}) {
+    const int64_t before = anonymous_kilobytes();
+    require(module.load_method(name) == executorch::runtime::Error::Ok, "it does not load");
+    std::cout << anonymous_kilobytes() - before << '\n';
+  }
+}
+
 }  // namespace
 
 void* operator new(size_t size, std::align_val_t alignment) {
@@ -73,8 +90,11 @@ void* operator new(size_t size) { return operator new(size, std::align_val_t{ali
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
-int main(int, char** argv) try {
-  run(argv[1], std::stoi(argv[2]));
+int main(int argc, char** argv) try {
+  if (std::string(argv[1]) == "load")
+    load(argv[2], {argv + 3, argv + argc});
+  else
+    decode(argv[2], std::stoi(argv[3]));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "Error: " << error.what() << '\n';

@@ -5,6 +5,7 @@
 #include "delegate/payload.h"
 #include "engine/lower.h"
 #include "engine/step_plan.h"
+#include "engine/transposed_conv.h"
 #include "quant/schemes.h"
 
 namespace ptec::delegate {
@@ -30,6 +31,18 @@ EmittedPartition emit_payload(const Graph& body, ProgramBuilder& builder) {
   return write_payload(body, builder);
 }
 
+// A scheme then means much the same on both, and what is left to the other is in a form that it takes.
+EncodingRules rules_like(const EncodingRules& others) {
+  EncodingRules rules = others;
+  rules.refusal = [&others](const Node& layer, const Precision& precision) -> std::optional<std::string> {
+    const auto* conv = layer.as<Conv>();
+    if (conv && conv->transposed && !has_phases(*conv))
+      return "ptec's engine has no quantized transposed convolution with groups or dilation";
+    return others.refusal(layer, precision);
+  };
+  return rules;
+}
+
 class EngineTarget : public Target {
  public:
   explicit EngineTarget(const TargetOptions& options)
@@ -41,18 +54,20 @@ class EngineTarget : public Target {
       throw Error("ptec's engine has no groups of {} weights", options.group_size)
           .help("make --group-size a multiple of {}", kernels::int4_group);
   }
+  EngineTarget(const EngineTarget&) = delete;
+  EngineTarget& operator=(const EngineTarget&) = delete;
 
   const Backend& backend() const override { return backend_; }
   Capabilities capabilities() const override { return {.skips_hidden_keys = true, .looks_up_quantized_rows = true}; }
 
  private:
   std::unique_ptr<Target> fallback_;
-  // A scheme then means the same on both, and what is left to the other is in a form that it takes.
+  EncodingRules rules_ = rules_like(*fallback_->backend().encodings);
   Backend backend_{.name = "ptec",
                    .check = check_node,
                    .lowerings = engine_lowerings(),
                    .emit = emit_payload,
-                   .encodings = fallback_->backend().encodings,
+                   .encodings = &rules_,
                    .puts_in_place = true};
 };
 

@@ -55,6 +55,33 @@ Bytes named_data(const et::NamedDataMap* data, const std::string& key) {
   return {buffer, {static_cast<const std::byte*>(buffer->data()), buffer->size()}};
 }
 
+// With a .ptd, each method has a map of its own that joins those of the two files. Their keys stay where they are.
+DataIdentity identity_of(const et::NamedDataMap* data) {
+  const et::Result<uint32_t> count = data ? data->get_num_keys() : et::Error::NotFound;
+  if (!count.ok() || *count == 0) return {};
+  const et::Result<const char*> first = data->get_key(0), last = data->get_key(*count - 1);
+  require(first.ok() && last.ok(), "the keys of its weights cannot be read");
+  return {*first, *last};
+}
+
+DType dtype_of(executorch::aten::ScalarType type) {
+  using enum executorch::aten::ScalarType;
+  switch (type) {
+    case Bool: return DType::boolean;
+    case Byte: return DType::u8;
+    case Char: return DType::i8;
+    case Short: return DType::i16;
+    case UInt16: return DType::u16;
+    case Int: return DType::i32;
+    case Long: return DType::i64;
+    case Half: return DType::f16;
+    case BFloat16: return DType::bf16;
+    case Float: return DType::f32;
+    case Double: return DType::f64;
+    default: throw Error("the engine has no dtype with the number {}", static_cast<int>(type));
+  }
+}
+
 class RuntimeArguments final : public Arguments {
  public:
   explicit RuntimeArguments(et::Span<et::EValue*> values) : values_(values) {}
@@ -69,7 +96,7 @@ class RuntimeArguments final : public Arguments {
   Tensor tensor(size_t k) const override {
     const executorch::aten::Tensor& x = runtime_tensor(k);
     return {.sizes = {x.sizes().data(), x.sizes().size()},
-            .element_bytes = x.element_size(),
+            .dtype = dtype_of(x.scalar_type()),
             .data = static_cast<std::byte*>(x.mutable_data_ptr())};
   }
 
@@ -98,9 +125,9 @@ class EngineBackend final : public et::BackendInterface {
     const et::Error error = status_of(et::Error::InvalidProgram, [&] {
       const Payload payload(Bytes(nullptr, {static_cast<const std::byte*>(processed->data()), processed->size()}));
       const et::NamedDataMap* data = context.get_named_data_map();
-      partition = std::make_unique<LoadedPartition>(payload, data, [data](const std::string& key) -> LoadData {
-        return [data, key] { return named_data(data, key); };
-      });
+      partition = std::make_unique<LoadedPartition>(
+          payload, identity_of(data),
+          [data](const std::string& key) -> LoadData { return [data, key] { return named_data(data, key); }; });
     });
     processed->Free();
     if (error != et::Error::Ok) return error;

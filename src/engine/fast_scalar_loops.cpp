@@ -1,5 +1,5 @@
-// The arithmetic on positions and flags that makes masks, and the tables for RoPE. It is little work, so these are
-// plain loops.
+// Elementwise ops that the kernels lack, as plain loops: comparisons, choices, casts and the arithmetic on positions
+// and flags. In most models they only make masks, and the angles for RoPE.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -146,7 +146,7 @@ FastStep row_by_row(const Node& node, RowFunction function, Planner& planner) {
 
 }  // namespace
 
-FastStep fast_positions(const Node& node, Planner& planner) {
+FastStep fast_scalar_loops(const Node& node, Planner& planner) {
   const int out = node.output().id();
   if (const auto* op = node.as<Iota>())
     return [out, count = op->count](const Call& call) {
