@@ -11,6 +11,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
 PLUGIN = ROOT / "build/release/libcount_instructions.so"
+DELEGATE = ROOT / "build/delegate-aarch64/libptec_executorch.so"
 CORES = {"a53": "cortex-a53", "a76": "cortex-a76", "a710": "cortex-a710"}
 
 
@@ -23,6 +24,7 @@ def instructions(pte: Path, inputs: Path, core: str, cache: Path) -> int:
         calls, results = Path(scratch, "calls"), Path(scratch, "results")
         calls.write_bytes(packed_call(inputs) * 2)
         emulator: list[str | Path] = [qemu / "bin/qemu-execve-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+        emulator += ["-E", f"LD_PRELOAD={DELEGATE}"]
         command = [*emulator, "-cpu", CORES[core], "-plugin", PLUGIN, runtime / "runner", "file", calls, results, pte]
         printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     # There is a mark before each call, and one after it.

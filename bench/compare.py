@@ -1,4 +1,4 @@
-"""Compares ptec with ExecuTorch's own compiler on real models, and its engine with others, in two Markdown tables.
+"""Compares ptec with ExecuTorch's compiler on real models, its engine with others, and its two backends for CPUs.
 
 A case is a folder with model.pt2 and inputs_0.npz; a missing one is exported first. ExecuTorch's program and what it
 cost to make are kept there, as peer.pte and peer.json, and so is model.onnx. VERBOSE=1 shows the runtime's log.
@@ -37,6 +37,19 @@ MODELS = [
     "vit",
     "minilm",
     "whisper_encoder",
+]
+# Of other kinds, for the engine.
+FURTHER_MODELS = [
+    "deeplab_mobile",
+    "densenet121",
+    "efficientnet_b0",
+    "ghostnet_100",
+    "mobilevit_xxs",
+    "poolformer_s12",
+    "regnety_004",
+    "segformer",
+    "t5_encoder",
+    "wav2vec2",
 ]
 # Each figure's heading, and the factor that gives its unit.
 COLUMNS = {
@@ -192,22 +205,46 @@ def compare_engines(args: argparse.Namespace) -> None:
         print_row("geometric mean", str(threads), *[""] * len(times), number(statistics.geometric_mean(ratios)))
 
 
+def compare_backends(args: argparse.Namespace) -> None:
+    print("Pairs are --backend ptec / xnnpack. Both programs run on the stock runtime, with one thread.\n")
+    columns = {key: COLUMNS[key] for key in ("latency_s", "run_bytes", "instructions")}
+    print_row("Model", *(heading for heading, _ in columns.values()))
+    print_row(*["---"] * (1 + len(columns)))
+    for name in args.names:
+        inputs = inputs_of(args.cases / name)
+        with tempfile.TemporaryDirectory() as scratch:
+            programs = [Path(scratch, f"{backend}.pte") for backend in ("ptec", "xnnpack")]
+            for pte in programs:
+                output_of(PTEC, "compile", args.cases / name / "model.pt2", "-o", pte, "--backend", pte.stem)
+            sides = race(programs[0], programs[1], inputs, args.rounds, args.seconds)
+            for figures, pte in zip(sides, programs, strict=True):
+                if args.arm != "none":
+                    figures["instructions"] = arm.instructions(pte, inputs, args.arm, CACHE)
+        print_row(
+            name, *(" / ".join(number(side.get(key), unit) for side in sides) for key, (_, unit) in columns.items())
+        )
+
+
+TABLES = {"compiler": compare_compilers, "engine": compare_engines, "backends": compare_backends}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=MODELS, help=f"default: {' '.join(MODELS)}")
     parser.add_argument("--cases", type=Path, required=True, help="the folder that holds the cases")
     parser.add_argument("--lower-again", action="store_true", help="measure ExecuTorch's compiler again")
-    parser.add_argument("--only", choices=["compiler", "engine"], help="print just this table")
+    parser.add_argument("--only", choices=TABLES, help="print just this table")
+    parser.add_argument("--further", action="store_true", help=f"take these instead: {' '.join(FURTHER_MODELS)}")
     parser.add_argument("--arm", choices=[*arm.CORES, "none"], default="a76", help="the core to count instructions on")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each program and round")
     args = parser.parse_args()
 
-    if args.only != "engine":
-        compare_compilers(args)
+    if args.further:
+        args.names = FURTHER_MODELS
+    for table in [args.only] if args.only else TABLES:
+        TABLES[table](args)
         print()
-    if args.only != "compiler":
-        compare_engines(args)
 
 
 if __name__ == "__main__":

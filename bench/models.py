@@ -26,14 +26,18 @@ class Pick(torch.nn.Module):  # type: ignore[misc]
         return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
 
 
-def settled(model: torch.nn.Module) -> torch.nn.Module:
+def settled(model: torch.nn.Module, size: int = 224) -> torch.nn.Module:
     """Gives untrained batch norms real statistics. Otherwise the signal fades to denormals, which are slow."""
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = None
     with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
+        model.train()(torch.randn(8, 3, size, size))
     return model
+
+
+def on_image(model: torch.nn.Module, size: int) -> tuple[torch.nn.Module, tuple[Any, ...]]:
+    return settled(model, size), (torch.randn(1, 3, size, size),)
 
 
 def model_and_inputs(name: str) -> tuple[torch.nn.Module, tuple[Any, ...]]:
@@ -59,6 +63,23 @@ def model_and_inputs(name: str) -> tuple[torch.nn.Module, tuple[Any, ...]]:
         case "whisper_encoder":
             model = transformers.AutoModel.from_pretrained("openai/whisper-tiny")
             return Pick(model.encoder, "input_features"), (0.5 * torch.randn(1, 80, 3000),)
+        case "densenet121" | "efficientnet_b0" | "ghostnet_100" | "poolformer_s12" | "regnety_004":
+            return on_image(timm.create_model(name), 224)
+        case "mobilevit_xxs":
+            return on_image(timm.create_model(name), 256)
+        case "deeplab_mobile":
+            config = transformers.MobileNetV2Config(output_stride=16, num_labels=21, initializer_range=0.1)
+            return on_image(Pick(transformers.MobileNetV2ForSemanticSegmentation(config), "pixel_values"), 257)
+        case "segformer":
+            config = transformers.SegformerConfig(num_labels=19)
+            return on_image(Pick(transformers.SegformerForSemanticSegmentation(config), "pixel_values"), 256)
+        case "t5_encoder":
+            # With the other form of attention, PyTorch cannot turn the export into ONNX.
+            model = transformers.T5EncoderModel(transformers.T5Config(attn_implementation="eager"))
+            return Pick(model, "input_ids"), (torch.randint(32000, (1, 128)),)
+        case "wav2vec2":
+            model = transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config())
+            return Pick(model, "input_values"), (torch.randn(1, 16000),)
     sys.exit(f"there is no model called {name}")
 
 

@@ -1,5 +1,6 @@
 """One program on the stock ExecuTorch runtime, with one thread. Each gets a process of its own."""
 
+import ctypes
 import os
 import re
 import statistics
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+DELEGATE = os.environ.get("PTEC_EXECUTORCH_LIBRARY", Path(__file__).parents[1] / "build/release/libptec_executorch.so")
 # This process's program, method and inputs. The method borrows from the program.
 loaded: dict[str, Any] = {}
 
@@ -39,6 +41,7 @@ def load(pte: Path, inputs: Path) -> tuple[dict[str, float], Any]:
     _unsafe_reset_threadpool(1)
     with np.load(inputs) as file:
         loaded["inputs"] = [torch.from_numpy(array) for array in file.values()]
+    ctypes.CDLL(str(DELEGATE))
     runtime = Runtime.get()
 
     # The planned arena leaves out XNNPACK's workspace and packed weights, so watch the whole process too.
