@@ -79,10 +79,10 @@ Constant read_weight(const fb::engine::Weight& stored, FlatCopier& copier, const
   const bool nibbles = stored.nibbles();
   require(!nibbles || (type.dtype == DType::i8 && product(sizes) % 2 == 0), "{} cannot be stored as nibbles", type);
   const std::string key = copier.text(stored.key());
-  const Constant elements(type, hash_bytes(bytes_of(fmt::format("{} {} {}", key, type, nibbles))),
-                          [sizes, nibbles, dtype = type.dtype, load = find(key)] {
-                            return nibbles ? unpacked_nibbles(sizes, load()) : stored_tensor(dtype, sizes, load());
-                          });
+  Constant elements(type, hash_bytes(bytes_of(fmt::format("{} {} {}", key, type, nibbles))),
+                    [sizes, nibbles, dtype = type.dtype, load = find(key)] {
+                      return nibbles ? unpacked_nibbles(sizes, load()) : stored_tensor(dtype, sizes, load());
+                    });
   if (!stored.read_as()) return elements;
   const DType real = read_dtype(stored.read_as());
   if (stored.encoding()) return dequantized(elements, weight_encoding(*stored.encoding(), type, copier, find), real);

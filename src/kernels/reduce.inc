@@ -10,9 +10,10 @@ template <class State, class Fold, class Finish>
   int64_t c = 0;
   for (; c + 4 * lanes <= channels; c += 4 * lanes) {
     State states[] = {start, start, start, start};
-    for (int64_t t = 0; t < taps; ++t)
+    for (int64_t t = 0; t < taps; ++t) {
 #pragma GCC unroll 4
       for (int v = 0; v < 4; ++v) states[v] = fold(states[v], load(pixels[t] + c + v * lanes));
+    }
 #pragma GCC unroll 4
     for (int v = 0; v < 4; ++v) store(y + c + v * lanes, finish(states[v]));
   }
@@ -31,8 +32,8 @@ template <class State, class Fold, class Finish>
   fold_pixels(
       pixels, taps, channels, y, Top{.value = splat(-INFINITY), .nans = {}},
       [&](Top top, Vector x) {
-        return Top{larger(x, top.value), top.nans | (x != x)};
-      },  // NOLINT(misc-redundant-expression)
+        return Top{larger(x, top.value), top.nans | (x != x)};  // NOLINT(misc-redundant-expression): finds NaNs.
+      },
       [&](Top top) { return from_bits(bits_of(top.value) | reinterpret_cast<Bits>(top.nans)); });
 }
 
