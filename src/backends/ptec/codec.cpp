@@ -87,13 +87,14 @@ class PayloadCodec : public DelegateCodec {
     std::vector<const fb::engine::Weight*> weights(payload.input_count());  // By value.
     std::vector<PayloadOp> ops;
     for (const fb::engine::Node* node : copier.tables(payload.root().nodes())) {
-      if (!node->weight()) ops.push_back({node->debug_handle(), copier.text(node->op())});
-      for (const size_t input : node->weight() ? std::vector<size_t>() : copier.items<size_t>(node->inputs()))
+      weights.push_back(node->weight());
+      if (node->weight()) continue;
+      ops.push_back({node->debug_handle(), copier.text(node->op())});
+      for (const size_t input : copier.items<size_t>(node->inputs()))
         if (input < payload.input_count())
           ops.back().operands.push_back({.form = "argument", .argument = input});
         else if (input < weights.size() && weights[input])
           ops.back().operands.push_back(outline_of_weight(*weights[input], copier));
-      weights.push_back(node->weight());
     }
     return ops;
   }
