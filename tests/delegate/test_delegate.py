@@ -7,13 +7,12 @@ import subprocess
 import numpy as np
 import pytest
 import torch
-from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
 from torch import nn
 from torch.export import Dim
 
 from harness import ROOT, Fn, census, check, export_to, mismatch, ptec, refused, run_on_engine
 from stock import NEWEST, CallError, Stock
-from tiny_text import talking_checkpoint
+from text_runner import check_transformers_tokens, spelling_checkpoint
 
 X86 = Stock(NEWEST)
 # One for each of the engine's instruction sets on Arm.
@@ -128,13 +127,8 @@ def test_a_program_of_payload_version_1_still_runs():
 
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
-    """Only letters have logits, as the text runner hands Python each token as text."""
     folder = tmp_path_factory.mktemp("checkpoint")
-    model, tokenizer = talking_checkpoint(folder, tie_word_embeddings=False, max_position_embeddings=640)
-    letters = [tokenizer.token_to_id(letter) for letter in "abcdefghijklmnopqrstuvwxyz"]
-    model.lm_head.weight[[k for k in range(259) if k not in letters]] = 0
-    model.save_pretrained(folder)
-    return folder, model, tokenizer
+    return folder, *spelling_checkpoint(folder, max_position_embeddings=640)
 
 
 def test_the_stock_text_runner_gives_transformers_tokens(checkpoint, tmp_path):
@@ -142,12 +136,7 @@ def test_the_stock_text_runner_gives_transformers_tokens(checkpoint, tmp_path):
     pte = compiled(folder, tmp_path / "m.pte", "--chunk", 8)
     assert "libptec_executorch" in ptec("inspect", pte).stdout
     ctypes.CDLL(X86.delegate_library)
-    prompt, pieces = "onceuponatimeinalandfaraway", []
-    ids = tokenizer.encode(prompt, add_special_tokens=False).ids
-    expected = model.generate(torch.tensor([ids]), max_new_tokens=20, do_sample=False)[0, len(ids) :]
-    config = GenerationConfig(echo=False, max_new_tokens=20, temperature=0.0)
-    TextLLMRunner(str(pte), str(folder / "tokenizer.json")).generate(prompt, config, pieces.append)
-    assert "".join(pieces) == tokenizer.decode(expected.tolist())
+    check_transformers_tokens(pte, folder, model, tokenizer)
 
 
 @pytest.fixture(scope="module")
